@@ -1,0 +1,101 @@
+//! The `--jwt-*` flags.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Which tokens the server accepts. Keys from every source given are trusted together.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Tokens")]
+#[non_exhaustive]
+pub struct TokenConfig {
+    /// PEM file with the issuer's public key: RSA, P-256 or Ed25519. Repeat to trust several
+    #[arg(
+        long,
+        env = "ONESEAT_JWT_PUBLIC_KEY",
+        value_name = "FILE",
+        value_delimiter = ','
+    )]
+    pub jwt_public_key: Vec<PathBuf>,
+
+    /// File with a shared HS256 secret of at least 32 bytes
+    #[arg(long, env = "ONESEAT_JWT_SECRET_FILE", value_name = "FILE")]
+    pub jwt_secret_file: Option<PathBuf>,
+
+    /// The shared secret itself. Prefer the variable or the file: other users can see flags
+    #[arg(
+        long,
+        env = "ONESEAT_JWT_SECRET",
+        value_name = "SECRET",
+        hide_env_values = true
+    )]
+    pub jwt_secret: Option<String>,
+
+    /// Where the issuer publishes its keys as a JWK set. Rotation is followed
+    #[arg(
+        long,
+        env = "ONESEAT_JWT_JWKS_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub jwt_jwks_url: Option<String>,
+
+    /// Require this audience (aud). Repeat to accept any of several
+    #[arg(
+        long,
+        env = "ONESEAT_JWT_AUDIENCE",
+        value_name = "AUDIENCE",
+        value_delimiter = ','
+    )]
+    pub jwt_audience: Vec<String>,
+
+    /// Require this issuer (iss)
+    #[arg(long, env = "ONESEAT_JWT_ISSUER", value_name = "ISSUER")]
+    pub jwt_issuer: Option<String>,
+
+    /// Require this scope (in scopes, scope or scp). A token without it gets 403
+    #[arg(long, env = "ONESEAT_JWT_SCOPE", value_name = "SCOPE")]
+    pub jwt_scope: Option<String>,
+
+    /// How far the issuer's clock may be off when exp and nbf are checked
+    #[arg(
+        long,
+        env = "ONESEAT_JWT_LEEWAY",
+        value_name = "DURATION",
+        default_value = "5m"
+    )]
+    #[arg(value_parser = humantime::parse_duration)]
+    pub jwt_leeway: Duration,
+}
+
+impl Default for TokenConfig {
+    fn default() -> Self {
+        Self {
+            jwt_public_key: Vec::new(),
+            jwt_secret_file: None,
+            jwt_secret: None,
+            jwt_jwks_url: None,
+            jwt_audience: Vec::new(),
+            jwt_issuer: None,
+            jwt_scope: None,
+            jwt_leeway: Duration::from_secs(5 * 60),
+        }
+    }
+}
+
+impl fmt::Debug for TokenConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let redacted = |value: &Option<String>| value.as_ref().map(|_| "[redacted]");
+        f.debug_struct("TokenConfig")
+            .field("jwt_public_key", &self.jwt_public_key)
+            .field("jwt_secret_file", &self.jwt_secret_file)
+            .field("jwt_secret", &redacted(&self.jwt_secret))
+            // A URL can carry an API key.
+            .field("jwt_jwks_url", &redacted(&self.jwt_jwks_url))
+            .field("jwt_audience", &self.jwt_audience)
+            .field("jwt_issuer", &self.jwt_issuer)
+            .field("jwt_scope", &self.jwt_scope)
+            .field("jwt_leeway", &self.jwt_leeway)
+            .finish()
+    }
+}

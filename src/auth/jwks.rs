@@ -1,0 +1,189 @@
+//! Follows the keys that an issuer publishes at a JWKS URL.
+//!
+//! One task does all the fetching, so any number of tokens with unknown keys cost the issuer one
+//! request per [`MIN_INTERVAL`]. The task ends when the [`Jwks`] is dropped.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::Uri;
+use bytes::Bytes;
+use serde::Deserialize;
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::error::{KeyError, KeyFault};
+use super::key::Key;
+
+/// How long a withdrawn key can stay trusted while the URL answers.
+pub(super) const REFRESH_INTERVAL: Duration = Duration::from_secs(5 * 60);
+/// The least time between two fetches, and the pace of retries.
+pub(super) const MIN_INTERVAL: Duration = Duration::from_secs(10);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_BODY_BYTES: usize = 256 * 1024;
+
+/// The last good set of keys.
+#[derive(Clone, Default)]
+pub(super) struct Published {
+    pub keys: Arc<[Key]>,
+    /// Goes up whenever the set changes.
+    pub version: u64,
+    /// The last fetch failed, so the issuer may have keys that are not here.
+    pub stale: bool,
+}
+
+pub(super) struct Jwks {
+    state: watch::Receiver<State>,
+    wake: mpsc::Sender<()>,
+}
+
+struct State {
+    published: Published,
+    fetched_at: Instant,
+}
+
+impl Jwks {
+    /// Fetches the keys once, so that a wrong URL stops the server from starting.
+    pub async fn start(url: &str) -> Result<Self, KeyError> {
+        let (url, origin) = parse_url(url).ok_or(KeyFault::BadUrl.at("--jwt-jwks-url"))?;
+        let client = crate::http_client::new();
+        Self::follow(origin, async move || download(&client, &url).await).await
+    }
+
+    pub async fn follow(
+        origin: String,
+        fetch: impl AsyncFn() -> Result<Bytes, KeyFault> + 'static,
+    ) -> Result<Self, KeyError> {
+        let (body, keys) = load(&fetch).await.map_err(|fault| fault.at(&origin))?;
+        let published = Published {
+            keys,
+            ..Published::default()
+        };
+        let (publish, state) = watch::channel(State {
+            published,
+            fetched_at: Instant::now(),
+        });
+        let (wake, woken) = mpsc::channel(1);
+        tokio::task::spawn_local(keep_fresh(origin, fetch, body, publish, woken));
+        Ok(Self { state, wake })
+    }
+
+    pub fn current(&self) -> Published {
+        self.state.borrow().published.clone()
+    }
+
+    /// The keys after another fetch, or at once if the last fetch was too recent.
+    pub async fn refreshed(&self) -> Published {
+        let mut state = self.state.clone();
+        if state.borrow_and_update().fetched_at.elapsed() >= MIN_INTERVAL {
+            // A full channel means that someone has asked already.
+            let _ = self.wake.try_send(());
+            let _ = state.changed().await;
+        }
+        self.current()
+    }
+}
+
+async fn keep_fresh(
+    origin: String,
+    fetch: impl AsyncFn() -> Result<Bytes, KeyFault>,
+    mut last_body: Bytes,
+    publish: watch::Sender<State>,
+    mut woken: mpsc::Receiver<()>,
+) {
+    let mut published = publish.borrow().published.clone();
+    loop {
+        let pause = if published.stale {
+            MIN_INTERVAL
+        } else {
+            REFRESH_INTERVAL
+        };
+        tokio::select! {
+            () = sleep(pause) => {}
+            () = publish.closed() => return,
+            Some(()) = woken.recv() => {
+                // The request may have been made during the last fetch, which answered it.
+                if publish.borrow().fetched_at.elapsed() < MIN_INTERVAL {
+                    continue;
+                }
+            }
+        }
+        match load(&fetch).await {
+            Ok((body, keys)) if body != last_body => {
+                log::info!("{origin}: the keys changed, now trusting {}", keys.len());
+                last_body = body;
+                published = Published {
+                    keys,
+                    version: published.version + 1,
+                    stale: false,
+                };
+            }
+            Ok(_) if published.stale => {
+                log::info!("{origin}: answering again");
+                published.stale = false;
+            }
+            Err(fault) if !published.stale => {
+                log::warn!("{origin}: {fault}; keeping the last good keys");
+                published.stale = true;
+            }
+            _ => {}
+        }
+        publish.send_replace(State {
+            published: published.clone(),
+            fetched_at: Instant::now(),
+        });
+    }
+}
+
+async fn load(
+    fetch: &impl AsyncFn() -> Result<Bytes, KeyFault>,
+) -> Result<(Bytes, Arc<[Key]>), KeyFault> {
+    /// Each key is parsed by itself, so that one of an unknown kind does not spoil the rest.
+    #[derive(Deserialize)]
+    struct Set {
+        keys: Vec<serde_json::Value>,
+    }
+
+    let too_slow = |_| KeyFault::Fetch(format!("no answer in {} s", FETCH_TIMEOUT.as_secs()));
+    let body = timeout(FETCH_TIMEOUT, fetch()).await.map_err(too_slow)??;
+    let (text, ..) = encoding_rs::UTF_8.decode(&body);
+    let set: Set = serde_json::from_str(&text).map_err(|_| KeyFault::NotJwks)?;
+    let usable = |jwk| Key::from_jwk(serde_json::from_value(jwk).ok()?);
+    let keys: Arc<[Key]> = set.keys.into_iter().filter_map(usable).collect();
+    if keys.is_empty() {
+        return Err(KeyFault::NoUsableJwk);
+    }
+    Ok((body, keys))
+}
+
+async fn download(client: &awc::Client, url: &Uri) -> Result<Bytes, KeyFault> {
+    let failed = |cause: &dyn std::fmt::Display| KeyFault::Fetch(cause.to_string());
+    let mut response = client
+        .get(url)
+        .force_close()
+        .send()
+        .await
+        .map_err(|it| failed(&it))?;
+    if !response.status().is_success() {
+        return Err(KeyFault::Fetch(format!(
+            "the answer was {}",
+            response.status()
+        )));
+    }
+    response
+        .body()
+        .limit(MAX_BODY_BYTES)
+        .await
+        .map_err(|it| failed(&it))
+}
+
+/// The URL, and its name in logs. That leaves out the query, which may hold an API key.
+fn parse_url(url: &str) -> Option<(Uri, String)> {
+    let url: Uri = url.trim().parse().ok()?;
+    let scheme = url
+        .scheme_str()
+        .filter(|it| matches!(*it, "http" | "https"))?;
+    let host = url.authority().filter(|it| !it.as_str().contains('@'))?;
+    let origin = format!("--jwt-jwks-url {scheme}://{host}{}", url.path());
+    Some((url, origin))
+}

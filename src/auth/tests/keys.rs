@@ -1,0 +1,184 @@
+//! Keys from files and flags.
+
+use aws_lc_rs::signature::ECDSA_P384_SHA384_FIXED_SIGNING;
+
+use super::*;
+
+const RSA_1024: &str = "\
+-----BEGIN PUBLIC KEY-----
+MIGfMA0GCSqGSIb3DQEBAQUAA4GNADCBiQKBgQDA6NJrZJIgK+7H3Mdnzz637dL8
+u/9Z6TjwpiatZn/Jb5XEfBPKkQ7+ik9A61jeBro/aCSFq6K3UBH3jqiDp2eAqQ08
+nBqAkmQVxNfHwxNge1fcYVa7m7yeLQ3kKGFobjFCxD5SN5wcCnS7KOc8ll7aQ5Qo
+Tk9K862dJD2bS6R45QIDAQAB
+-----END PUBLIC KEY-----";
+
+async fn trusting(contents: impl AsRef<[u8]>) -> Result<Verifier, String> {
+    let file = file(contents);
+    start(TokenConfig {
+        jwt_public_key: vec![file.path().into()],
+        ..TokenConfig::default()
+    })
+    .await
+}
+
+#[tokio::test]
+async fn keys_of_every_kind_are_trusted_together() {
+    let (p256, old, new) = (Signer::p256(), Signer::ed25519(), Signer::ed25519());
+    let files = [file(RSA.pem()), file(p256.pem() + &old.pem() + &new.pem())];
+    let jwt_public_key = files.iter().map(|file| file.path().into()).collect();
+    let verifier = start(TokenConfig {
+        jwt_public_key,
+        ..secret_config()
+    })
+    .await
+    .unwrap();
+
+    for signer in [&RSA, &p256, &old, &new, &Signer::Secret(SECRET.into())] {
+        assert_eq!(verdict(&verifier, &signer.token(None)).await, Ok(()));
+        assert_eq!(verdict(&verifier, &signer.token(Some("any"))).await, Ok(()));
+    }
+    for stranger in [
+        Signer::p256(),
+        Signer::ed25519(),
+        Signer::Secret(vec![1; 32]),
+    ] {
+        assert_eq!(
+            verdict(&verifier, &stranger.token(None)).await,
+            Err(TokenError::BadSignature)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_token_cannot_choose_the_algorithm() {
+    let verifier = trusting(RSA.pem()).await.unwrap();
+    let unsigned = format!(
+        "{}.{}.",
+        base64(r#"{"alg":"none"}"#),
+        base64(r#"{"sub":"13"}"#)
+    );
+    let public_key_as_secret = Signer::Secret(RSA.pem().into()).token(None);
+    for token in [unsigned, public_key_as_secret] {
+        assert_eq!(
+            verdict(&verifier, &token).await,
+            Err(TokenError::UnknownKey)
+        );
+    }
+}
+
+#[tokio::test]
+async fn key_files_are_read_as_people_save_them() {
+    let Signer::Rsa(pair) = &*RSA else {
+        unreachable!()
+    };
+    let pem = RSA.pem();
+    let utf16 = format!("\u{feff}{pem}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let forms: [Vec<u8>; _] = [
+        pem_block("RSA PUBLIC KEY", pair.public_key().as_ref()).into(),
+        format!("\u{feff}{}", pem.replace('\n', "\r\n")).into(),
+        format!("# production\n\n{}", pem.replace('\n', " \n\n    ")).into(),
+        format!("\"{}\"", pem.replace('\n', "\\n")).into(),
+        pem.replace('\n', "\r").into(),
+        pem.replace('\n', " ").into(),
+        pem.replace('\n', "").into(),
+        utf16,
+    ];
+    for (index, form) in forms.into_iter().enumerate() {
+        let verifier = trusting(form)
+            .await
+            .unwrap_or_else(|error| panic!("{index}: {error}"));
+        assert_eq!(
+            verdict(&verifier, &RSA.token(None)).await,
+            Ok(()),
+            "{index}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_unusable_key_file_is_explained() {
+    let p384 = EcdsaKeyPair::generate(&ECDSA_P384_SHA384_FIXED_SIGNING).unwrap();
+    for (contents, cause) in [
+        (
+            pem_block("PRIVATE KEY", p384.to_pkcs8v1().unwrap().as_ref()),
+            "is a private key",
+        ),
+        (Signer::P256(p384).pem(), "curve P-384 is not supported"),
+        (RSA_1024.into(), "has 1024 bits"),
+        (pem_block("CERTIFICATE", b"any"), "is a certificate"),
+        (
+            pem_block("PUBLIC KEY", b"any"),
+            "not an RSA, P-256 or Ed25519",
+        ),
+        (RSA.pem() + &RSA.pem()[..100], "cut short"),
+        (String::new(), "no key found"),
+    ] {
+        let error = trusting(contents).await.err().unwrap();
+        assert!(
+            error.starts_with("--jwt-public-key ") && error.contains(cause),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_secret_file_is_trimmed_text_or_exact_bytes() {
+    let binary = [[b' '; 16], [0xff; 16]].concat();
+    for (contents, secret) in [
+        (format!("\u{feff}{SECRET}\r\n").into(), SECRET.into()),
+        (binary.clone(), binary),
+    ] {
+        let file = file(contents);
+        let config = TokenConfig {
+            jwt_secret_file: Some(file.path().into()),
+            ..Default::default()
+        };
+        let verifier = start(config).await.unwrap();
+        assert_eq!(
+            verdict(&verifier, &Signer::Secret(secret).token(None)).await,
+            Ok(())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_weak_secret_stops_the_start() {
+    for (jwt_secret, cause) in [
+        (None, "pass --jwt-public-key FILE"),
+        (Some("x".repeat(31)), "has 31 bytes"),
+        (Some(RSA.pem()), "not a shared secret"),
+    ] {
+        let error = start(TokenConfig {
+            jwt_secret,
+            ..Default::default()
+        })
+        .await
+        .err()
+        .unwrap();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn debug_output_hides_secrets() {
+    let config = TokenConfig {
+        jwt_jwks_url: Some(SECRET.into()),
+        ..secret_config()
+    };
+    assert!(!format!("{config:?}").contains(SECRET));
+}
+
+#[test]
+fn the_default_is_what_no_flags_give() {
+    use clap::{Args, Command, FromArgMatches};
+
+    let command = TokenConfig::augment_args(Command::new("test")).mut_args(|arg| arg.env(None));
+    let parsed = TokenConfig::from_arg_matches(&command.get_matches_from(["test"])).unwrap();
+    assert_eq!(
+        format!("{parsed:?}"),
+        format!("{:?}", TokenConfig::default())
+    );
+}

@@ -1,0 +1,15 @@
+//! The HTTP client behind every outgoing request.
+
+/// A client that trusts the system's certificate authorities.
+///
+/// It follows no redirect, which could lead from HTTPS to HTTP or hand a token to another host.
+pub(crate) fn new() -> awc::Client {
+    // rustls panics when a build has two providers and none was chosen. An earlier choice stands.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    awc::Client::builder()
+        .disable_redirects()
+        // Websockets need HTTP/1.1.
+        .max_http_version(awc::http::Version::HTTP_11)
+        .add_default_header(("User-Agent", concat!("oneseat/", env!("CARGO_PKG_VERSION"))))
+        .finish()
+}
