@@ -1,0 +1,132 @@
+//! The messages that a peer can send, with their values still encoded.
+
+use std::fmt;
+
+use bytes::Bytes;
+use bytestring::ByteString;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::bind::Bind;
+use super::{BindError, MAX_DEPTH, Protocol, from_slice, json, msgpack};
+
+/// The numbers of the message types that we read or write.
+pub(super) mod kind {
+    pub(crate) const INVOCATION: u64 = 1;
+    pub(crate) const COMPLETION: u64 = 3;
+    pub(crate) const STREAM_INVOCATION: u64 = 4;
+    pub(crate) const PING: u64 = 6;
+    pub(crate) const CLOSE: u64 = 7;
+}
+
+/// The numbers that say what a MessagePack completion holds.
+pub(super) mod outcome {
+    pub(crate) const ERROR: u64 = 1;
+    pub(crate) const VOID: u64 = 2;
+    pub(crate) const RESULT: u64 = 3;
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Message {
+    Invocation(Invocation),
+    /// A completion with no result has a null one.
+    Completion {
+        id: ByteString,
+        outcome: Result<Payload, String>,
+    },
+    Ping,
+    Close {
+        error: Option<String>,
+        allow_reconnect: bool,
+    },
+    /// Part of streaming or stateful reconnect, or of a type yet to be invented.
+    Ignored,
+}
+
+/// A call of a method, or an event.
+#[derive(Clone, Debug)]
+pub(crate) struct Invocation {
+    /// `None` if the sender wants no completion.
+    pub(crate) id: Option<ByteString>,
+    pub(crate) target: ByteString,
+    pub(crate) arguments: Arguments,
+    /// Whether the sender expects a stream of results.
+    pub(crate) streaming: bool,
+}
+
+impl Invocation {
+    /// The inverse of [`write::event`](super::write::event).
+    pub(crate) fn decode_event<E: DeserializeOwned>(&self) -> Result<E, BindError> {
+        self.arguments.bind(Bind::event(&self.target), MAX_DEPTH)
+    }
+}
+
+/// An invocation's undecoded arguments.
+#[derive(Clone)]
+pub(crate) struct Arguments {
+    pub(super) bytes: Bytes,
+    pub(super) form: Form,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    /// The bytes are the array of arguments.
+    Json { streams: usize },
+    /// The bytes run to the end of the message: only a typed decode finds where arguments end.
+    MessagePack { later_fields: usize },
+}
+
+impl Arguments {
+    /// Decodes a tuple of exactly as many values as were sent, or `()` for none.
+    /// The list of arguments is itself the first level of `max_depth`.
+    pub(crate) fn decode<T: DeserializeOwned>(&self, max_depth: usize) -> Result<T, BindError> {
+        self.bind(Bind::arguments(), max_depth.min(MAX_DEPTH))
+    }
+
+    fn bind<T: DeserializeOwned>(&self, bind: Bind<T>, max_depth: usize) -> Result<T, BindError> {
+        let (value, streams) = match self.form {
+            Form::Json { streams } => (json::decode(&self.bytes, max_depth, bind)?, streams),
+            Form::MessagePack { later_fields } => {
+                let mut decoder = msgpack::Decoder::new(&self.bytes, max_depth);
+                let value = serde::de::DeserializeSeed::deserialize(bind, &mut decoder)?;
+                let mut stream_ids: Option<Vec<IgnoredAny>> = None;
+                if let Some(unknown_fields) = later_fields.checked_sub(1) {
+                    stream_ids = serde::Deserialize::deserialize(&mut decoder)?;
+                    decoder.skip(unknown_fields)?;
+                }
+                decoder.end()?;
+                (value, stream_ids.map_or(0, |ids| ids.len()))
+            }
+        };
+        match streams {
+            0 => Ok(value),
+            _ => Err(BindError::Streams(streams)),
+        }
+    }
+}
+
+/// A completion's undecoded result.
+#[derive(Clone)]
+pub(crate) struct Payload {
+    pub(super) protocol: Protocol,
+    pub(super) bytes: Bytes,
+}
+
+impl Payload {
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, BindError> {
+        Ok(from_slice(self.protocol, &self.bytes)?)
+    }
+}
+
+// Values may be passwords, so these two show only their size.
+
+impl fmt::Debug for Arguments {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Arguments({} bytes)", self.bytes.len())
+    }
+}
+
+impl fmt::Debug for Payload {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Payload({} bytes)", self.bytes.len())
+    }
+}

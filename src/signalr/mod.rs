@@ -1,0 +1,92 @@
+//! The SignalR hub protocol: bytes to messages and back, with no I/O.
+//!
+//! A [`Reader`] cuts the inbound stream into [`Message`]s, and [`write`](mod@write) makes outbound ones.
+//! Arguments stay undecoded until a method names their types, because a [`FlatMap`] among them
+//! cannot be stepped over by a reader that does not expect it.
+
+mod bind;
+mod call;
+mod error;
+mod handshake;
+mod json;
+mod message;
+pub(crate) mod msgpack;
+mod reader;
+mod values;
+pub(crate) mod write;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) use error::{BindError, MessageError};
+pub use error::{DecodeError, EncodeError};
+pub(crate) use handshake::HandshakeError;
+pub(crate) use message::{Arguments, Invocation, Message, Payload};
+pub(crate) use reader::Reader;
+pub use values::{Extension, FlatMap, RawValue};
+
+/// The deepest nesting ever read, whatever limit is asked for. It is serde_json's own.
+pub(crate) const MAX_DEPTH: usize = 127;
+
+/// Ends every JSON message, the handshake included.
+const RECORD_SEPARATOR: u8 = 0x1e;
+
+/// The encoding that a client chose in its handshake.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Protocol {
+    /// Text, and every SignalR client's default.
+    Json,
+    /// Binary, and smaller.
+    MessagePack,
+}
+
+impl Protocol {
+    /// The name used in a handshake.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::MessagePack => "messagepack",
+        }
+    }
+}
+
+/// How structs are written in MessagePack. Either is read, and JSON always has objects.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+pub enum Layout {
+    /// As maps from field name to value.
+    #[default]
+    Named,
+    /// As arrays of the fields in order.
+    Positional,
+}
+
+/// Encodes one value as it would appear inside a message.
+pub fn to_vec(
+    protocol: Protocol,
+    layout: Layout,
+    value: &(impl Serialize + ?Sized),
+) -> Result<Vec<u8>, EncodeError> {
+    match protocol {
+        Protocol::Json => Ok(serde_json::to_vec(value)?),
+        Protocol::MessagePack => msgpack::to_vec(value, layout),
+    }
+}
+
+/// Decodes one value, which must fill `bytes`, as it would be decoded from a message.
+pub fn from_slice<T: DeserializeOwned>(protocol: Protocol, bytes: &[u8]) -> Result<T, DecodeError> {
+    match protocol {
+        Protocol::Json => json::decode(bytes, MAX_DEPTH, std::marker::PhantomData),
+        Protocol::MessagePack => msgpack::from_slice(bytes),
+    }
+}
+
+/// The field that `key` names in any case, or else `key`. An exact match comes first.
+fn declared_spelling<'a>(fields: &[&'a str], key: &'a str) -> &'a str {
+    if fields.contains(&key) {
+        return key;
+    }
+    fields
+        .iter()
+        .find(|field| field.eq_ignore_ascii_case(key))
+        .unwrap_or(&key)
+}

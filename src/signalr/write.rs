@@ -1,0 +1,211 @@
+//! Makes outbound messages. Each function gives one whole message, framed and ready to send.
+
+use std::cell::Cell;
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::call::Call;
+use super::message::{kind, outcome};
+use super::msgpack::{self, Buffer, Token};
+use super::{EncodeError, Layout, Protocol, RECORD_SEPARATOR};
+
+/// The most memory that a thread keeps between messages.
+const MAX_SCRATCH: usize = 64 * 1024;
+
+thread_local! {
+    /// Messages are built here and copied out, so each takes one allocation of its exact size.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+pub(crate) fn handshake_request(protocol: Protocol) -> Bytes {
+    format!("{{\"protocol\":\"{}\",\"version\":1}}\x1e", protocol.name()).into()
+}
+
+pub(crate) fn handshake_accepted() -> Bytes {
+    Bytes::from_static(b"{}\x1e")
+}
+
+pub(crate) fn handshake_refused(error: &str) -> Bytes {
+    let mut draft = Draft::new(Protocol::Json);
+    draft.json(r#"{"error":"#).string(error).json("}");
+    draft.finish()
+}
+
+pub(crate) fn ping(protocol: Protocol) -> Bytes {
+    Bytes::from_static(match protocol {
+        Protocol::Json => b"{\"type\":6}\x1e",
+        Protocol::MessagePack => b"\x02\x91\x06",
+    })
+}
+
+pub(crate) fn close(protocol: Protocol, error: Option<&str>, allow_reconnect: bool) -> Bytes {
+    let mut draft = Draft::new(protocol);
+    match protocol {
+        Protocol::Json => {
+            draft.json(r#"{"type":7"#);
+            if let Some(error) = error {
+                draft.json(r#","error":"#).string(error);
+            }
+            draft.json(if allow_reconnect {
+                r#","allowReconnect":true}"#
+            } else {
+                "}"
+            })
+        }
+        Protocol::MessagePack => draft.tokens([
+            Token::Array(3),
+            Token::Unsigned(kind::CLOSE),
+            error.map_or(Token::Nil, Token::Str),
+            Token::Bool(allow_reconnect),
+        ]),
+    };
+    draft.finish()
+}
+
+/// A call's result. `()` is null.
+pub(crate) fn completion(
+    protocol: Protocol,
+    layout: Layout,
+    id: &str,
+    result: &(impl Serialize + ?Sized),
+) -> Result<Bytes, EncodeError> {
+    let mut draft = Draft::completion(protocol, id, r#","result":"#, outcome::RESULT);
+    draft.value(layout, result)?;
+    Ok(draft.finish_completion())
+}
+
+/// A call's error.
+pub(crate) fn failure(protocol: Protocol, id: &str, error: &str) -> Bytes {
+    let mut draft = Draft::completion(protocol, id, r#","error":"#, outcome::ERROR);
+    draft.string(error);
+    draft.finish_completion()
+}
+
+/// A call whose `arguments` are a tuple, array or `Vec`, or `()` for none.
+pub(crate) fn invocation(
+    protocol: Protocol,
+    layout: Layout,
+    id: Option<&str>,
+    target: &str,
+    arguments: &(impl Serialize + ?Sized),
+) -> Result<Bytes, EncodeError> {
+    arguments.serialize(Call {
+        protocol,
+        layout,
+        id,
+        target: Some(target),
+    })
+}
+
+/// `event` is an enum: the variant's name is the target, and its fields are the arguments in order.
+pub(crate) fn event(
+    protocol: Protocol,
+    layout: Layout,
+    event: &(impl Serialize + ?Sized),
+) -> Result<Bytes, EncodeError> {
+    event.serialize(Call {
+        protocol,
+        layout,
+        id: None,
+        target: None,
+    })
+}
+
+/// A message being written.
+pub(super) struct Draft {
+    pub(super) protocol: Protocol,
+    pub(super) body: Buffer,
+}
+
+impl Draft {
+    pub(super) fn new(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            body: SCRATCH.take().into(),
+        }
+    }
+
+    /// A completion, up to where its result or error goes.
+    fn completion(protocol: Protocol, id: &str, json_key: &str, outcome: u64) -> Self {
+        let mut draft = Self::new(protocol);
+        match protocol {
+            Protocol::Json => draft
+                .json(r#"{"type":3,"invocationId":"#)
+                .string(id)
+                .json(json_key),
+            Protocol::MessagePack => draft.tokens([
+                Token::Array(5),
+                Token::Unsigned(kind::COMPLETION),
+                Token::Map(0),
+                Token::Str(id),
+                Token::Unsigned(outcome),
+            ]),
+        };
+        draft
+    }
+
+    fn finish_completion(mut self) -> Bytes {
+        if self.protocol == Protocol::Json {
+            self.json("}");
+        }
+        self.finish()
+    }
+
+    pub(super) fn json(&mut self, text: &str) -> &mut Self {
+        self.body.as_mut_vec().extend_from_slice(text.as_bytes());
+        self
+    }
+
+    pub(super) fn tokens<const N: usize>(&mut self, tokens: [Token; N]) -> &mut Self {
+        for token in tokens {
+            token.write(&mut self.body);
+        }
+        self
+    }
+
+    pub(super) fn string(&mut self, text: &str) -> &mut Self {
+        self.value(Layout::Named, text)
+            .expect("any string can be written to memory");
+        self
+    }
+
+    pub(super) fn value(
+        &mut self,
+        layout: Layout,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<(), EncodeError> {
+        match self.protocol {
+            Protocol::Json => Ok(serde_json::to_writer(self.body.as_mut_vec(), value)?),
+            Protocol::MessagePack => msgpack::append(&mut self.body, value, layout),
+        }
+    }
+
+    /// Adds the delimiter or the length prefix.
+    pub(super) fn finish(self) -> Bytes {
+        let mut body = self.body.into_vec();
+        let message = match self.protocol {
+            Protocol::Json => [&body[..], &[RECORD_SEPARATOR]].concat(),
+            Protocol::MessagePack => with_length_prefix(&body),
+        };
+        if body.capacity() <= MAX_SCRATCH {
+            body.clear();
+            SCRATCH.set(body);
+        }
+        message.into()
+    }
+}
+
+/// The prefix holds seven bits a byte, low bits first. A set top bit says that more follow.
+fn with_length_prefix(body: &[u8]) -> Vec<u8> {
+    let mut length = body.len();
+    let prefix = length.max(1).ilog2() as usize / 7 + 1;
+    let mut message = Vec::with_capacity(prefix + length);
+    while length > 0x7f {
+        message.push(length as u8 | 0x80);
+        length >>= 7;
+    }
+    message.push(length as u8);
+    message.extend_from_slice(body);
+    message
+}
