@@ -1,0 +1,229 @@
+//! A client instance and its connections to hubs.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::BytesMut;
+use serde::Serialize;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::tcp::{OwnedReadHalf, OwnedWriteHalf},
+    sync::Mutex,
+    task::AbortHandle,
+    time::sleep,
+};
+
+use super::{Event, Message, Protocol, http, websocket};
+use crate::tokens::Account;
+
+const PING_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Where to connect, and what to speak there.
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub protocol: Protocol,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hub {
+    Multiplayer,
+    Metadata,
+    Spectator,
+}
+
+impl Hub {
+    pub const ALL: [Self; 3] = [Self::Multiplayer, Self::Metadata, Self::Spectator];
+
+    fn path(self) -> &'static str {
+        match self {
+            Self::Multiplayer => "/multiplayer",
+            Self::Metadata => "/metadata",
+            Self::Spectator => "/spectator",
+        }
+    }
+}
+
+/// One running copy of the game.
+pub struct Instance {
+    endpoint: Endpoint,
+    headers: String,
+}
+
+impl Instance {
+    pub fn new(endpoint: Endpoint, account: &Account) -> Self {
+        static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+        let launch = LAUNCHES.fetch_add(1, Ordering::Relaxed);
+        let Account { user, token } = account;
+        // The id starts with the user, for the floor, which reads no token.
+        let id = format!("{user:08}-0000-4000-8000-{launch:012x}");
+        Self {
+            endpoint,
+            headers: format!("Authorization: Bearer {token}\r\nX-Client-Session-ID: {id}\r\n"),
+        }
+    }
+
+    /// Negotiates and connects to each hub.
+    pub async fn log_in(&self) -> Result<[Connection; 3]> {
+        let [first, second, third] = Hub::ALL.map(|hub| self.negotiate_and_connect(hub));
+        Ok(tokio::try_join!(first, second, third)?.into())
+    }
+
+    pub async fn negotiate_and_connect(&self, hub: Hub) -> Result<Connection> {
+        let id = self.negotiate(hub).await?;
+        self.upgrade(hub, &format!("?id={id}")).await
+    }
+
+    /// Connects without negotiating, where the login is not what is measured.
+    pub async fn connect(&self, hub: Hub) -> Result<Connection> {
+        self.upgrade(hub, "").await
+    }
+
+    async fn negotiate(&self, hub: Hub) -> Result<String> {
+        let request = format!("POST {}/negotiate?negotiateVersion=1", hub.path());
+        let headers = format!("{}Content-Length: 0\r\n", self.headers);
+        let mut reply = http::send(self.endpoint.address, &request, &headers, "200").await?;
+        reply.read_through(br#""connectionToken":""#).await?;
+        let quoted = reply.read_through(b"\"").await?;
+        Ok(str::from_utf8(&quoted)?.trim_end_matches('"').to_owned())
+    }
+
+    async fn upgrade(&self, hub: Hub, query: &str) -> Result<Connection> {
+        let Endpoint { address, protocol } = self.endpoint;
+        let request = format!("GET {}{query}", hub.path());
+        let headers = format!(
+            "{}Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
+             Sec-WebSocket-Key: b25lc2VhdCBiZW5jaCBrZQ==\r\n",
+            self.headers
+        );
+        let reply = http::send(address, &request, &headers, "101").await?;
+
+        let (reader, writer) = reply.stream.into_split();
+        let writer = Arc::new(Mutex::new(writer));
+        let mut connection = Connection {
+            hub,
+            protocol,
+            reader,
+            pinger: tokio::spawn(keep_alive(writer.clone(), protocol)).abort_handle(),
+            writer,
+            frames: reply.rest,
+            messages: BytesMut::new(),
+        };
+        connection.send(&protocol.handshake()).await?;
+        let answer = connection.take(Protocol::Json).await?;
+        ensure!(answer == "{}", "the handshake was answered with {answer:?}");
+        connection.send(&protocol.ping()).await?;
+        Ok(connection)
+    }
+}
+
+async fn keep_alive(writer: Arc<Mutex<OwnedWriteHalf>>, protocol: Protocol) -> Result<()> {
+    loop {
+        sleep(PING_INTERVAL).await;
+        writer.lock().await.write_all(&protocol.ping()).await?;
+    }
+}
+
+/// One websocket to one hub. It pings by itself, and reads only when asked to.
+pub struct Connection {
+    pub hub: Hub,
+    pub protocol: Protocol,
+    reader: OwnedReadHalf,
+    writer: Arc<Mutex<OwnedWriteHalf>>,
+    pinger: AbortHandle,
+    /// What the socket gave.
+    frames: BytesMut,
+    /// What the frames held.
+    messages: BytesMut,
+}
+
+impl Connection {
+    pub async fn send(&self, frames: &[u8]) -> Result<()> {
+        Ok(self.writer.lock().await.write_all(frames).await?)
+    }
+
+    /// Calls a method and waits for it to succeed.
+    pub async fn call(&mut self, target: &str, arguments: impl Serialize) -> Result<()> {
+        let call = self.protocol.call(Some("1"), target, arguments);
+        self.send(&call).await?;
+        self.completion().await.with_context(|| target.to_owned())
+    }
+
+    /// Skips to the next completion.
+    pub async fn completion(&mut self) -> Result<()> {
+        while !matches!(self.next().await?, Message::Completion) {}
+        Ok(())
+    }
+
+    /// Skips to the next event called `target`.
+    pub async fn event(&mut self, target: &str) -> Result<Event> {
+        loop {
+            if let Message::Event(event) = self.next().await?
+                && event.target == target
+            {
+                return Ok(event);
+            }
+        }
+    }
+
+    /// Skips everything, and tells why the connection ended.
+    pub async fn end(&mut self) -> anyhow::Error {
+        loop {
+            if let Err(cause) = self.next().await {
+                return cause;
+            }
+        }
+    }
+
+    /// Ends with a TCP reset. Dropping a connection that has nothing unread ends it with a FIN.
+    pub fn reset(self) -> Result<()> {
+        Ok(self.reader.as_ref().set_zero_linger()?)
+    }
+
+    /// Can be cancelled without losing a message.
+    pub async fn next(&mut self) -> Result<Message> {
+        let message = self.take(self.protocol).await?;
+        self.protocol.read(message)
+    }
+
+    async fn take(&mut self, protocol: Protocol) -> Result<BytesMut> {
+        loop {
+            if let Some(message) = protocol.take(&mut self.messages) {
+                return Ok(message);
+            }
+            match websocket::take(&mut self.frames) {
+                Some((..=websocket::BINARY, payload)) => self.messages.unsplit(payload),
+                Some((websocket::CLOSE, _)) => bail!("the server closed the websocket"),
+                Some(_) => {}
+                None => self.read().await?,
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        // Letting go of the last payload lets `frames` use its allocation again.
+        self.messages = BytesMut::from(&self.messages[..]);
+        self.frames.reserve(2048);
+        let room = self.frames.capacity() - self.frames.len();
+        match self.reader.read_buf(&mut self.frames).await? {
+            0 => bail!("the server ended the connection"),
+            // A busy connection earns a buffer that takes a burst in one read.
+            read if read == room && room < 64 * 1024 => self.frames.reserve(4 * room),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.pinger.abort();
+    }
+}

@@ -1,0 +1,10 @@
+//! A SignalR client that does as little as it can, so that one core of it saturates a server.
+
+mod connection;
+pub mod game;
+pub mod http;
+mod protocol;
+pub mod websocket;
+
+pub use connection::{Connection, Endpoint, Hub, Instance};
+pub use protocol::{Event, Message, Protocol};

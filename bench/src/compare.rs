@@ -1,0 +1,340 @@
+//! The comparison: which rows to measure on which sides, and how each row is measured.
+
+use std::{cell::Cell, time::Duration};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use tokio::time::Instant;
+
+use crate::{
+    client::{Hub, Instance, Protocol},
+    process::Cost,
+    report::{self, Report, Table, goals},
+    rig::{Rig, Server, in_time},
+    scaling,
+    tokens::Account,
+    work::{
+        crowd::{Crowd, Doomed, STORM},
+        percentile,
+        relay::{Pace, Relay},
+    },
+};
+
+pub const USERS: usize = 5_000;
+pub const WATCHERS: usize = 2_000;
+pub const AUDIENCE_SIZE: usize = 100;
+const CALLERS: usize = 500;
+const DISPLACEMENTS: usize = 300;
+
+#[derive(clap::Args)]
+pub struct Plan {
+    /// What to measure [default: all]
+    #[arg(long, value_delimiter = ',')]
+    rows: Vec<Row>,
+
+    /// Whom to measure; flat, supervisor and redis always measure oneseat in JSON [default: all]
+    #[arg(long, value_delimiter = ',')]
+    sides: Vec<Side>,
+
+    /// How many runs each median is taken over
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+    runs: u8,
+
+    /// How long each steady load lasts
+    #[arg(long, value_name = "SECONDS", default_value_t = 2)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=30))]
+    window: u64,
+
+    /// How long the peer is warmed up
+    #[arg(long, value_name = "SECONDS", default_value_t = 40)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=120))]
+    warm_up: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Row {
+    Start,
+    Memory,
+    Call,
+    Relay,
+    Notice,
+    Login,
+    Flat,
+    Supervisor,
+    Redis,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Side {
+    Peer,
+    Json,
+    Messagepack,
+    Floor,
+}
+
+impl Side {
+    fn column(self) -> &'static str {
+        match self {
+            Self::Peer => report::PEER,
+            Self::Json => report::JSON,
+            Self::Messagepack => report::MESSAGE_PACK,
+            Self::Floor => report::FLOOR,
+        }
+    }
+}
+
+/// What was asked for, or else everything.
+pub fn chosen<T: ValueEnum>(asked: &[T]) -> &[T] {
+    if asked.is_empty() {
+        T::value_variants()
+    } else {
+        asked
+    }
+}
+
+pub async fn run(rig: &Rig, plan: &Plan) -> Result<()> {
+    let users = |count| 1..1 + rig.options.scaled(count) as u64;
+    let bench = Bench {
+        rig,
+        window: Duration::from_secs(plan.window),
+        measures_memory: chosen(&plan.rows).contains(&Row::Memory),
+        // With a play of the largest audience even at a small scale.
+        accounts: rig
+            .issuer
+            .accounts("first", 1..users(USERS).end.max(1_002))?,
+        second_devices: rig.issuer.accounts("second", users(2 * DISPLACEMENTS))?,
+    };
+    rig.pin()?;
+
+    let mut report = Report::new(plan.runs);
+    let measured = bench.measure(plan, &mut report).await;
+    // What was measured before a failure is still worth having.
+    report.publish()?;
+    measured
+}
+
+/// Figures by their label.
+type Figures = Vec<(&'static str, f64)>;
+
+pub struct Bench<'a> {
+    pub rig: &'a Rig,
+    pub window: Duration,
+    /// If so, oneseat's logins are timed in that row's storm, which saves repeating it.
+    measures_memory: bool,
+    accounts: Vec<Account>,
+    second_devices: Vec<Account>,
+}
+
+impl Bench<'_> {
+    pub fn users(&self, count: usize) -> &[Account] {
+        &self.accounts[..self.rig.options.scaled(count)]
+    }
+
+    /// The players and watchers for audiences of `size`: the last accounts, since the first are
+    /// displaced.
+    pub fn cast(&self, size: usize) -> &[Account] {
+        let plays = self.rig.options.scaled(WATCHERS / size);
+        &self.accounts[self.accounts.len() - plays * (1 + size)..]
+    }
+
+    async fn measure(&self, plan: &Plan, report: &mut Report) -> Result<()> {
+        let began = Instant::now();
+        let mut warm_peer = WarmPeer {
+            server: None,
+            warm_up: Duration::from_secs(plan.warm_up),
+        };
+        for &row in chosen(&plan.rows) {
+            // The sides take turns, so that a slow minute of the machine falls on all of them.
+            for run in 1..=plan.runs {
+                eprintln!(
+                    "{:.0?}: {row:?}, run {run} of {}",
+                    began.elapsed(),
+                    plan.runs
+                );
+                let (sides, table) = (chosen(&plan.sides), &mut report.comparison);
+                match row {
+                    Row::Flat => in_time(scaling::flatness(self, report)).await,
+                    Row::Supervisor => in_time(scaling::storms(self, &mut report.storms)).await,
+                    Row::Redis => in_time(scaling::redis(self, &mut report.redis)).await,
+                    _ => self.compare(row, sides, &mut warm_peer, table).await,
+                }
+                .with_context(|| format!("measuring {row:?}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn compare(
+        &self,
+        row: Row,
+        sides: &[Side],
+        warm_peer: &mut WarmPeer,
+        table: &mut Table,
+    ) -> Result<()> {
+        for &side in sides {
+            let figures = in_time(self.figures(row, side, warm_peer)).await;
+            for (label, value) in figures.context(side.column())? {
+                table.record(label, side.column(), value);
+            }
+        }
+        Ok(())
+    }
+
+    async fn figures(&self, row: Row, side: Side, warm_peer: &mut WarmPeer) -> Result<Figures> {
+        let fresh;
+        let server = match (side, row) {
+            (Side::Floor, Row::Start | Row::Memory | Row::Notice) => return Ok(Vec::new()),
+            (Side::Json | Side::Messagepack, Row::Login) if self.measures_memory => {
+                return Ok(Vec::new());
+            }
+            (_, Row::Start) => return self.start_up(side).await,
+            // Memory is measured on a heap that no earlier row has grown.
+            (Side::Peer, _) if row != Row::Memory => warm_peer.get(self.rig).await?,
+            _ => {
+                fresh = self.start(side).await?;
+                if side != Side::Floor {
+                    self.rig.warm_up(&fresh, Duration::ZERO).await?;
+                }
+                &fresh
+            }
+        };
+        let figures = match row {
+            Row::Memory => self.memory(server, side).await,
+            Row::Call => self.call(server).await,
+            Row::Relay => self.relay(server).await,
+            Row::Notice => self.notice(server).await,
+            _ => self.login(server).await,
+        }?;
+        // The warm peer shares its core with the next side.
+        if side == Side::Peer {
+            server.process.settle().await?;
+        }
+        Ok(figures)
+    }
+
+    async fn start(&self, side: Side) -> Result<Server> {
+        match side {
+            Side::Peer => self.rig.peer().await,
+            Side::Json => self.rig.oneseat(Protocol::Json, &[]).await,
+            Side::Messagepack => self.rig.oneseat(Protocol::MessagePack, &[]).await,
+            Side::Floor => self.rig.floor().await,
+        }
+    }
+
+    async fn start_up(&self, side: Side) -> Result<Figures> {
+        let began = Instant::now();
+        let server = self.start(side).await?;
+        let game = Instance::new(server.endpoint, &self.accounts[0]);
+        game.negotiate_and_connect(Hub::Metadata).await?;
+        Ok(vec![(goals::START, began.elapsed().as_secs_f64() * 1e3)])
+    }
+
+    async fn storm(&self, server: &Server) -> Result<(f64, Crowd)> {
+        let users = self.users(USERS);
+        let storm = Crowd::log_in(server.endpoint, users, STORM);
+        let (cost, crowd) = Cost::of(&[&server.process], storm).await?;
+        Ok((cost.micros_each(users.len()), crowd))
+    }
+
+    async fn memory(&self, server: &Server, side: Side) -> Result<Figures> {
+        let empty = server.process.rss()?;
+        let (login, mut crowd) = self.storm(server).await?;
+        let idle = server.process.rss()?;
+        crowd.burst().await?;
+        server.process.settle().await?;
+        let after_burst = server.process.rss()?;
+
+        let each = |rss| (rss - empty) / crowd.connections() as f64;
+        let mut figures = vec![
+            (goals::MEMORY_IDLE, each(idle)),
+            (goals::MEMORY_AFTER_BURST, each(after_burst)),
+            (goals::MEMORY_EMPTY, empty / 1024.0),
+        ];
+        // This peer is not warm enough to be timed.
+        if side != Side::Peer {
+            figures.push((goals::LOGIN, login));
+        }
+        Ok(figures)
+    }
+
+    async fn login(&self, server: &Server) -> Result<Figures> {
+        Ok(vec![(goals::LOGIN, self.storm(server).await?.0)])
+    }
+
+    async fn call(&self, server: &Server) -> Result<Figures> {
+        let mut crowd = Crowd::log_in(server.endpoint, self.users(CALLERS), STORM).await?;
+        crowd.go_online().await?;
+        let (cost, calls) = Cost::of(&[&server.process], crowd.call_for(self.window)).await?;
+        Ok(vec![(goals::CALL, cost.micros_each(calls))])
+    }
+
+    async fn audiences(&self, server: &Server) -> Result<Relay> {
+        let cast = self.cast(AUDIENCE_SIZE);
+        Relay::set_up(server.endpoint, server.endpoint, cast, AUDIENCE_SIZE).await
+    }
+
+    async fn relay(&self, server: &Server) -> Result<Figures> {
+        let mut relay = self.audiences(server).await?;
+        let mut cost_at = async |pace| {
+            // A new connection's first bundles pay for its buffers and its TCP window.
+            relay.stream_for(pace, pace.interval).await?;
+            Cost::of(&[&server.process], relay.stream_for(pace, self.window)).await
+        };
+        let (paced, few) = cost_at(Pace::GAME).await?;
+        let (saturated, many) = cost_at(Pace::SATURATED).await?;
+        Ok(vec![
+            (goals::DELIVERY, paced.micros_each(few.count)),
+            (goals::DELIVERY_SATURATED, saturated.micros_each(many.count)),
+            (goals::BUSY_SATURATED, saturated.percent_busy()),
+        ])
+    }
+
+    async fn notice(&self, server: &Server) -> Result<Figures> {
+        let mut relay = self.audiences(server).await?;
+        let loads = [
+            (goals::NOTICE, Pace::GAME),
+            (goals::NOTICE_SATURATED, Pace::SATURATED),
+        ];
+        let each = self.second_devices.len() / loads.len();
+        let devices = self
+            .accounts
+            .chunks(each)
+            .zip(self.second_devices.chunks(each));
+
+        let mut figures = Vec::new();
+        for ((label, pace), (first, second)) in loads.into_iter().zip(devices) {
+            let doomed = Doomed::log_in(server.endpoint, first, second).await?;
+            let displacing = Cell::new(true);
+            let displace = async {
+                let times = doomed.displace(self.window).await;
+                displacing.set(false);
+                times
+            };
+            let load = relay.stream_while(pace, |_| displacing.get());
+            let (times, _) = tokio::try_join!(displace, load)?;
+            figures.push((label, percentile(99, times)));
+        }
+        Ok(figures)
+    }
+}
+
+/// The one peer process whose code the JIT has had time to optimise, started when first needed.
+struct WarmPeer {
+    server: Option<Server>,
+    warm_up: Duration,
+}
+
+impl WarmPeer {
+    async fn get(&mut self, rig: &Rig) -> Result<&Server> {
+        let server = match self.server.take() {
+            Some(server) => server,
+            None => {
+                eprintln!("warming up the peer for {:?}", self.warm_up);
+                let server = rig.peer().await?;
+                rig.warm_up(&server, self.warm_up).await?;
+                server
+            }
+        };
+        Ok(self.server.insert(server))
+    }
+}

@@ -1,0 +1,226 @@
+//! The test rig: two cores, the accounts, and the servers that it can start.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    path::PathBuf,
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    client::{Endpoint, Protocol, http},
+    process::{Core, Process},
+    tokens::{AUDIENCE, Account, Issuer},
+    work::{
+        crowd::{Crowd, Doomed, STORM},
+        relay::{Pace, Relay},
+    },
+};
+
+/// Where `bench/run` builds the peer, and where keys, tokens and reports are kept.
+pub const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target");
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The oneseat binary [default: a release build of this checkout]
+    #[arg(long, value_name = "FILE")]
+    #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/oneseat"))]
+    #[arg(hide_default_value = true)]
+    server: PathBuf,
+
+    /// Use this share of the users and cycles, to try things out; labels keep the full numbers
+    #[arg(long, value_name = "PERCENT", default_value_t = 100)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=100))]
+    scale: u8,
+}
+
+impl Options {
+    pub fn scaled(&self, count: usize) -> usize {
+        (count * usize::from(self.scale)).div_ceil(100)
+    }
+}
+
+pub struct Rig {
+    pub options: Options,
+    pub issuer: Issuer,
+    server_core: Core,
+    generator_core: Core,
+    /// Users of their own, since oneseat remembers the tokens that it has checked.
+    warm_up_accounts: [Vec<Account>; 2],
+}
+
+impl Rig {
+    pub fn new(options: Options) -> Result<Self> {
+        let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
+        if most_files < options.scaled(16_000) as u64 {
+            bail!("this needs 16,000 open files and the limit is {most_files}: see ulimit -Hn");
+        }
+
+        let issuer = Issuer::open(&PathBuf::from(TARGET).join("keys"))?;
+        let (server_core, generator_core) = Core::pair()?;
+        Ok(Self {
+            warm_up_accounts: [
+                issuer.accounts("warm-up", 1_000_000..1_000_050)?,
+                issuer.accounts("second-warm-up", 1_000_000..1_000_010)?,
+            ],
+            options,
+            issuer,
+            server_core,
+            generator_core,
+        })
+    }
+
+    /// Confines the generator to its core. Tokens are signed faster before this.
+    pub fn pin(&self) -> Result<()> {
+        self.generator_core.pin_this_thread()
+    }
+
+    pub async fn oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
+        let mut command = Command::new(&self.options.server);
+        command
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .args(["--admin-listen", "127.0.0.1:0"])
+            .args(["--jwt-audience", AUDIENCE, "--jwt-public-key"])
+            .arg(self.issuer.public_key())
+            .args(flags)
+            .env("RUST_LOG", "off");
+        let mut server = self.start(&mut command, protocol).await?;
+        server.admin = Some(
+            server
+                .process
+                .announcement("admin on http://")
+                .await?
+                .parse()?,
+        );
+        Ok(server)
+    }
+
+    pub async fn peer(&self) -> Result<Server> {
+        let mut command = Command::new("dotnet");
+        command
+            .current_dir(format!("{TARGET}/peer"))
+            .args(["Peer.dll", "--urls", "http://127.0.0.1:0"])
+            .args(["--audience", AUDIENCE, "--key"])
+            .arg(self.issuer.public_key())
+            // Otherwise a killed runtime leaves its debugging sockets behind.
+            .env("DOTNET_EnableDiagnostics", "0");
+        self.start(&mut command, Protocol::Json).await
+    }
+
+    pub async fn floor(&self) -> Result<Server> {
+        let mut command = Command::new(std::env::current_exe()?);
+        self.start(command.arg("floor"), Protocol::Json).await
+    }
+
+    /// Starts Redis beside the generator, and gives its URL.
+    pub async fn redis(&self) -> Result<(Process, String)> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let mut command = Command::new("redis-server");
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+            "--port",
+            &port.to_string(),
+        ]);
+        let mut redis = Process::spawn(&mut command, self.generator_core)?;
+        redis.announcement("Ready to accept connections").await?;
+        Ok((redis, format!("redis://127.0.0.1:{port}")))
+    }
+
+    async fn start(&self, command: &mut Command, protocol: Protocol) -> Result<Server> {
+        let mut process = Process::spawn(command, self.server_core)?;
+        let address = process
+            .announcement("listening on http://")
+            .await?
+            .parse()?;
+        Ok(Server {
+            process,
+            endpoint: Endpoint { address, protocol },
+            admin: None,
+        })
+    }
+
+    /// Runs a little of every workload, once and then again until `time` has passed.
+    pub async fn warm_up(&self, server: &Server, time: Duration) -> Result<()> {
+        const MOMENT: Duration = Duration::from_millis(20);
+        let end = Instant::now() + time;
+        let endpoint = server.endpoint;
+        let [first, second] = &self.warm_up_accounts;
+        server.ready().await?;
+        loop {
+            let mut crowd = Crowd::log_in(endpoint, first, STORM).await?;
+            crowd.go_online().await?;
+            crowd.call_for(MOMENT).await?;
+            crowd.burst().await?;
+            drop(crowd);
+
+            let mut relay = Relay::set_up(endpoint, endpoint, first, first.len() - 1).await?;
+            relay.stream_for(Pace::GAME, MOMENT).await?;
+            relay.stream_for(Pace::SATURATED, MOMENT).await?;
+            drop(relay);
+
+            let doomed = Doomed::log_in(endpoint, first, second).await?;
+            doomed.displace(MOMENT).await?;
+
+            // The JIT shares the server's core, and catches up while nothing else runs there.
+            server.process.settle().await?;
+            if Instant::now() >= end {
+                return Ok(());
+            }
+        }
+    }
+
+    /// A new oneseat that has run each of its paths once.
+    pub async fn warm_oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
+        let server = self.oneseat(protocol, flags).await?;
+        self.warm_up(&server, Duration::ZERO).await?;
+        Ok(server)
+    }
+}
+
+pub struct Server {
+    pub process: Process,
+    pub endpoint: Endpoint,
+    admin: Option<SocketAddr>,
+}
+
+impl Server {
+    /// The sum of oneseat's gauges called `name`, over all their labels.
+    pub async fn gauge(&self, name: &str) -> Result<f64> {
+        let admin = self.admin.context("only oneseat has metrics")?;
+        let metrics = http::get(admin, "/metrics").await?;
+        let values = metrics.lines().filter_map(|line| {
+            let (series, value) = line.rsplit_once(' ')?;
+            (series.split('{').next() == Some(name)).then(|| value.parse::<f64>().ok())?
+        });
+        let sum = values.reduce(|sum, value| sum + value);
+        sum.with_context(|| format!("/metrics has no {name}"))
+    }
+
+    /// A node of a cluster listens before it has reached Redis.
+    async fn ready(&self) -> Result<()> {
+        let Some(admin) = self.admin else {
+            return Ok(());
+        };
+        for _ in 0..500 {
+            if http::get(admin, "/readyz").await.is_ok() {
+                return Ok(());
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+        bail!("the server did not become ready")
+    }
+}
+
+/// Bounds a piece of work, since a message that never arrives shows only as a wait.
+pub async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let outcome = tokio::time::timeout(Duration::from_secs(180), work).await;
+    outcome.context("still waiting for the server after 3 minutes")?
+}
