@@ -3,6 +3,7 @@
 mod auth;
 pub mod encoding;
 mod http_client;
+pub mod osu;
 mod rules;
 mod signalr;
 

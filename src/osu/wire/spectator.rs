@@ -1,0 +1,131 @@
+//! What the spectator hub takes and sends.
+//!
+//! The game's decoder takes nil for any list, map or record, so those are `Option`s here, and the
+//! `is_valid` methods say where nil is not acceptable.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ApiMod, DateTimeOffset, UniqueMap, empty, int_enum};
+
+// An empty record is one byte coming in and dozens going out. Without these bounds, one message
+// could fill the outbound queue of everyone who watches its sender.
+const MAX_FRAMES: usize = 2500;
+const MAX_MODS: usize = 100;
+
+/// The spectator hub's events.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum SpectatorEvent {
+    UserBeganPlaying(i32, SpectatorState),
+    UserFinishedPlaying(i32, SpectatorState),
+    UserSentFrames(i32, FrameDataBundle),
+    UserStartedWatching([SpectatorUser; 1]),
+    UserEndedWatching(i32),
+}
+
+int_enum! {
+    /// How far a play has come.
+    pub(crate) enum PlayState {
+        Idle = 0,
+        Playing = 1,
+        Paused = 2,
+        Passed = 3,
+        Failed = 4,
+        Quit = 5,
+    }
+}
+
+/// How many times each judgement (the game's `HitResult`) was or can be given.
+type Statistics = UniqueMap<i32, i32>;
+
+/// What is being played, and how.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct SpectatorState {
+    pub beatmap_id: Option<i32>,
+    pub ruleset_id: Option<i32>,
+    #[serde(default = "empty")]
+    mods: Option<Vec<ApiMod>>,
+    pub state: PlayState,
+    #[serde(default = "empty")]
+    maximum_statistics: Option<Statistics>,
+}
+
+impl SpectatorState {
+    pub(crate) fn is_valid(&self) -> bool {
+        has_at_most(&self.mods, MAX_MODS)
+            && self.maximum_statistics.is_some()
+            && !matches!(self.state, PlayState::Undefined(_))
+    }
+
+    pub(crate) fn has_only_known_judgements(&self) -> bool {
+        let mut judgements = self.maximum_statistics.iter().flat_map(UniqueMap::keys);
+        judgements.all(|judgement| matches!(judgement, 0..=16 | 99))
+    }
+}
+
+/// About a fifth of a second of play.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct FrameDataBundle {
+    header: Option<FrameHeader>,
+    frames: Option<Vec<ReplayFrame>>,
+}
+
+impl FrameDataBundle {
+    pub(crate) fn is_valid(&self) -> bool {
+        has_at_most(&self.frames, MAX_FRAMES)
+            && self.header.as_ref().is_some_and(|header| {
+                header.statistics.is_some()
+                    && header.score_processor_statistics.is_some()
+                    && has_at_most(&header.mods, MAX_MODS)
+            })
+    }
+}
+
+/// The score so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FrameHeader {
+    total_score: i64,
+    accuracy: f64,
+    combo: i32,
+    max_combo: i32,
+    statistics: Option<Statistics>,
+    score_processor_statistics: Option<ScoreProcessorStatistics>,
+    received_time: DateTimeOffset,
+    mods: Option<Vec<ApiMod>>,
+    total_score_without_mods: Option<i64>,
+    pauses: Option<Vec<i32>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ScoreProcessorStatistics {
+    base_score: f64,
+    maximum_base_score: f64,
+    accuracy_judgement_count: i32,
+    combo_portion: f64,
+    bonus_portion: f64,
+}
+
+/// The cursor and the buttons at one moment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReplayFrame {
+    time: f64,
+    mouse_x: Option<f32>,
+    mouse_y: Option<f32>,
+    button_state: i32,
+}
+
+/// Someone who is watching.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct SpectatorUser {
+    pub online_id: i32,
+    pub username: String,
+}
+
+fn has_at_most<T>(list: &Option<Vec<T>>, limit: usize) -> bool {
+    list.as_ref().is_some_and(|list| list.len() <= limit)
+}
