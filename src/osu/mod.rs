@@ -1,6 +1,7 @@
 //! osu!'s realtime hubs, written on this crate's public API like any other game's.
 
 mod backend;
+mod multiplayer;
 mod wire;
 mod world;
 

@@ -1,0 +1,55 @@
+//! What the hub asks of a room. A room never waits, so a command brings the backend's facts along.
+
+use serde::{Deserialize, Serialize};
+
+use super::types::{Availability, Item, MatchRequest, Password, Settings, Snapshot, UserState};
+use crate::osu::{Beatmap, wire::ApiMod};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Command {
+    /// Gives a member the whole room, as a successful join does.
+    Describe,
+    Join(Password),
+    Leave,
+    Kick(i32),
+    TransferHost(i32),
+    Invite,
+    ChangeSettings(Settings),
+    ChangeState(UserState),
+    ChangeAvailability(Availability),
+    StartMatch,
+    AbortGameplay,
+    AbortMatch,
+    VoteToSkipIntro,
+    Request(MatchRequest),
+    AddItem(Proposal),
+    EditItem(Proposal),
+    RemoveItem(i64),
+    ChangeStyle(Style),
+    ChangeMods(Vec<ApiMod>),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Reply {
+    Done,
+    Room(Box<Snapshot>),
+    /// There is room for one more, who will need this.
+    Invitation(Password),
+}
+
+/// An item as a client sent it, not yet checked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Proposal {
+    pub item: Item,
+    /// `None` if the backend does not know it.
+    pub beatmap: Option<Beatmap>,
+}
+
+/// A member's own choice under freestyle. A nil id means the item's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Style {
+    pub beatmap_id: Option<i32>,
+    pub ruleset_id: Option<i32>,
+    /// What the backend knows of `beatmap_id`.
+    pub beatmap: Option<Beatmap>,
+}

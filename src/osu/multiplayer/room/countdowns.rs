@@ -1,0 +1,147 @@
+//! The countdowns that members see: at most one of each kind.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Outcome, Room};
+use crate::osu::{
+    multiplayer::{
+        limits,
+        refusal::Refusal,
+        types::{Countdown, CountdownId, Event, MatchEvent, Remaining, Started, UserState},
+    },
+    wire::TimeSpan,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    MatchStart,
+    ForceGameplayStart,
+    ServerShuttingDown,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Running {
+    id: i32,
+    kind: Kind,
+    deadline: Instant,
+}
+
+impl Running {
+    fn as_of(self, now: Instant) -> Countdown {
+        let remaining = Remaining {
+            id: self.id,
+            time_remaining: self.deadline.saturating_duration_since(now).into(),
+        };
+        match self.kind {
+            Kind::MatchStart => Countdown::MatchStart(remaining),
+            Kind::ForceGameplayStart => Countdown::ForceGameplayStart(remaining),
+            Kind::ServerShuttingDown => Countdown::ServerShuttingDown(remaining),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Countdowns {
+    running: Vec<Running>,
+    last_id: i32,
+}
+
+impl Countdowns {
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.running.iter().map(|it| it.deadline).min()
+    }
+
+    pub(super) fn as_of(&self, now: Instant) -> Vec<Countdown> {
+        self.running.iter().map(|it| it.as_of(now)).collect()
+    }
+
+    fn kind_of(&self, wanted: impl Fn(&Running) -> bool) -> Option<Kind> {
+        self.running.iter().find(|it| wanted(it)).map(|it| it.kind)
+    }
+}
+
+/// Checks a length that a client chose.
+pub(super) fn length(span: TimeSpan) -> Outcome<Duration> {
+    let length = span.to_duration().filter(|&it| it <= limits::COUNTDOWN);
+    length.ok_or(Refusal::BadCountdown)
+}
+
+impl Room {
+    /// Shows members how long the room has left at most. It carries on as before.
+    pub(in crate::osu::multiplayer) fn handle_drain(&mut self, deadline: Instant, now: Instant) {
+        self.now = now;
+        let left = deadline.saturating_duration_since(now);
+        self.start_countdown(Kind::ServerShuttingDown, left);
+    }
+
+    pub(super) fn count_down(&mut self, caller: i32, span: TimeSpan) -> Outcome {
+        self.require_host(caller)?;
+        Refusal::CountdownDuringPlay.when(!self.is_open())?;
+        Refusal::CountdownWithAutoStart.when(self.auto_start().is_some())?;
+        self.start_countdown(Kind::MatchStart, length(span)?);
+        Ok(())
+    }
+
+    pub(super) fn call_off(&mut self, caller: i32, id: i32) -> Outcome {
+        self.require_host(caller)?;
+        if let Some(kind) = self.countdowns.kind_of(|it| it.id == id) {
+            // A change of settings stops the countdown, so they still tell how it began.
+            let is_manual = kind == Kind::MatchStart && self.auto_start().is_none();
+            Refusal::UnstoppableCountdown.when(!is_manual)?;
+            self.stop_countdown(kind);
+        }
+        Ok(())
+    }
+
+    pub(super) fn count_down_automatically(&mut self) {
+        let running = self.countdowns.kind_of(|it| it.kind == Kind::MatchStart);
+        if let Some(length) = self.auto_start()
+            && running.is_none()
+            && self.has_item_to_play()
+            && self.count(UserState::Ready) > 0
+        {
+            self.start_countdown(Kind::MatchStart, length);
+        }
+    }
+
+    pub(super) fn start_countdown(&mut self, kind: Kind, length: Duration) {
+        self.stop_countdown(kind);
+        self.countdowns.last_id = self.countdowns.last_id.wrapping_add(1);
+        let running = Running {
+            id: self.countdowns.last_id,
+            kind,
+            deadline: self.now + length,
+        };
+        self.countdowns.running.push(running);
+        let countdown = running.as_of(self.now);
+        let started = MatchEvent::CountdownStarted(Started { countdown });
+        self.effects.announce(Event::Match(started));
+    }
+
+    pub(super) fn stop_countdown(&mut self, kind: Kind) {
+        for Running { id, .. } in self.countdowns.running.extract_if(.., |it| it.kind == kind) {
+            let stopped = MatchEvent::CountdownStopped(CountdownId { id });
+            self.effects.announce(Event::Match(stopped));
+        }
+    }
+
+    pub(super) fn expire_countdowns(&mut self) {
+        while let Some(kind) = self.countdowns.kind_of(|it| it.deadline <= self.now) {
+            self.stop_countdown(kind);
+            match kind {
+                Kind::MatchStart if !self.has_item_to_play() => {}
+                Kind::MatchStart if self.count(UserState::Ready) == 0 => self.finish_item(),
+                Kind::MatchStart => self.begin_loading(),
+                Kind::ForceGameplayStart => self.end_loading(),
+                Kind::ServerShuttingDown => {}
+            }
+        }
+    }
+
+    fn auto_start(&self) -> Option<Duration> {
+        let length = self.settings.auto_start_duration.to_duration();
+        length.filter(|length| !length.is_zero())
+    }
+}

@@ -1,0 +1,114 @@
+//! Who is in the room, and who hosts it.
+
+use std::collections::HashMap;
+
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use tokio::time::Instant;
+
+use super::{Effect, Member, Outcome, Room};
+use crate::osu::multiplayer::{
+    command::Reply,
+    limits::{self, Usage},
+    refusal::Refusal,
+    types::{Event, Password, RoomUser},
+};
+
+/// Recent wrong passwords by user. The room keeps them, so that reconnecting gains no guesses.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Guesses(HashMap<i32, Usage>);
+
+impl Guesses {
+    fn check(&mut self, user: i32, guess: &Password, real: &Password, now: Instant) -> Outcome {
+        if real.0.is_empty() {
+            return Ok(());
+        }
+        self.0.retain(|_, usage| !usage.is_restored(now));
+        Refusal::TooManyGuesses.when(match self.0.get(&user) {
+            Some(usage) => usage.is_exhausted(limits::WRONG_PASSWORDS, now),
+            None => self.0.len() >= limits::GUESSERS,
+        })?;
+        verify_slices_are_equal(guess.0.as_bytes(), real.0.as_bytes()).map_err(|_| {
+            let usage = self.0.entry(user).or_default();
+            usage.spend(limits::WRONG_PASSWORDS, now);
+            Refusal::WrongPassword
+        })
+    }
+}
+
+impl Room {
+    pub(super) fn join(&mut self, user: i32, password: &Password) -> Outcome<Reply> {
+        Refusal::AlreadyInRoom.when(self.member(user).is_ok())?;
+        Refusal::NoSuchRoom.when(self.members.is_empty())?;
+        Refusal::RoomFull.when(self.is_full())?;
+        let real = &self.settings.password;
+        self.guesses.check(user, password, real, self.now)?;
+        self.admit(user);
+        Ok(self.description())
+    }
+
+    /// The newcomer hears none of this, since the snapshot already holds it.
+    pub(super) fn admit(&mut self, user_id: i32) {
+        let user = RoomUser {
+            user_id,
+            ..RoomUser::default()
+        };
+        self.effects.announce(Event::UserJoined(user.clone()));
+        self.members.push(Member {
+            user,
+            beatmap: None,
+        });
+        self.place_newcomer(user_id);
+        self.effects.0.push(Effect::Admit(user_id));
+    }
+
+    pub(super) fn remove(&mut self, id: i32, farewell: fn(RoomUser) -> Event) {
+        let Some(position) = self.users().position(|user| user.user_id == id) else {
+            return;
+        };
+        let leaver = self.members.remove(position).user;
+        self.effects.0.push(Effect::Dismiss(id));
+        let Some(eldest) = self.users().next().map(|user| user.user_id) else {
+            return;
+        };
+        self.count_skip_votes();
+        self.free_slot(id);
+        self.evaluate();
+        if self.host == id {
+            self.make_host(eldest);
+        }
+        self.effects.announce(farewell(leaver));
+    }
+
+    pub(super) fn kick(&mut self, caller: i32, target: i32) -> Outcome {
+        Refusal::KickingSelf.when(caller == target)?;
+        self.require_host(caller)?;
+        let Ok((member, effects)) = self.member_mut(target) else {
+            return Err(Refusal::Unexpected("the user to kick is not in the room"));
+        };
+        effects.tell(target, Event::UserKicked(member.user.clone()));
+        self.remove(target, Event::UserKicked);
+        Ok(())
+    }
+
+    pub(super) fn transfer_host(&mut self, caller: i32, target: i32) -> Outcome {
+        self.require_host(caller)?;
+        Refusal::NoSuchMember.when(self.member(target).is_err())?;
+        self.make_host(target);
+        Ok(())
+    }
+
+    pub(super) fn invitation(&self) -> Outcome<Reply> {
+        Refusal::NoRoomForInvitee.when(self.is_full())?;
+        Ok(Reply::Invitation(self.settings.password.clone()))
+    }
+
+    fn make_host(&mut self, id: i32) {
+        self.host = id;
+        self.effects.announce(Event::HostChanged(id));
+    }
+
+    fn is_full(&self) -> bool {
+        let limit = self.settings.max_participants;
+        self.members.len() >= limit.map_or(limits::MEMBERS, usize::from)
+    }
+}

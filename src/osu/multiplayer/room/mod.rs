@@ -1,0 +1,239 @@
+//! A room's rules as a plain state machine: a command or a timer and the time go in, and effects
+//! come out. Each submodule holds one subject.
+//!
+//! Every rule checks first and changes afterwards, so a refused command leaves no trace.
+
+mod countdowns;
+mod items;
+mod membership;
+mod mods;
+mod play;
+mod playlist;
+mod seats;
+mod settings;
+mod styles;
+
+use tokio::time::Instant;
+
+use self::{countdowns::Countdowns, items::Entry, membership::Guesses};
+use super::{
+    command::{Command, Proposal, Reply},
+    refusal::Refusal,
+    types::{
+        Die, Event, MatchEvent, MatchRequest, Rolled, RoomState, RoomUser, Settings, Snapshot,
+        UserState,
+    },
+};
+use crate::osu::{Beatmap, wire::OrNil};
+
+type Outcome<T = ()> = Result<T, Refusal>;
+
+/// Something for the room's actor to do. Their order is part of the protocol.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Effect {
+    /// Send this to every member.
+    Announce(Event),
+    /// Send this to one member.
+    Tell(i32, Event),
+    /// From here on, this user is a member.
+    Admit(i32),
+    /// From here on, this user is not.
+    Dismiss(i32),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Effects(Vec<Effect>);
+
+impl Effects {
+    fn announce(&mut self, event: Event) {
+        self.0.push(Effect::Announce(event));
+    }
+
+    fn tell(&mut self, user: i32, event: Event) {
+        self.0.push(Effect::Tell(user, event));
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Member {
+    user: RoomUser,
+    /// The facts about `user.beatmap_id`, to check it again when the current item changes.
+    beatmap: Option<Beatmap>,
+}
+
+impl Member {
+    fn enter(&mut self, state: UserState, effects: &mut Effects) {
+        self.user.state = state;
+        effects.announce(Event::UserStateChanged(self.user.user_id, state));
+    }
+}
+
+/// After each of [`handle`](Self::handle), [`handle_timer`](Self::handle_timer) and
+/// [`handle_drain`](Self::handle_drain), carry out [`take_effects`](Self::take_effects) and set a
+/// timer for [`next_deadline`](Self::next_deadline).
+#[derive(Clone, Debug)]
+pub(super) struct Room {
+    state: RoomState,
+    settings: Settings,
+    /// In the order in which they joined.
+    members: Vec<Member>,
+    host: i32,
+    locked: bool,
+    slots: Option<Vec<Option<i32>>>,
+    /// In the order of their ids. It always holds the current item.
+    playlist: Vec<Entry>,
+    last_item_id: i64,
+    countdowns: Countdowns,
+    /// When those who are still playing are cut off.
+    play_deadline: Option<Instant>,
+    guesses: Guesses,
+    /// The time of the input in hand.
+    now: Instant,
+    effects: Effects,
+}
+
+impl Room {
+    /// A room whose one member is `host`. Nothing is announced.
+    pub(super) fn open(
+        host: i32,
+        settings: Settings,
+        playlist: Vec<Proposal>,
+        now: Instant,
+    ) -> Outcome<Self> {
+        settings::check(&settings)?;
+        let mut room = Self {
+            state: RoomState::Open,
+            settings,
+            members: Vec::new(),
+            host,
+            locked: false,
+            slots: None,
+            playlist: Vec::new(),
+            last_item_id: 0,
+            countdowns: Countdowns::default(),
+            play_deadline: None,
+            guesses: Guesses::default(),
+            now,
+            effects: Effects::default(),
+        };
+        room.fill_playlist(playlist)?;
+        room.rebuild_seating();
+        room.admit(host);
+        room.effects = Effects(vec![Effect::Admit(host)]);
+        Ok(room)
+    }
+
+    pub(super) fn handle(&mut self, caller: i32, command: Command, now: Instant) -> Outcome<Reply> {
+        self.now = now;
+        if !matches!(command, Command::Join(_) | Command::Leave) {
+            self.member(caller)?;
+        }
+        match command {
+            Command::Join(password) => return self.join(caller, &password),
+            Command::Describe => return Ok(self.description()),
+            Command::Invite => return self.invitation(),
+            Command::Leave => self.remove(caller, Event::UserLeft),
+            Command::Kick(target) => self.kick(caller, target)?,
+            Command::TransferHost(target) => self.transfer_host(caller, target)?,
+            Command::ChangeSettings(settings) => self.change_settings(caller, settings)?,
+            Command::ChangeState(state) => self.change_state(caller, state)?,
+            Command::ChangeAvailability(new) => self.change_availability(caller, new)?,
+            Command::StartMatch => self.start_match(caller)?,
+            Command::AbortGameplay => self.abort_gameplay(caller)?,
+            Command::AbortMatch => self.abort_match(caller)?,
+            Command::VoteToSkipIntro => self.vote_to_skip_intro(caller)?,
+            Command::Request(request) => self.request(caller, request)?,
+            Command::AddItem(proposal) => self.add_item(caller, proposal)?,
+            Command::EditItem(proposal) => self.edit_item(caller, proposal)?,
+            Command::RemoveItem(id) => self.remove_item(caller, id)?,
+            Command::ChangeStyle(style) => self.change_style(caller, style)?,
+            Command::ChangeMods(mods) => self.change_mods(caller, mods)?,
+        }
+        Ok(Reply::Done)
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let countdown = self.countdowns.next_deadline();
+        countdown.into_iter().chain(self.play_deadline).min()
+    }
+
+    pub(super) fn handle_timer(&mut self, now: Instant) {
+        self.now = now;
+        self.expire_countdowns();
+        if self.play_deadline.is_some_and(|deadline| deadline <= now) {
+            self.cut_off_players();
+        }
+    }
+
+    pub(super) fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects.0)
+    }
+
+    /// The room as a client holds it, but for its id, which is its actor's.
+    fn description(&self) -> Reply {
+        Reply::Room(Box::new(Snapshot {
+            state: self.state,
+            settings: self.settings.clone(),
+            users: self.users().cloned().collect(),
+            host: self.member(self.host).ok().map(|host| host.user.clone()),
+            match_state: OrNil(Some(self.match_state())),
+            playlist: self.playlist.iter().map(|it| it.item.clone()).collect(),
+            active_countdowns: self.countdowns.as_of(self.now),
+            ..Snapshot::default()
+        }))
+    }
+
+    fn request(&mut self, caller: i32, request: MatchRequest) -> Outcome {
+        match request {
+            MatchRequest::ChangeTeam(choice) => self.change_team(caller, choice.team_id),
+            MatchRequest::ChangeSlot(choice) => self.change_slot(caller, choice.slot_id),
+            MatchRequest::SetLockState(lock) => self.set_lock(caller, lock.locked),
+            MatchRequest::StartMatchCountdown(length) => self.count_down(caller, length.duration),
+            MatchRequest::StopCountdown(countdown) => self.call_off(caller, countdown.id),
+            MatchRequest::Roll(die) => self.roll(caller, die),
+            MatchRequest::Matchmaking(_) | MatchRequest::RankedPlay(_) => Ok(()),
+        }
+    }
+
+    fn roll(&mut self, user_id: i32, die: Die) -> Outcome {
+        let max = die.max.unwrap_or(100);
+        Refusal::BadRoll.when(!(2..=100).contains(&max))?;
+        let rolled = Rolled {
+            user_id,
+            max,
+            result: rand::random_range(1..=max),
+        };
+        self.effects
+            .announce(Event::Match(MatchEvent::Roll(rolled)));
+        Ok(())
+    }
+
+    fn is_open(&self) -> bool {
+        self.state == RoomState::Open
+    }
+
+    fn require_host(&self, caller: i32) -> Outcome {
+        Refusal::NotHost.when(caller != self.host)
+    }
+
+    fn users(&self) -> impl Iterator<Item = &RoomUser> {
+        self.members.iter().map(|member| &member.user)
+    }
+
+    fn count(&self, state: UserState) -> usize {
+        self.users().filter(|user| user.state == state).count()
+    }
+
+    fn member(&self, id: i32) -> Outcome<&Member> {
+        let mut members = self.members.iter();
+        let member = members.find(|member| member.user.user_id == id);
+        member.ok_or(Refusal::NotInRoom)
+    }
+
+    /// A member to change, and the place to announce the change.
+    fn member_mut(&mut self, id: i32) -> Outcome<(&mut Member, &mut Effects)> {
+        let mut members = self.members.iter_mut();
+        let member = members.find(|member| member.user.user_id == id);
+        Ok((member.ok_or(Refusal::NotInRoom)?, &mut self.effects))
+    }
+}

@@ -1,0 +1,139 @@
+//! The order of the playlist, and which item is current.
+//!
+//! The game fails on an item id that it does not hold, so an item is always announced before
+//! anything names it, and removed only once nothing does.
+
+use std::{collections::HashMap, time::SystemTime};
+
+use super::{Room, items::Entry, settings::Reset};
+use crate::osu::multiplayer::{
+    limits,
+    types::{Event, Item, QueueMode},
+};
+
+impl Room {
+    pub(super) fn entry(&self, id: i64) -> Option<&Entry> {
+        self.playlist.iter().find(|entry| entry.item.id == id)
+    }
+
+    pub(super) fn entry_mut(&mut self, id: i64) -> Option<&mut Entry> {
+        self.playlist.iter_mut().find(|entry| entry.item.id == id)
+    }
+
+    pub(super) fn current(&self) -> Option<&Entry> {
+        self.entry(self.settings.playlist_item_id)
+    }
+
+    pub(super) fn has_item_to_play(&self) -> bool {
+        self.current().is_some_and(|entry| !entry.item.expired)
+    }
+
+    /// The items that are still to be played, by id.
+    pub(super) fn queue(&self) -> impl Iterator<Item = &Entry> {
+        self.playlist.iter().filter(|entry| !entry.item.expired)
+    }
+
+    pub(super) fn append(&mut self, mut entry: Entry) {
+        self.last_item_id += 1;
+        entry.item = Item {
+            id: self.last_item_id,
+            expired: false,
+            played_at: None,
+            playlist_order: u16::MAX,
+            ..entry.item
+        };
+        let added = Event::PlaylistItemAdded(entry.item.clone());
+        self.effects.announce(added);
+        self.playlist.push(entry);
+        if self.is_open() {
+            self.reorder();
+        }
+    }
+
+    pub(super) fn reorder(&mut self) {
+        for (id, order) in self.ids_in_turn().into_iter().zip(0..=u16::MAX) {
+            let moved = self.entry_mut(id);
+            let Some(entry) = moved.filter(|it| it.item.playlist_order != order) else {
+                continue;
+            };
+            entry.item.playlist_order = order;
+            let changed = Event::PlaylistItemChanged(entry.item.clone());
+            if id == self.settings.playlist_item_id {
+                self.reset(Reset::SameBeatmap);
+            }
+            self.effects.announce(changed);
+        }
+    }
+
+    /// Makes the first in the queue current. With an empty queue, the last played stays.
+    pub(super) fn select(&mut self) {
+        let first = self.queue().min_by_key(|entry| entry.item.playlist_order);
+        if let Some(id) = first.map(|entry| entry.item.id)
+            && id != self.settings.playlist_item_id
+        {
+            self.settings.playlist_item_id = id;
+            self.reset(Reset::NewBeatmap);
+            self.announce_settings();
+        }
+    }
+
+    pub(super) fn finish_item(&mut self) {
+        self.reset(Reset::NewBeatmap);
+        if let Some(entry) = self.entry_mut(self.settings.playlist_item_id) {
+            entry.item.expired = true;
+            entry.item.played_at = Some(SystemTime::now().into());
+            entry.size = limits::wire_size(&entry.item);
+            let changed = Event::PlaylistItemChanged(entry.item.clone());
+            self.effects.announce(changed);
+        }
+        self.apply_queue_mode();
+        self.forget_oldest_played();
+    }
+
+    pub(super) fn apply_queue_mode(&mut self) {
+        let has_run_dry = self.queue().next().is_none();
+        if has_run_dry
+            && self.settings.queue_mode == QueueMode::HostOnly
+            && let Some(again) = self.current().cloned()
+        {
+            self.append(again);
+        }
+        self.reorder();
+        self.select();
+    }
+
+    fn ids_in_turn(&self) -> Vec<i64> {
+        let items = self.queue().map(|entry| &entry.item);
+        if self.settings.queue_mode != QueueMode::AllPlayersRoundRobin {
+            return items.map(|item| item.id).collect();
+        }
+        // Each owner's place in every round is that of their first item.
+        let mut owners = HashMap::new();
+        let mut turns = Vec::new();
+        for item in items {
+            let first_turn = (0, (item.playlist_order, item.id));
+            let (round, place) = owners.entry(item.owner_id).or_insert(first_turn);
+            turns.push((*round, *place, item.id));
+            *round += 1;
+        }
+        turns.sort_unstable();
+        turns.into_iter().map(|(.., id)| id).collect()
+    }
+
+    /// Lets a room be played in for ever without growing.
+    fn forget_oldest_played(&mut self) {
+        let current = self.settings.playlist_item_id;
+        let is_history = |entry: &Entry| entry.item.expired && entry.item.id != current;
+        let history = self.playlist.iter().filter(|entry| is_history(entry));
+        let mut size: usize = history.map(|entry| entry.size).sum();
+        self.playlist.retain(|entry| {
+            let forget = size > limits::HISTORY_BYTES && is_history(entry);
+            if forget {
+                size -= entry.size;
+                let removed = Event::PlaylistItemRemoved(entry.item.id);
+                self.effects.announce(removed);
+            }
+            !forget
+        });
+    }
+}

@@ -1,0 +1,7 @@
+//! The multiplayer hub's tests, and what they share.
+
+mod fixtures;
+mod mirror;
+mod moves;
+mod rules;
+mod story;
