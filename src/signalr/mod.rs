@@ -12,6 +12,8 @@ mod json;
 mod message;
 pub(crate) mod msgpack;
 mod reader;
+#[cfg(test)]
+mod tests;
 mod values;
 pub(crate) mod write;
 

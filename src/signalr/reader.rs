@@ -123,3 +123,22 @@ impl Reader {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_trickle_is_neither_scanned_nor_copied_again_and_again() {
+        let mut reader = Reader::default();
+        let mut moves = 0;
+        for received in 1..=4096 {
+            let place = reader.unread.as_ptr();
+            reader.push(Bytes::from_static(b" "));
+            moves += usize::from(reader.unread.as_ptr() != place);
+            assert_eq!(reader.record(usize::MAX), Ok(None));
+            assert_eq!(reader.scanned, received);
+        }
+        assert!(moves <= 16, "the buffer moved {moves} times");
+    }
+}
