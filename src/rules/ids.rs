@@ -2,7 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
+use base64::display::Base64Display;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
 /// A user: the token's `sub`, as opaque text. The number 13 and the string `"13"` are one user.
@@ -26,5 +29,92 @@ impl From<&str> for UserId {
 impl fmt::Display for UserId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// One running copy of a game.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct InstanceId(Arc<str>);
+
+impl From<&str> for InstanceId {
+    /// GUIDs compare in any case; other ids compare exactly.
+    fn from(id: &str) -> Self {
+        let bare = id.trim_start_matches('{').trim_end_matches('}');
+        let digits = || bare.bytes().filter(|byte| *byte != b'-');
+        if digits().count() == 32 && digits().all(|byte| byte.is_ascii_hexdigit()) {
+            Self(id.to_ascii_lowercase().into())
+        } else {
+            Self(id.into())
+        }
+    }
+}
+
+/// A hub's name, as it appears in logs.
+pub(crate) type HubName = Arc<str>;
+
+/// Stands for one token without revealing it.
+pub(crate) type Fingerprint = u64;
+
+/// Microseconds since the Unix epoch. One node never gives the same stamp twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Stamp(pub u64);
+
+impl Stamp {
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// One server among those of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct NodeId(pub u64);
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// One websocket to one hub. Ids order by age and name the node that holds the socket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ConnectionId {
+    pub opened: Stamp,
+    pub node: NodeId,
+}
+
+impl fmt::Display for ConnectionId {
+    /// 22 characters of base64url, the part that changes fastest first.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bytes = [self.opened.0.to_le_bytes(), self.node.0.to_le_bytes()];
+        Base64Display::new(bytes.as_flattened(), &URL_SAFE_NO_PAD).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_guids_compare_in_any_case() {
+        let same = |id: &str| InstanceId::from(id) == InstanceId::from(&*id.to_lowercase());
+        assert!(same("0F8FAD5B-D9CB-469F-A165-70867728950E"));
+        assert!(same("{0F8FAD5B-D9CB-469F-A165-70867728950E}"));
+        assert!(same("0F8FAD5BD9CB469FA16570867728950E"));
+        assert!(!same("ABCDEF"));
+        assert!(!same("ZF8FAD5B-D9CB-469F-A165-70867728950E"));
+    }
+
+    #[test]
+    fn ids_print_as_logs_show_them() {
+        let (opened, node) = (Stamp(1), NodeId(0xab));
+        let connection = ConnectionId { opened, node };
+        assert_eq!(connection.to_string(), "AQAAAAAAAACrAAAAAAAAAA");
+        assert_eq!(node.to_string(), "00000000000000ab");
+        assert_eq!(UserId::from("13").to_string(), "13");
+        assert_eq!(UserId::from("13").as_str(), "13");
     }
 }

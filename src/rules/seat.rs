@@ -1,0 +1,236 @@
+//! The rule: which client instance owns a user, and through which connections.
+//!
+//! A single server keeps a [`Seat`] in the user's actor. A cluster keeps the same value in Redis
+//! and changes it with the same methods.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::{ConnectionId, Fingerprint, HubName, InstanceId, Stamp};
+
+/// How many displaced instances are remembered, and how many tokens of each instance.
+const MAX_DISPLACED: usize = 32;
+const MAX_TOKENS: usize = 8;
+/// With this many cleanups unfinished, further logins of the user are turned away.
+const MAX_RETIRING: usize = 256;
+
+/// Everything that decides who may speak for one user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Seat {
+    state: Option<ConnectionState>,
+    /// Retired connections whose hub state is not cleaned up yet. They outlive the state, since
+    /// the next login must wait for them even if everyone between has left.
+    retiring: Vec<Retiring>,
+}
+
+/// The owning instance and its connection to each hub.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ConnectionState {
+    pub instance: InstanceId,
+    pub hubs: Vec<(HubName, ConnectionId)>,
+    /// Grows with each change of owner. It is a time, so it still orders owners after the seat
+    /// itself was lost.
+    pub fence: Stamp,
+    tokens: Vec<Fingerprint>,
+    displaced: Vec<Displaced>,
+}
+
+/// An instance that lost the seat, and must not take it back before it knows.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Displaced {
+    instance: InstanceId,
+    tokens: Vec<Fingerprint>,
+    by: ConnectionId,
+    knew_at: Option<Stamp>,
+}
+
+/// A connection that asks for the seat.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Candidate {
+    pub connection: ConnectionId,
+    pub hub: HubName,
+    pub instance: InstanceId,
+    pub token: Fingerprint,
+    /// When the client negotiated, or upgraded if it skipped that.
+    pub began: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Retirement {
+    /// The same instance connected to the same hub again.
+    Reconnected,
+    /// Another instance took the seat. `by` tells this displacement from a later one.
+    Displaced { by: ConnectionId },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Retiring {
+    pub connection: ConnectionId,
+    pub why: Retirement,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Outcome {
+    FirstInstance,
+    SameInstance,
+    NewInstance,
+    /// The candidate's instance was displaced and does not know it yet.
+    StillDisplaced,
+}
+
+/// What a registration decided.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Verdict {
+    pub outcome: Outcome,
+    /// Connections to retire and wait for. The candidate itself is one if it lost.
+    pub retire: Vec<Retiring>,
+}
+
+/// Why a candidate was turned away with the seat unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Denial {
+    Draining,
+    Crowded,
+}
+
+/// What an unregistration removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Departure {
+    Hub,
+    LastHub,
+    /// The connection was not the registered one.
+    Stale,
+}
+
+impl Seat {
+    pub fn state(&self) -> Option<&ConnectionState> {
+        self.state.as_ref()
+    }
+
+    pub fn register(&mut self, candidate: &Candidate, now: Stamp) -> Result<Verdict, Denial> {
+        if self.retiring.len() >= MAX_RETIRING {
+            return Err(Denial::Crowded);
+        }
+        let outcome = match &self.state {
+            None => Outcome::FirstInstance,
+            Some(state) if state.instance == candidate.instance => Outcome::SameInstance,
+            Some(state) => match state.displacer_of(candidate) {
+                Some(by) => return Ok(Verdict::still_displaced(candidate, by)),
+                None => Outcome::NewInstance,
+            },
+        };
+        self.seat(candidate, now);
+        let retire = self.retiring.clone();
+        Ok(Verdict { outcome, retire })
+    }
+
+    /// Forgets a connection whose hub state is cleaned up. Only its own entry goes.
+    pub fn unregister(&mut self, connection: ConnectionId) -> Departure {
+        self.retiring.retain(|old| old.connection != connection);
+        let Some(state) = self.state.as_mut().filter(|state| state.holds(connection)) else {
+            return Departure::Stale;
+        };
+        state.hubs.retain(|(_, held)| *held != connection);
+        if state.hubs.is_empty() {
+            self.state = None;
+            Departure::LastHub
+        } else {
+            Departure::Hub
+        }
+    }
+
+    /// The instance that `by` displaced has itself closed a connection that was told.
+    pub fn acknowledge(&mut self, by: ConnectionId, at: Stamp) {
+        let records = self.state.iter_mut().flat_map(|state| &mut state.displaced);
+        for record in records.filter(|record| record.by == by) {
+            record.knew_at.get_or_insert(at);
+        }
+    }
+
+    /// Gives the candidate its hub's entry, retiring whatever stood in its way.
+    fn seat(&mut self, candidate: &Candidate, now: Stamp) {
+        let mut state = match self.state.take() {
+            None => ConnectionState::new(candidate, now),
+            Some(state) if state.instance == candidate.instance => state,
+            Some(old) => self.displace(old, candidate, now),
+        };
+        let older = state.hubs.extract_if(.., |(hub, _)| *hub == candidate.hub);
+        self.retire(older, Retirement::Reconnected);
+        let entry = (candidate.hub.clone(), candidate.connection);
+        state.hubs.push(entry);
+        if !state.tokens.contains(&candidate.token) {
+            push_bounded(&mut state.tokens, candidate.token, MAX_TOKENS);
+        }
+        self.state = Some(state);
+    }
+
+    fn displace(&mut self, old: ConnectionState, new: &Candidate, now: Stamp) -> ConnectionState {
+        let by = new.connection;
+        self.retire(old.hubs, Retirement::Displaced { by });
+
+        let mut state = ConnectionState::new(new, now.max(Stamp(old.fence.0 + 1)));
+        state.displaced = old.displaced;
+        let returning = |record: &mut Displaced| record.instance == new.instance;
+        for record in state.displaced.extract_if(.., returning) {
+            // Its old handshakes may still be in flight when it is displaced again.
+            state.tokens = record.tokens;
+        }
+        let record = Displaced {
+            instance: old.instance,
+            tokens: old.tokens,
+            by,
+            knew_at: None,
+        };
+        push_bounded(&mut state.displaced, record, MAX_DISPLACED);
+        state
+    }
+
+    fn retire(&mut self, hubs: impl IntoIterator<Item = (HubName, ConnectionId)>, why: Retirement) {
+        let retired = |(_, connection)| Retiring { connection, why };
+        self.retiring.extend(hubs.into_iter().map(retired));
+    }
+}
+
+impl ConnectionState {
+    fn new(candidate: &Candidate, fence: Stamp) -> Self {
+        Self {
+            instance: candidate.instance.clone(),
+            hubs: Vec::new(),
+            fence,
+            tokens: Vec::new(),
+            displaced: Vec::new(),
+        }
+    }
+
+    pub fn holds(&self, connection: ConnectionId) -> bool {
+        self.hubs.iter().any(|(_, held)| *held == connection)
+    }
+
+    /// Who displaced the candidate's instance, if the candidate began before that was known.
+    fn displacer_of(&self, candidate: &Candidate) -> Option<ConnectionId> {
+        self.displaced
+            .iter()
+            .filter(|record| record.instance == candidate.instance)
+            .filter(|record| record.tokens.contains(&candidate.token))
+            .find(|record| record.knew_at.is_none_or(|knew| candidate.began < knew))
+            .map(|record| record.by)
+    }
+}
+
+impl Verdict {
+    fn still_displaced(candidate: &Candidate, by: ConnectionId) -> Self {
+        Self {
+            outcome: Outcome::StillDisplaced,
+            retire: vec![Retiring {
+                connection: candidate.connection,
+                why: Retirement::Displaced { by },
+            }],
+        }
+    }
+}
+
+fn push_bounded<T>(list: &mut Vec<T>, item: T, bound: usize) {
+    if list.len() >= bound {
+        list.remove(0);
+    }
+    list.push(item);
+}
