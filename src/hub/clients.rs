@@ -1,0 +1,70 @@
+//! Sending to other users.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use super::Hub;
+use crate::groups::{GroupKey, GroupName};
+use crate::node::Node;
+use crate::push::Push;
+use crate::rules::ids::{HubName, UserId};
+
+/// Sends events to the clients of hub `H`, on every node. Sending never waits for a receiver.
+///
+/// Hub code has one in [`Connection::clients`](crate::Connection::clients), and may clone it into
+/// a task. An HTTP route extracts `web::Data<Clients<H>>`.
+pub struct Clients<H> {
+    pub(super) node: Arc<Node>,
+    hub: HubName,
+    events: PhantomData<fn(H)>,
+}
+
+impl<H: Hub> Clients<H> {
+    pub(super) fn new(node: Arc<Node>, hub: HubName) -> Self {
+        Self {
+            node,
+            hub,
+            events: PhantomData,
+        }
+    }
+
+    /// Sends to one user, if they are connected to this hub.
+    pub fn to_user(&self, user: &UserId, event: H::Event) {
+        self.send(GroupName::User(user.clone()), event);
+    }
+
+    /// Sends to the connections that have joined a group.
+    pub fn to_group(&self, group: &str, event: H::Event) {
+        self.send(GroupName::Named(group.into()), event);
+    }
+
+    /// Sends to every connection to this hub.
+    pub fn to_all(&self, event: H::Event) {
+        self.send(GroupName::All, event);
+    }
+
+    fn send(&self, name: GroupName, event: H::Event) {
+        self.node
+            .groups
+            .send(&self.key(name), &Push::new(event, H::LAYOUT));
+    }
+}
+
+impl<H> Clients<H> {
+    pub(super) fn key(&self, name: GroupName) -> GroupKey {
+        GroupKey {
+            hub: self.hub.clone(),
+            name,
+        }
+    }
+}
+
+impl<H> Clone for Clients<H> {
+    fn clone(&self) -> Self {
+        Self {
+            node: self.node.clone(),
+            hub: self.hub.clone(),
+            events: PhantomData,
+        }
+    }
+}

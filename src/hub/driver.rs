@@ -1,0 +1,211 @@
+//! The life of one connection's hub state: connect, serve calls in order, clean up once.
+//!
+//! The session polls this future whenever anything happens to the connection, retirement included.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use log::Level;
+use tokio::time::{sleep, timeout};
+
+use super::{Connection, Hub, HubError, Inbox};
+use crate::close::CloseReason;
+use crate::rules::rate::Allowance;
+use crate::signalr::{BindError, Invocation, write};
+use crate::telemetry::{CallOutcome, panic_message};
+
+/// How long the `disconnected` hook may take, and then the entities that the connection leaves.
+const CLEANUP_DEADLINE: Duration = Duration::from_secs(2);
+/// The game answers `Server is shutting down.` by reconnecting and repeating the call at once.
+const SHUTDOWN_REFUSAL_DELAY: Duration = Duration::from_secs(2);
+
+// Each stage is boxed, so that an idle connection does not carry the largest of them.
+pub(super) async fn drive<H: Hub>(connection: Connection<H>, inbox: Rc<Inbox>) {
+    let mut hub = Box::pin(connect(&connection, &inbox)).await;
+    if let Some(hub) = &mut hub {
+        let mut allowance = Allowance::default();
+        while let Some(serving) = next_call(&connection, &inbox)
+            .await
+            .map(|call| Box::pin(serve(hub, &connection, call, &mut allowance)))
+        {
+            serving.await;
+        }
+    }
+    Box::pin(clean_up(hub, &connection)).await;
+}
+
+async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H> {
+    let connecting = async {
+        connection.become_reachable().await?;
+        inbox.reachable.set(true);
+        H::connected(connection).await
+    };
+    let error = match guarded(connection, connecting).await? {
+        Ok(hub) => return Some(hub),
+        Err(error) => error,
+    };
+    connection.complain(
+        Level::Warn,
+        format_args!("the hub rejected the connection: {error}"),
+    );
+    inbox.rejection.set(error.shown().map(Into::into));
+    connection.peer.retire(CloseReason::Rejected);
+    None
+}
+
+/// Waits for a call, and for the client to have read enough of what earlier calls sent.
+fn next_call<H: Hub>(
+    connection: &Connection<H>,
+    inbox: &Inbox,
+) -> impl Future<Output = Option<Invocation>> {
+    poll_fn(|_| {
+        if connection.peer.retired().is_some() {
+            return Poll::Ready(None);
+        }
+        let ready = !inbox.is_empty() && connection.peer.has_room();
+        inbox.resting.set(!ready);
+        if ready {
+            Poll::Ready(inbox.pop())
+        } else {
+            Poll::Pending
+        }
+    })
+}
+
+async fn serve<H: Hub>(
+    hub: &mut H,
+    connection: &Connection<H>,
+    call: Invocation,
+    allowance: &mut Allowance,
+) {
+    let (peer, node) = (&connection.peer, connection.node());
+    let endpoint = &peer.login.hub;
+    let method = endpoint.method(&call.target);
+    let started = node.clock.uptime();
+
+    let rate = node.config.limits.max_calls_per_second.get();
+    let outcome = if !allowance.take(rate, Duration::from_secs(1), started) {
+        if call.id.is_none() {
+            // Nothing else would tell the client that this call was dropped.
+            peer.retire(CloseReason::TooManyCalls);
+        }
+        let name = method.map_or(&*call.target, |(_, name)| name);
+        Err(HubError::new(format!("Too many calls; the limit is {rate} a second.")).text(name))
+    } else if let Some((index, name)) = method {
+        invoke(hub, connection, &call, index, name).await
+    } else {
+        Err(format!(
+            "{} HubException: Method does not exist.",
+            cannot_invoke(&call.target)
+        ))
+    };
+
+    let counted = if outcome.is_ok() {
+        CallOutcome::Ok
+    } else {
+        CallOutcome::Error
+    };
+    let elapsed = node.clock.uptime().saturating_sub(started);
+    endpoint
+        .metrics
+        .count_call(method.map(|(index, _)| index), counted, elapsed);
+    match (outcome, &call.id) {
+        (Ok(Some(completion)), _) => peer.reply(completion),
+        (Err(error), Some(id)) => peer.reply(write::failure(peer.protocol, id, &error)),
+        _ => {}
+    }
+}
+
+/// Gives the completion, or the error's text.
+async fn invoke<H: Hub>(
+    hub: &mut H,
+    connection: &Connection<H>,
+    call: &Invocation,
+    index: usize,
+    name: &str,
+) -> Result<Option<Bytes>, String> {
+    if call.streaming {
+        return Err(format!(
+            "The client attempted to invoke the non-streaming '{name}' method with a streaming invocation."
+        ));
+    }
+    let bind = &connection.definition.binders[index];
+    let running = async { Ok(bind(hub, connection, call)?.await) };
+    let error = match guarded(connection, running).await {
+        Some(Ok(Ok(completion))) => return Ok(completion),
+        Some(Ok(Err(error))) => error,
+        Some(Err(BindError::Streams(count))) => HubError::new(format!(
+            "Client sent {count} stream(s), Hub method expects 0."
+        )),
+        Some(Err(BindError::Mismatch(cause))) => {
+            connection.complain(
+                Level::Info,
+                format_args!("bad arguments for {name}: {cause}"),
+            );
+            return Err(cannot_invoke(name));
+        }
+        None if connection.peer.retired() == Some(CloseReason::HubFailed) => {
+            HubError::internal("the hub panicked")
+        }
+        None => HubError::retired(),
+    };
+    if error.is_shutting_down() {
+        guarded(connection, Box::pin(sleep(SHUTDOWN_REFUSAL_DELAY))).await;
+    } else if error.shown().is_none() {
+        connection.complain(Level::Warn, format_args!("{name} failed: {error}"));
+    }
+    Err(error.text(name))
+}
+
+fn cannot_invoke(method: &str) -> String {
+    format!("Failed to invoke '{method}' due to an error on the server.")
+}
+
+/// Runs hub code for as long as the connection speaks for its user. A panic retires it.
+async fn guarded<H: Hub, T>(
+    connection: &Connection<H>,
+    code: impl Future<Output = T>,
+) -> Option<T> {
+    let mut code = pin!(code);
+    poll_fn(|cx| {
+        if connection.peer.retired().is_some() {
+            return Poll::Ready(None);
+        }
+        match catch_unwind(AssertUnwindSafe(|| code.as_mut().poll(cx))) {
+            Ok(poll) => poll.map(Some),
+            Err(panic) => {
+                let message = panic_message(&*panic);
+                connection.complain(Level::Error, format_args!("the hub panicked: {message}"));
+                connection.peer.retire(CloseReason::HubFailed);
+                Poll::Ready(None)
+            }
+        }
+    })
+    .await
+}
+
+async fn clean_up<H: Hub>(hub: Option<H>, connection: &Connection<H>) {
+    if let (Some(hub), Some(reason)) = (hub, connection.peer.retired()) {
+        let hook = AssertUnwindSafe(hub.disconnected(connection, reason)).catch_unwind();
+        let failure = match timeout(CLEANUP_DEADLINE, hook).await {
+            Ok(Ok(())) => None,
+            Ok(Err(panic)) => Some(format!("panicked: {}", panic_message(&*panic))),
+            Err(_) => Some("took too long and was dropped".to_owned()),
+        };
+        if let Some(failure) = failure {
+            connection.complain(
+                Level::Error,
+                format_args!("the disconnected hook {failure}"),
+            );
+        }
+    }
+    connection.leave_groups();
+    // An entity that is late still gets the message, and refuses this connection meanwhile.
+    let _ = timeout(CLEANUP_DEADLINE, connection.leave_entities()).await;
+}

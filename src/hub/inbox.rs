@@ -1,0 +1,41 @@
+//! What a session and its hub's driver share. Both run in one task, so neither wakes the other.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+
+use crate::signalr::Invocation;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    calls: RefCell<VecDeque<Invocation>>,
+    /// The connection can be reached by events, so its handshake may be answered.
+    pub reachable: Cell<bool>,
+    /// The driver is between calls.
+    pub resting: Cell<bool>,
+    /// What the `connected` hook refused the connection with.
+    pub rejection: Cell<Option<Box<str>>>,
+}
+
+impl Inbox {
+    pub fn len(&self) -> usize {
+        self.calls.borrow().len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn push(&self, call: Invocation) {
+        self.calls.borrow_mut().push_back(call);
+    }
+
+    pub fn pop(&self) -> Option<Invocation> {
+        let mut calls = self.calls.borrow_mut();
+        let call = calls.pop_front();
+        if calls.is_empty() {
+            // An idle connection holds no buffer.
+            *calls = VecDeque::new();
+        }
+        call
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns typed `async fn`s into entries that the driver can call by name.
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Connection, Hub, HubError};
+use crate::signalr::{BindError, Invocation, write};
+
+/// The methods of a hub, filled in by [`Hub::methods`].
+pub struct Methods<H: Hub> {
+    pub(super) entries: Vec<(&'static str, Binder<H>)>,
+}
+
+/// A call with its arguments decoded. It gives the completion, if the client wants one.
+type Bound<'a> = LocalBoxFuture<'a, Result<Option<Bytes>, HubError>>;
+
+pub(super) type Binder<H> = Box<
+    dyn for<'a> Fn(&'a mut H, &'a Connection<H>, &'a Invocation) -> Result<Bound<'a>, BindError>
+        + Send
+        + Sync,
+>;
+
+impl<H: Hub> Methods<H> {
+    /// Lets clients call `method` as `name`, which they may spell in any case.
+    ///
+    /// # Panics
+    ///
+    /// If the hub already has a method of that name.
+    pub fn add<Args: 'static>(
+        &mut self,
+        name: &'static str,
+        method: impl Method<H, Args>,
+    ) -> &mut Self {
+        let taken = self
+            .entries
+            .iter()
+            .any(|(known, _)| known.eq_ignore_ascii_case(name));
+        assert!(!taken, "{} has two methods named {name}", H::NAME);
+        let binder: Binder<H> = Box::new(move |hub, connection, call| {
+            method
+                .bind(hub, connection, sealed::Call(call))
+                .map_err(|error| error.0)
+        });
+        self.entries.push((name, binder));
+        self
+    }
+}
+
+/// An `async fn(&mut H, &Connection<H>, A, B, …) -> Result<R, HubError>` with up to eight
+/// arguments from the client. Arguments implement `Deserialize`, and `R` implements `Serialize`.
+#[diagnostic::on_unimplemented(
+    note = "a hub method is `async fn(&mut self, &Connection<Self>, A, B, …) -> Result<R, HubError>`, with owned `Deserialize` arguments and a `Serialize` result"
+)]
+pub trait Method<H: Hub, Args>: sealed::Bind<H, Args> + Copy + Send + Sync + 'static {}
+
+mod sealed {
+    use super::{BindError, Bound, Connection, Hub, Invocation};
+
+    pub struct Call<'a>(pub(super) &'a Invocation);
+    pub struct Unbound(pub(super) BindError);
+
+    pub trait Bind<H: Hub, Args> {
+        fn bind<'a>(
+            self,
+            hub: &'a mut H,
+            connection: &'a Connection<H>,
+            call: Call<'a>,
+        ) -> Result<Bound<'a>, Unbound>;
+    }
+}
+
+fn complete<H: Hub>(
+    connection: &Connection<H>,
+    call: &Invocation,
+    result: &impl Serialize,
+) -> Result<Option<Bytes>, HubError> {
+    let completion = |id| write::completion(connection.peer.protocol, H::LAYOUT, id, result);
+    call.id
+        .as_deref()
+        .map(completion)
+        .transpose()
+        .map_err(HubError::internal)
+}
+
+macro_rules! method_of_arity {
+    ($($argument:ident: $Argument:ident),*) => {
+        impl<H, F, R, $($Argument),*> Method<H, ($($Argument,)*)> for F
+        where
+            H: Hub,
+            F: AsyncFn(&mut H, &Connection<H>, $($Argument),*) -> Result<R, HubError> + Copy + Send + Sync + 'static,
+            R: Serialize,
+            $($Argument: DeserializeOwned + 'static,)*
+        {
+        }
+
+        impl<H, F, R, $($Argument),*> sealed::Bind<H, ($($Argument,)*)> for F
+        where
+            H: Hub,
+            F: AsyncFn(&mut H, &Connection<H>, $($Argument),*) -> Result<R, HubError> + 'static,
+            R: Serialize,
+            $($Argument: DeserializeOwned + 'static,)*
+        {
+            fn bind<'a>(
+                self,
+                hub: &'a mut H,
+                connection: &'a Connection<H>,
+                sealed::Call(call): sealed::Call<'a>,
+            ) -> Result<Bound<'a>, sealed::Unbound> {
+                let depth = connection.node().config.limits.max_nesting_depth.into();
+                let ($($argument,)*): ($($Argument,)*) = call.arguments.decode(depth).map_err(sealed::Unbound)?;
+                Ok(Box::pin(async move {
+                    let result = self(hub, connection, $($argument),*).await?;
+                    complete(connection, call, &result)
+                }))
+            }
+        }
+    };
+}
+
+method_of_arity!();
+method_of_arity!(a1: A1);
+method_of_arity!(a1: A1, a2: A2);
+method_of_arity!(a1: A1, a2: A2, a3: A3);
+method_of_arity!(a1: A1, a2: A2, a3: A3, a4: A4);
+method_of_arity!(a1: A1, a2: A2, a3: A3, a4: A4, a5: A5);
+method_of_arity!(a1: A1, a2: A2, a3: A3, a4: A4, a5: A5, a6: A6);
+method_of_arity!(a1: A1, a2: A2, a3: A3, a4: A4, a5: A5, a6: A6, a7: A7);
+method_of_arity!(a1: A1, a2: A2, a3: A3, a4: A4, a5: A5, a6: A6, a7: A7, a8: A8);

@@ -1,0 +1,66 @@
+//! What a game implements, and what its code can do.
+
+mod clients;
+mod connection;
+mod driver;
+mod endpoint;
+mod error;
+mod inbox;
+mod methods;
+
+use serde::Serialize;
+
+pub use self::clients::Clients;
+pub use self::connection::Connection;
+pub(crate) use self::endpoint::Endpoint;
+pub use self::error::HubError;
+pub(crate) use self::inbox::Inbox;
+pub use self::methods::{Method, Methods};
+use crate::close::CloseReason;
+use crate::signalr::Layout;
+
+/// One connection's state on one hub, and the methods that its client may call.
+///
+/// The server makes a value for each connection with [`connected`](Self::connected), runs that
+/// connection's calls on it one at a time, and hands it to [`disconnected`](Self::disconnected)
+/// exactly once. A hub never deals with a second login: by the time `connected` runs, the user's
+/// previous connection has been cleaned up.
+///
+/// Hub code shares its thread with other connections, so it must not block. When the connection
+/// is retired, a call in flight is dropped at its next `await`. A panic ends this connection alone.
+// A hub's futures stay on their connection's thread, so they need no `Send` bound.
+#[allow(async_fn_in_trait)]
+pub trait Hub: Sized + 'static {
+    /// The name in logs and metrics, such as `ChatHub`.
+    const NAME: &'static str;
+
+    /// Where clients connect, such as `/chat`.
+    const PATH: &'static str;
+
+    /// Whether the hub stands outside the one-instance rule. Its connections then displace nobody
+    /// and are not displaced, and a user may have up to 64 at once on a server.
+    const EXEMPT: bool = false;
+
+    /// How structs are written in MessagePack: as maps, or as arrays.
+    const LAYOUT: Layout = Layout::Named;
+
+    /// What all connections to this hub on one server share, such as a database pool.
+    type Shared: Send + Sync + 'static;
+
+    /// An enum of what the hub sends. A variant's name is the client's method, and its fields are
+    /// the arguments.
+    type Event: Serialize + Send + Sync + 'static;
+
+    /// Lists the methods that clients may call.
+    fn methods(methods: &mut Methods<Self>);
+
+    /// Makes the state of a new connection, before any of its calls. An error closes it.
+    async fn connected(connection: &Connection<Self>) -> Result<Self, HubError>;
+
+    /// Runs when the connection stops speaking for its user, and before its successor is served.
+    /// It is dropped after two seconds. Groups, pins and entities need no attention here: the
+    /// server leaves them afterwards.
+    async fn disconnected(self, connection: &Connection<Self>, reason: CloseReason) {
+        let _ = (connection, reason);
+    }
+}

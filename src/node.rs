@@ -1,0 +1,127 @@
+//! What everything in one running server shares.
+
+use std::sync::{Arc, OnceLock};
+
+use actix::dev::channel::channel;
+use actix::{Addr, Context};
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
+
+use crate::auth::{Issuer, Verifier};
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::denylist::Denylist;
+use crate::entity::Directory;
+use crate::groups::Groups;
+use crate::hub::Endpoint;
+use crate::rules::ids::{ConnectionId, NodeId};
+use crate::server::{MakeEndpoint, ServerError};
+use crate::supervisor::SupervisorActor;
+use crate::telemetry::{Journal, Metrics};
+
+pub(crate) struct Node {
+    pub id: NodeId,
+    pub config: Config,
+    pub clock: Arc<Clock>,
+    pub hubs: Vec<Arc<Endpoint>>,
+    pub verifier: Verifier,
+    /// Hands out tokens, under `--dev` only.
+    pub issuer: Option<Issuer>,
+    pub denylist: Denylist,
+    pub supervisor: Addr<SupervisorActor>,
+    pub groups: Groups,
+    pub entities: Directory,
+    pub metrics: Arc<Metrics>,
+    pub journal: Journal,
+    /// One permit for each socket that has not finished its handshake.
+    pub pending_sockets: Arc<Semaphore>,
+    /// Set when a drain begins.
+    pub drain_deadline: OnceLock<Instant>,
+    finished: watch::Sender<bool>,
+}
+
+impl Node {
+    /// Starts the supervisor on this thread.
+    pub async fn start(config: Config, hubs: Vec<MakeEndpoint>) -> Result<Arc<Self>, ServerError> {
+        let issuer = config.dev.then(Issuer::new);
+        let verifier = Verifier::start(&config.tokens, issuer.as_ref())
+            .await
+            .map_err(ServerError::new)?;
+        let (clock, metrics) = (Arc::new(Clock::new()), Arc::new(Metrics::new()));
+        let hubs: Vec<Arc<Endpoint>> = hubs
+            .into_iter()
+            .map(|make| Arc::new(make(&metrics)))
+            .collect();
+        check_hubs(&hubs)?;
+
+        // A capacity of zero lets operators' requests through however busy the supervisor is.
+        let (address, mailbox) = channel(0);
+        let node = Arc::new(Self {
+            id: NodeId(rand::random()),
+            hubs,
+            verifier,
+            issuer,
+            denylist: Denylist::default(),
+            supervisor: Addr::new(address),
+            groups: Groups::default(),
+            entities: Directory::default(),
+            journal: Journal::new(clock.clone(), metrics.clone()),
+            pending_sockets: Arc::new(Semaphore::new(
+                config.limits.max_pending_sockets.get() as usize
+            )),
+            drain_deadline: OnceLock::new(),
+            finished: watch::Sender::new(false),
+            config,
+            clock,
+            metrics,
+        });
+        Context::with_receiver(mailbox).run(SupervisorActor::new(node.clone()));
+        Ok(node)
+    }
+
+    pub fn next_connection_id(&self) -> ConnectionId {
+        ConnectionId {
+            opened: self.clock.now(),
+            node: self.id,
+        }
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.drain_deadline.get().is_some()
+    }
+
+    /// The drain is over, and the process may exit.
+    pub fn finish(&self) {
+        self.finished.send_replace(true);
+    }
+
+    pub async fn finished(&self) {
+        // The sender lives as long as `self`.
+        let _ = self
+            .finished
+            .subscribe()
+            .wait_for(|finished| *finished)
+            .await;
+    }
+}
+
+fn check_hubs(hubs: &[Arc<Endpoint>]) -> Result<(), ServerError> {
+    for (index, hub) in hubs.iter().enumerate() {
+        let Endpoint { name, path, .. } = &**hub;
+        if !path.starts_with('/') || path.ends_with('/') {
+            return Err(ServerError::new(format!(
+                "the path of {name} must look like /chat, not {path}"
+            )));
+        }
+        if let Some(twin) = hubs[..index]
+            .iter()
+            .find(|other| other.name == *name || other.path == *path)
+        {
+            return Err(ServerError::new(format!(
+                "{name} has the same name or path as {}",
+                twin.name
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Why a client is turned away before it becomes a connection.
+
+use actix_web::http::{StatusCode, header};
+use actix_web::{HttpResponse, ResponseError};
+
+use crate::auth::TokenError;
+use crate::rules::seat::Denial;
+
+/// Seconds that a client turned away with 503 should wait.
+const RETRY_AFTER: u32 = 3;
+
+/// Shown to the client as an HTTP body or a handshake error, and logged.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("no token: send `Authorization: Bearer <token>` or the `access_token` parameter")]
+    NoToken,
+    #[error(transparent)]
+    Token(#[from] TokenError),
+    #[error(
+        "no client instance id: send the `X-Client-Session-ID` header, the `client_session_id` \
+         parameter, or a token with a `jti`"
+    )]
+    NoInstance,
+    #[error("the client instance id must be text of at most 256 bytes")]
+    BadInstance,
+    #[error("this user is banned")]
+    Banned,
+    #[error("this token was revoked")]
+    Revoked,
+    #[error("this origin is not allowed: see --allow-origin")]
+    Origin,
+    #[error("there is no hub at this path")]
+    NoSuchHub,
+    #[error("not a websocket upgrade: {0}")]
+    BadUpgrade(actix_http::ws::HandshakeError),
+    #[error("Server is shutting down.")]
+    Draining,
+    #[error("the server is at its connection limit")]
+    Full,
+    #[error("this user has too many connections at once")]
+    Crowded,
+    #[error("the user's previous connections were not handed over in time")]
+    HandoverTimedOut,
+}
+
+impl Refusal {
+    fn row(&self) -> (&'static str, StatusCode) {
+        match self {
+            Self::NoToken => ("no_token", StatusCode::UNAUTHORIZED),
+            Self::Token(error) => (error.label(), error.status()),
+            Self::NoInstance | Self::BadInstance => ("no_instance", StatusCode::UNAUTHORIZED),
+            Self::Banned => ("banned", StatusCode::FORBIDDEN),
+            Self::Revoked => ("token_revoked", StatusCode::UNAUTHORIZED),
+            Self::Origin => ("origin", StatusCode::FORBIDDEN),
+            Self::NoSuchHub => ("no_such_hub", StatusCode::NOT_FOUND),
+            Self::BadUpgrade(_) => ("bad_upgrade", StatusCode::BAD_REQUEST),
+            Self::Draining => ("draining", StatusCode::SERVICE_UNAVAILABLE),
+            Self::Full => ("full", StatusCode::SERVICE_UNAVAILABLE),
+            Self::Crowded => ("crowded", StatusCode::TOO_MANY_REQUESTS),
+            Self::HandoverTimedOut => ("handover_timed_out", StatusCode::SERVICE_UNAVAILABLE),
+        }
+    }
+
+    pub fn label(&self) -> &'static str {
+        self.row().0
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::Draining => Self::Draining,
+            Denial::Crowded => Self::Crowded,
+        }
+    }
+}
+
+impl ResponseError for Refusal {
+    fn status_code(&self) -> StatusCode {
+        self.row().1
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status_code());
+        match self.status_code() {
+            StatusCode::UNAUTHORIZED => {
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => {
+                response.insert_header((header::RETRY_AFTER, RETRY_AFTER))
+            }
+            _ => &mut response,
+        }
+        .insert_header(header::ContentType::plaintext())
+        .body(self.to_string())
+    }
+}

@@ -1,0 +1,184 @@
+//! Accepts sockets and speaks HTTP on them until they become websockets.
+//!
+//! Every thread accepts for itself from the one listening socket, so a connection never changes
+//! threads, and a busy thread takes fewer.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use actix_http::HttpService;
+use actix_service::{Service, ServiceFactory, fn_service, map_config};
+use actix_web::App;
+use actix_web::dev::AppConfig;
+use actix_web::web::Data;
+use socket2::{Domain, SockRef, Socket, Type};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::{Routes, ServerError, negotiate, upgrade};
+use crate::admin;
+use crate::node::Node;
+use crate::session::Transport;
+
+const BACKLOG: i32 = 4096;
+/// An idle HTTP connection counts as pending, so it is not kept for long.
+const KEEP_ALIVE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// After a failed accept, as when the process is out of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const MAX_OPERATOR_SOCKETS: usize = 256;
+
+pub(super) fn bind(
+    address: SocketAddr,
+    flag: &str,
+) -> Result<(std::net::TcpListener, SocketAddr), ServerError> {
+    let bind = || -> io::Result<_> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+        #[cfg(unix)]
+        socket.set_reuse_address(true)?;
+        // Accepted sockets inherit this.
+        socket.set_tcp_nodelay(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let listener = std::net::TcpListener::from(socket);
+        let bound = listener.local_addr()?;
+        Ok((listener, bound))
+    };
+    bind().map_err(|error| {
+        ServerError::new(format!("cannot listen on {address}: {error}; see {flag}"))
+    })
+}
+
+pub(super) async fn serve_clients(
+    node: Arc<Node>,
+    listener: std::net::TcpListener,
+    routes: Vec<Routes>,
+) -> io::Result<()> {
+    let app = App::new()
+        .app_data(Data::from(node.clone()))
+        .configure(|app| {
+            negotiate::routes(&node, app);
+            node.hubs
+                .iter()
+                .for_each(|hub| hub.share_clients(node.clone(), app));
+            routes.iter().for_each(|configure| configure(app));
+        });
+    let upgrading = node.clone();
+    let http = HttpService::build()
+        .keep_alive(KEEP_ALIVE)
+        .client_request_timeout(REQUEST_TIMEOUT)
+        .client_disconnect_timeout(DISCONNECT_TIMEOUT)
+        .upgrade(fn_service(move |(request, framed)| {
+            // Boxed, or every plain request would carry room for it.
+            Box::pin(upgrade::take_socket(upgrading.clone(), request, framed))
+        }))
+        .h1(map_config(app, |()| AppConfig::default()));
+    serve(&node, listener, node.pending_sockets.clone(), http).await
+}
+
+pub(super) async fn serve_operators(
+    node: Arc<Node>,
+    listener: std::net::TcpListener,
+) -> io::Result<()> {
+    let app = App::new()
+        .app_data(Data::from(node.clone()))
+        .configure(|app| admin::routes(&node, app));
+    let http = HttpService::build()
+        .client_request_timeout(REQUEST_TIMEOUT)
+        .client_disconnect_timeout(DISCONNECT_TIMEOUT)
+        .h1(map_config(app, |()| AppConfig::default()));
+    serve(
+        &node,
+        listener,
+        Arc::new(Semaphore::new(MAX_OPERATOR_SOCKETS)),
+        http,
+    )
+    .await
+}
+
+async fn serve<F>(
+    node: &Node,
+    listener: std::net::TcpListener,
+    permits: Arc<Semaphore>,
+    http: F,
+) -> io::Result<()>
+where
+    F: ServiceFactory<(Accepted, Option<SocketAddr>), Config = ()>,
+    <F::Service as Service<(Accepted, Option<SocketAddr>)>>::Future: 'static,
+{
+    let listener = TcpListener::from_std(listener)?;
+    let http = http
+        .new_service(())
+        .await
+        .map_err(|_| io::Error::other("an HTTP route could not start"))?;
+    let accepting = async {
+        loop {
+            match listener.accept().await {
+                Ok((stream, from)) => {
+                    // Taken after the accept, so that an idle thread holds none.
+                    let permit = permits.clone().acquire_owned().await.ok();
+                    let exchange = http.call((Accepted { stream, permit }, Some(from)));
+                    // A broken exchange concerns that client alone.
+                    actix::spawn(async { drop(exchange.await) });
+                }
+                Err(error) => {
+                    let complaint = format_args!("cannot accept a connection: {error}");
+                    node.journal.complain(log::Level::Warn, None, complaint);
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = node.finished() => Ok(()),
+        never = accepting => never,
+    }
+}
+
+/// A socket, and its place among those that have not finished a handshake.
+pub(super) struct Accepted {
+    pub stream: TcpStream,
+    pub permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Transport for TcpStream {
+    fn abort(&self) {
+        // Failing that, the kernel gives up on the client by itself.
+        let _ = SockRef::from(self).set_linger(Some(Duration::ZERO));
+    }
+}
+
+impl AsyncRead for Accepted {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Accepted {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,316 @@
+//! One connection to one hub, as a test drives it.
+
+use std::fmt;
+use std::rc::Rc;
+
+use actix_http::ws;
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::io::DuplexStream;
+use tokio::task::JoinHandle;
+
+use super::link::{Link, State};
+use super::{PATIENCE, settle};
+use crate::close::{CloseReason, Parting};
+use crate::signalr::{Invocation, Layout, MAX_DEPTH, Protocol, write};
+
+/// A connection that reads and pings by itself. Dropping it is a lost network: the socket ends
+/// with no goodbye.
+///
+/// Arguments are a tuple, such as `()` or `("hello",)`, or a JSON array.
+#[must_use = "dropping a client ends its connection"]
+pub struct Client {
+    link: Rc<Link>,
+    task: JoinHandle<()>,
+    last_call: u64,
+}
+
+/// A call that was sent, for [`Client::finish_call`].
+#[must_use]
+#[derive(Debug)]
+pub struct PendingCall(String);
+
+/// An event that a client received.
+#[derive(Clone)]
+pub struct Event(pub(super) Invocation);
+
+impl Event {
+    /// The name of the client's method.
+    pub fn target(&self) -> &str {
+        &self.0.target
+    }
+
+    /// The arguments as a tuple, or as a `serde_json::Value`.
+    ///
+    /// # Panics
+    ///
+    /// If they are of other types.
+    #[track_caller]
+    pub fn arguments<T: DeserializeOwned>(&self) -> T {
+        self.0
+            .arguments
+            .decode(MAX_DEPTH)
+            .expect("the event's arguments have these types")
+    }
+
+    /// The event as a variant of an enum such as the hub's `Event`.
+    ///
+    /// # Panics
+    ///
+    /// If it is none of them.
+    #[track_caller]
+    pub fn decode<E: DeserializeOwned>(&self) -> E {
+        self.0
+            .decode_event()
+            .expect("the event is a variant of this enum")
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.arguments.decode::<Value>(MAX_DEPTH) {
+            Ok(arguments) => write!(f, "{}{arguments}", self.target()),
+            Err(_) => write!(f, "{}[…]", self.target()),
+        }
+    }
+}
+
+/// Calling.
+impl Client {
+    pub(super) fn new(socket: DuplexStream, protocol: Protocol) -> Self {
+        let link = Link::new(protocol);
+        Self {
+            task: actix::spawn(link.clone().run(socket)),
+            link,
+            last_call: 0,
+        }
+    }
+
+    /// Calls a method and gives its result, or the error's whole text.
+    pub async fn call<R: DeserializeOwned>(
+        &mut self,
+        method: &str,
+        arguments: impl Serialize,
+    ) -> Result<R, String> {
+        let call = self.start_call(method, arguments);
+        self.finish_call(call).await
+    }
+
+    /// Calls a method that must succeed, and ignores its result.
+    pub async fn call_ok(&mut self, method: &str, arguments: impl Serialize) {
+        let call = self.start_call(method, arguments);
+        if let Err(error) = self.completion(&call.0).await {
+            panic!("{method} failed: {error}");
+        }
+    }
+
+    /// Sends a call without waiting for its completion.
+    pub fn start_call(&mut self, method: &str, arguments: impl Serialize) -> PendingCall {
+        self.last_call += 1;
+        let id = self.last_call.to_string();
+        self.invoke(Some(&id), method, &arguments);
+        PendingCall(id)
+    }
+
+    /// Waits for a call's completion. If the connection ends first, that is the error.
+    pub async fn finish_call<R: DeserializeOwned>(
+        &mut self,
+        call: PendingCall,
+    ) -> Result<R, String> {
+        let result = self.completion(&call.0).await?;
+        Ok(result.decode().expect("the result has this type"))
+    }
+
+    /// Sends a call that asks for no completion.
+    pub fn send(&mut self, method: &str, arguments: impl Serialize) {
+        self.invoke(None, method, &arguments);
+    }
+
+    /// Sends any bytes as one websocket frame.
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        self.link
+            .send(ws::Message::Binary(Bytes::copy_from_slice(bytes)));
+    }
+
+    fn invoke(&mut self, id: Option<&str>, method: &str, arguments: &impl Serialize) {
+        let call = write::invocation(self.link.protocol, Layout::Named, id, method, arguments);
+        self.send_bytes(&call.expect("the arguments are a tuple or an array"));
+    }
+
+    async fn completion(&mut self, id: &str) -> Result<crate::signalr::Payload, String> {
+        let completion = self.wait("a completion", |state| {
+            let index = state
+                .completions
+                .iter()
+                .position(|(completed, _)| completed == id)?;
+            Some(state.completions.remove(index).1)
+        });
+        completion
+            .await
+            .unwrap_or_else(|| Err("the connection ended".to_owned()))
+    }
+
+    pub(super) async fn handshake(&mut self) -> Result<(), String> {
+        let answer = self
+            .wait("the handshake's answer", |state| state.handshake.clone())
+            .await;
+        answer.unwrap_or_else(|| Err("the connection ended".to_owned()))
+    }
+}
+
+/// Expecting. Each method panics if what it expects does not happen.
+impl Client {
+    /// Takes the next event.
+    pub async fn next_event(&mut self) -> Event {
+        let event = self
+            .wait("an event", |state| state.events.pop_front())
+            .await;
+        event.unwrap_or_else(|| panic!("expected an event, but the connection ended: {self:?}"))
+    }
+
+    /// Takes the next event, which must have this target, and gives its arguments.
+    pub async fn expect_event<T: DeserializeOwned>(&mut self, target: &str) -> T {
+        let event = self.next_event().await;
+        assert_eq!(event.target(), target, "got {event:?}");
+        event.arguments()
+    }
+
+    /// Takes every event that arrives before the server is idle.
+    pub async fn take_events(&mut self) -> Vec<Event> {
+        settle().await;
+        self.link.state.borrow_mut().events.drain(..).collect()
+    }
+
+    /// No event is waiting once the server is idle.
+    pub async fn expect_no_events(&mut self) {
+        let events = self.take_events().await;
+        assert!(events.is_empty(), "expected no events, got {events:?}");
+    }
+
+    /// Takes the bytes of all messages received since the last time, once the server is idle.
+    pub async fn take_bytes(&mut self) -> Vec<u8> {
+        settle().await;
+        std::mem::take(&mut self.link.state.borrow_mut().received)
+    }
+
+    /// Whether the connection is neither closed nor told to leave, once the server is idle.
+    /// A `DisconnectRequested` that was taken as an event no longer counts.
+    pub async fn is_open(&mut self) -> bool {
+        settle().await;
+        let state = self.link.state.borrow();
+        !state.ended && state.close.is_none() && notices(&state) == 0
+    }
+
+    /// [`is_open`](Self::is_open) holds.
+    pub async fn expect_open(&mut self) {
+        assert!(
+            self.is_open().await,
+            "expected an open connection: {self:?}"
+        );
+    }
+
+    /// The server ends the connection as it does for `reason`: with that Close message, and one
+    /// `DisconnectRequested` among the untaken events if the reason has one. Time passes meanwhile.
+    pub async fn expect_closed(&mut self, reason: CloseReason) {
+        self.wait("the connection to end", |_| None::<()>).await;
+        let state = self.link.state.borrow();
+        let Some((error, allow_reconnect)) = &state.close else {
+            panic!("the connection ended with no Close message: {self:?}");
+        };
+        let expected = reason.error(None);
+        match (reason, error, &expected) {
+            (CloseReason::Rejected, Some(error), Some(start)) => {
+                assert!(error.starts_with(start), "{error}")
+            }
+            _ => assert_eq!(*error, expected),
+        }
+        assert_eq!(
+            *allow_reconnect,
+            reason.parting() == Parting::Retry,
+            "allowReconnect"
+        );
+        assert_eq!(
+            notices(&state),
+            usize::from(reason.parting() == Parting::LogOut),
+            "DisconnectRequested"
+        );
+    }
+
+    /// `None` if the connection ends first.
+    async fn wait<T>(
+        &self,
+        what: &str,
+        mut find: impl FnMut(&mut State) -> Option<T>,
+    ) -> Option<T> {
+        let waiting = async {
+            loop {
+                let found = find(&mut self.link.state.borrow_mut());
+                if found.is_some() || self.link.state.borrow().ended {
+                    return found;
+                }
+                self.link.for_test.notified().await;
+            }
+        };
+        let found = tokio::time::timeout(PATIENCE, waiting).await;
+        found.unwrap_or_else(|_| panic!("waited in vain for {what}: {self:?}"))
+    }
+}
+
+/// Misbehaving, and leaving.
+impl Client {
+    /// Stops reading and pinging with the socket still open, like a laptop gone to sleep.
+    pub fn freeze(&mut self) {
+        self.behave(false, false);
+    }
+
+    /// Stops reading but keeps pinging, like a client that cannot keep up.
+    pub fn stop_reading(&mut self) {
+        self.behave(false, true);
+    }
+
+    /// Reads and pings again.
+    pub fn resume(&mut self) {
+        self.behave(true, true);
+    }
+
+    /// Leaves as a real client does, with a Close message, and lets the server see it.
+    pub async fn close(mut self) {
+        self.send_bytes(&write::close(self.link.protocol, None, false));
+        self.link
+            .send(ws::Message::Close(Some(ws::CloseCode::Normal.into())));
+        settle().await;
+    }
+
+    fn behave(&mut self, reading: bool, pinging: bool) {
+        let state = &mut *self.link.state.borrow_mut();
+        (state.reading, state.pinging) = (reading, pinging);
+        self.link.for_task.notify_one();
+    }
+}
+
+fn notices(state: &State) -> usize {
+    state
+        .events
+        .iter()
+        .filter(|event| event.target() == "DisconnectRequested")
+        .count()
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.link.state.borrow();
+        f.debug_struct("Client")
+            .field("events", &state.events)
+            .field("close", &state.close)
+            .field("ended", &state.ended)
+            .finish()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

@@ -1,0 +1,165 @@
+//! A client instance, and how it opens connections.
+
+use std::sync::Arc;
+
+use actix_http::RequestHead;
+use actix_http::header::{AUTHORIZATION, HeaderName};
+use actix_web::ResponseError;
+use serde_json::Value;
+use tokio::io::DuplexStream;
+
+use super::Client;
+use crate::node::Node;
+use crate::server::gate::INSTANCE_HEADER;
+use crate::server::upgrade;
+use crate::session::Transport;
+use crate::signalr::{Protocol, write};
+
+/// What a client that stops reading can have in flight, as a kernel's buffers would hold.
+const LINK_CAPACITY: usize = 64 * 1024;
+
+impl Transport for DuplexStream {}
+
+/// One running copy of a game: a token and a client instance id. Its clones are the same instance.
+#[derive(Clone)]
+#[must_use]
+pub struct Device {
+    node: Arc<Node>,
+    user: String,
+    token: String,
+    instance: Option<String>,
+    protocol: Protocol,
+}
+
+/// A connection that has negotiated and not yet upgraded.
+#[must_use]
+pub struct Negotiation {
+    device: Device,
+    target: String,
+}
+
+/// Why a connection did not open.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refused {
+    /// The HTTP status, or `None` if the handshake failed.
+    pub status: Option<u16>,
+    /// The server's reason.
+    pub reason: String,
+}
+
+impl Device {
+    pub(super) fn new(node: Arc<Node>, user: &str) -> Self {
+        let instance = Some(format!("device-{}", node.clock.now().0));
+        let (user, token, protocol) = (user.to_owned(), String::new(), Protocol::Json);
+        Self {
+            node,
+            user,
+            token,
+            instance,
+            protocol,
+        }
+        .with_new_token(Value::Null)
+    }
+
+    /// The same instance with a fresh token, which has the given JSON object's claims too.
+    pub fn with_new_token(mut self, claims: Value) -> Self {
+        if let Some(issuer) = &self.node.issuer {
+            self.token = issuer.issue(&self.user, claims.as_object().cloned().unwrap_or_default());
+        }
+        self
+    }
+
+    /// Sends this client instance id. With `None`, the token's `jti` stands for the instance.
+    pub fn with_instance(mut self, id: Option<&str>) -> Self {
+        self.instance = id.map(str::to_owned);
+        self
+    }
+
+    /// Speaks this protocol instead of JSON.
+    pub fn with_protocol(mut self, protocol: Protocol) -> Self {
+        self.protocol = protocol;
+        self
+    }
+
+    /// Connects to the hub at `path`, with or without its leading slash.
+    ///
+    /// # Panics
+    ///
+    /// If the connection is refused.
+    pub async fn join(&self, path: &str) -> Client {
+        self.try_join(path)
+            .await
+            .expect("the connection is accepted")
+    }
+
+    /// Connects to every hub, in the order they were added to the server.
+    pub async fn join_all_hubs(&self) -> Vec<Client> {
+        let mut clients = Vec::new();
+        for hub in &self.node.hubs {
+            clients.push(self.join(hub.path).await);
+        }
+        clients
+    }
+
+    /// Connects, or tells why not.
+    pub async fn try_join(&self, path: &str) -> Result<Client, Refused> {
+        self.negotiate(path).join().await
+    }
+
+    /// Takes the first step of connecting, so that other things can happen before the rest.
+    pub fn negotiate(&self, path: &str) -> Negotiation {
+        let id = upgrade::negotiation_id(self.node.clock.now());
+        Negotiation {
+            device: self.clone(),
+            target: format!("/{}?id={id}", path.trim_start_matches('/')),
+        }
+    }
+}
+
+impl Negotiation {
+    /// Upgrades and shakes hands.
+    pub async fn join(self) -> Result<Client, Refused> {
+        let handshake = write::handshake_request(self.device.protocol);
+        let mut client = self.upgrade().await?;
+        client.send_bytes(&handshake);
+        let answer = client.handshake().await;
+        answer.map(|()| client).map_err(|reason| Refused {
+            status: None,
+            reason,
+        })
+    }
+
+    /// Upgrades only. The test sends the handshake with [`Client::send_bytes`].
+    pub async fn upgrade(self) -> Result<Client, Refused> {
+        let Device {
+            node,
+            token,
+            instance,
+            protocol,
+            ..
+        } = self.device;
+        let mut request = RequestHead::default();
+        request.uri = self.target.parse().expect("a path");
+        let headers = [
+            (AUTHORIZATION, Some(format!("Bearer {token}"))),
+            (HeaderName::from_static(INSTANCE_HEADER), instance),
+        ];
+        for (name, value) in headers {
+            if let Some(value) = value {
+                request
+                    .headers
+                    .insert(name, value.try_into().expect("a header value"));
+            }
+        }
+        let approved = upgrade::approve(&node, &request)
+            .await
+            .map_err(|refusal| Refused {
+                status: Some(refusal.status_code().as_u16()),
+                reason: refusal.to_string(),
+            })?;
+        let (ours, theirs) = tokio::io::duplex(LINK_CAPACITY);
+        approved.start(node, theirs, &[], &[], None);
+        Ok(Client::new(ours, protocol))
+    }
+}

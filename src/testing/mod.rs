@@ -1,0 +1,134 @@
+//! Test a hub with no sockets and no waiting.
+//!
+//! A [`TestServer`] runs the real sessions, actors and hubs on the test's thread, and its
+//! [`Client`]s speak real SignalR to it through memory. Run tests on a paused clock, which needs
+//! tokio's `test-util` and `macros` features in your dev-dependencies:
+//!
+//! ```
+//! # use oneseat::testing::TestServer;
+//! # use oneseat::{CloseReason, Config, Connection, Hub, HubError, Methods, Server};
+//! # struct Lobby;
+//! # impl Hub for Lobby {
+//! #     const NAME: &str = "LobbyHub";
+//! #     const PATH: &str = "/lobby";
+//! #     type Shared = ();
+//! #     type Event = ();
+//! #     fn methods(_: &mut Methods<Self>) {}
+//! #     async fn connected(_: &Connection<Self>) -> Result<Self, HubError> { Ok(Self) }
+//! # }
+//! # /*
+//! #[tokio::test(flavor = "local", start_paused = true)]
+//! # */
+//! # #[tokio::main(flavor = "local", start_paused = true)]
+//! async fn a_newer_login_displaces_the_older() {
+//!     let server = TestServer::start(Server::new(Config::default()).hub::<Lobby>(())).await;
+//!     let mut desktop = server.login("13").join("lobby").await;
+//!     let mut laptop = server.login("13").join("lobby").await;
+//!
+//!     desktop.expect_closed(CloseReason::Displaced).await;
+//!     laptop.expect_open().await;
+//! }
+//! # a_newer_login_displaces_the_older();
+//! ```
+//!
+//! Whatever waits here panics after a minute of paused time, which takes no real time.
+
+mod client;
+mod device;
+mod link;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::client::{Client, Event, PendingCall};
+pub use self::device::{Device, Negotiation, Refused};
+use crate::node::Node;
+use crate::server::Server;
+
+/// How long anything is waited for.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A server inside the test.
+pub struct TestServer {
+    pub(crate) node: Arc<Node>,
+}
+
+impl TestServer {
+    /// Starts the server's hubs with its settings and a throwaway key. Nothing listens, so its
+    /// HTTP routes are not served.
+    ///
+    /// # Panics
+    ///
+    /// If the server would not start, or outside a local runtime.
+    pub async fn start(mut server: Server) -> Self {
+        server.config.dev = true;
+        let node = Node::start(server.config, server.hubs).await;
+        Self {
+            node: node.expect("the server starts"),
+        }
+    }
+
+    /// A new client instance of `user`, with a token of its own.
+    pub fn login(&self, user: &str) -> Device {
+        Device::new(self.node.clone(), user)
+    }
+
+    /// Lets time pass, and everything that is due in it happen.
+    pub async fn advance(&self, time: Duration) {
+        tokio::time::sleep(time).await;
+        settle().await;
+    }
+
+    /// Begins a drain, as SIGTERM does.
+    pub async fn drain(&self) {
+        self.node.begin_drain().await;
+        settle().await;
+    }
+
+    /// Whether the drain has ended, at which point the process would exit.
+    pub async fn has_exited(&self) -> bool {
+        tokio::time::timeout(TICK, self.node.finished())
+            .await
+            .is_ok()
+    }
+
+    /// The text of `/metrics`.
+    pub fn metrics(&self) -> String {
+        self.node.metrics.render()
+    }
+
+    /// Waits until no user, socket, group, entity or work remains.
+    ///
+    /// # Panics
+    ///
+    /// If anything is left after ten seconds, the longest that an ending connection takes.
+    pub async fn expect_nothing_left(&self) {
+        let mut status = self.node.status().await;
+        for _ in 0..100 {
+            let counts = [
+                status.users,
+                status.sockets,
+                status.rooms,
+                status.work,
+                status.groups as i64,
+            ];
+            if counts
+                .iter()
+                .chain(status.connections.values())
+                .all(|count| *count == 0)
+            {
+                return;
+            }
+            self.advance(Duration::from_millis(100)).await;
+            status = self.node.status().await;
+        }
+        panic!("something is left: {status:#?}");
+    }
+}
+
+const TICK: Duration = Duration::from_millis(1);
+
+/// A paused clock moves only when every task is idle.
+async fn settle() {
+    tokio::time::sleep(TICK).await;
+}

@@ -1,0 +1,53 @@
+//! A user's actor during a drain: it gives notice, and lets the user go once they are idle.
+
+use std::time::Duration;
+
+use actix::{AsyncContext, Context, Handler, Message};
+
+use super::UserConnectionsActor;
+use crate::close::CloseReason;
+use crate::push::{Notice, Push};
+use crate::rules::drain::UserDrain;
+
+const FASTEST_CHECK: Duration = Duration::from_millis(50);
+const SLOWEST_CHECK: Duration = Duration::from_secs(1);
+
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct BeginUserDrain;
+
+impl Handler<BeginUserDrain> for UserConnectionsActor {
+    type Result = ();
+
+    fn handle(&mut self, _: BeginUserDrain, ctx: &mut Context<Self>) {
+        let notice = Push::from(Notice::ServerShuttingDown);
+        self.peers().for_each(|peer| peer.send(&notice));
+
+        let patience = self.node.config.drain_notice;
+        self.drain = Some(Box::new(UserDrain::new(patience, self.node.clock.now())));
+        ctx.run_interval(
+            (patience / 10).clamp(FASTEST_CHECK, SLOWEST_CHECK),
+            Self::check_drain,
+        );
+    }
+}
+
+impl UserConnectionsActor {
+    fn check_drain(&mut self, _: &mut Context<Self>) {
+        let Some(drain) = &mut self.drain else {
+            return;
+        };
+        let now = self.node.clock.now();
+        if self.workload.is_busy() {
+            drain.handle_work(now);
+        }
+        let (due, idle) = (drain.poll_notices(now), drain.has_idled_out(now));
+        for late in due.into_iter().filter_map(|id| self.attached(id)) {
+            late.peer.send(&Notice::ServerShuttingDown.into());
+        }
+        if idle {
+            self.peers()
+                .for_each(|peer| peer.retire(CloseReason::ShuttingDown));
+        }
+    }
+}
