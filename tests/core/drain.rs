@@ -1,0 +1,142 @@
+//! A drain ends, and cuts no work.
+
+use oneseat::CloseReason;
+use tokio::time::Instant;
+
+use crate::entities::table_for_two;
+use crate::probe::*;
+
+const UNNAMED: (Option<&str>,) = (None,);
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_empty_server_exits_at_once() {
+    let (server, _) = start().await;
+    assert!(!server.has_exited().await);
+    server.drain().await;
+    assert!(server.has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_drain_refuses_new_users_and_keeps_the_rule_for_the_others() {
+    let (server, _) = start().await;
+    let mut desktop = server.login(USER).join("a").await;
+    let mut upgraded = server.login("15").negotiate("a").upgrade().await.unwrap();
+    server.drain().await;
+
+    let refused = server.login("14").try_join("a").await.unwrap_err();
+    assert_eq!(
+        (refused.status, &*refused.reason),
+        (Some(503), "Server is shutting down.")
+    );
+    upgraded.send_bytes(b"{\"protocol\":\"json\",\"version\":1}\x1e");
+    assert_eq!(
+        upgraded.take_bytes().await,
+        b"{\"error\":\"Server is shutting down.\"}\x1e"
+    );
+
+    let mut laptop = server.login(USER).join("b").await;
+    desktop.expect_closed(CloseReason::Displaced).await;
+    laptop.expect_open().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_idle_user_is_told_then_closed_and_the_server_exits() {
+    let (server, _) = start().await;
+    let mut clients = server.login(USER).join_all_hubs().await;
+    let began = Instant::now();
+    server.drain().await;
+    for client in &mut clients {
+        assert_eq!(heard(client).await, ["ServerShuttingDown"]);
+    }
+    for client in &mut clients {
+        client.expect_closed(CloseReason::ShuttingDown).await;
+    }
+    assert!((15..=16).contains(&began.elapsed().as_secs()));
+    assert!(server.has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn work_keeps_all_of_a_users_connections_until_it_ends() {
+    let (server, _) = start().await;
+    let mut clients = server.login(USER).join_all_hubs().await;
+    clients[0].call_ok("Begin", UNNAMED).await;
+    server.drain().await;
+    server.advance(seconds(600)).await;
+    assert_eq!(clients[2].call("Add", (1, 2)).await, Ok(3));
+    assert!(!server.has_exited().await);
+
+    clients[0].call_ok("End", ()).await;
+    clients[2].expect_closed(CloseReason::ShuttingDown).await;
+    assert!(server.has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn new_work_is_refused_at_a_pace_and_resumed_work_is_not() {
+    let (server, _) = start().await;
+    let device = server.login(USER);
+    let (mut playing, _other_hub) = (device.join("a").await, device.join("b").await);
+    playing.call_ok("Begin", ("score 7",)).await;
+    server.drain().await;
+    drop(playing);
+
+    let mut back = device.join("a").await;
+    let began = Instant::now();
+    assert!(
+        refusal(&mut back, "Begin", ("score 8",))
+            .await
+            .ends_with(SHUTTING_DOWN)
+    );
+    assert!(
+        refusal(&mut back, "Create", (Command::Sit,))
+            .await
+            .ends_with(SHUTTING_DOWN)
+    );
+    assert_eq!(began.elapsed().as_secs(), 4);
+    back.call_ok("Begin", ("score 7",)).await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_connection_that_comes_back_is_not_told_at_once() {
+    let (server, _) = start().await;
+    let device = server.login(USER);
+    let mut working = device.join("a").await;
+    working.call_ok("Begin", UNNAMED).await;
+    server.drain().await;
+
+    let mut back = device.join("b").await;
+    server.advance(seconds(9)).await;
+    back.expect_no_events().await;
+    server.advance(seconds(60)).await;
+    assert_eq!(heard(&mut back).await, ["ServerShuttingDown"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn notices_go_out_in_batches() {
+    let (server, _) = start().await;
+    let mut clients = Vec::new();
+    for user in 0..101 {
+        clients.push(server.login(&format!("{user:03}")).join("a").await);
+    }
+    server.drain().await;
+    assert_eq!(heard(&mut clients[100]).await, ["ServerShuttingDown"]);
+    clients[0].expect_no_events().await;
+    clients[0].expect_event::<()>("ServerShuttingDown").await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_entity_holds_the_drain_until_the_timeout() {
+    let (server, _) = start_with(|config| config.drain_timeout = seconds(600)).await;
+    let (_, mut host, mut guest) = table_for_two(&server).await;
+    server.drain().await;
+    server.advance(seconds(590)).await;
+    assert_eq!(
+        heard(&mut host).await,
+        ["ServerShuttingDown", "10 minutes left"]
+    );
+    // A member's next piece of work is not new.
+    guest.call_ok("Begin", UNNAMED).await;
+    assert!(!server.has_exited().await);
+
+    host.expect_closed(CloseReason::ShuttingDown).await;
+    assert!(server.has_exited().await);
+}

@@ -1,0 +1,159 @@
+//! How calls and hooks run, and how they fail.
+
+use oneseat::encoding::Protocol;
+use oneseat::{CloseReason, Config, Server};
+use serde_json::json;
+
+use crate::probe::*;
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn calls_run_one_at_a_time_in_order_after_the_connected_hook() {
+    let (server, trace) = start().await;
+    let mut client = server
+        .login(USER)
+        .with_new_token(hook("connected", "slow"))
+        .join("a")
+        .await;
+    client.send("Note", ("slow", 600));
+    client.send("Note", ("quick", 1));
+    client.call_ok("Note", ("last", 0)).await;
+    assert_eq!(trace.take(), ["/a connected", "slow", "quick", "last"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_calls_events_precede_its_completion() {
+    let (server, _) = start().await;
+    let mut client = server.login(USER).join("a").await;
+    client.call_ok("Say", ("*", "hi")).await;
+    let expected = concat!(
+        "{}\x1e",
+        "{\"type\":1,\"target\":\"Said\",\"arguments\":[\"hi\"]}\x1e",
+        "{\"type\":3,\"invocationId\":\"1\",\"result\":null}\x1e"
+    );
+    assert_eq!(
+        String::from_utf8(client.take_bytes().await).unwrap(),
+        expected
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn calls_sent_before_a_close_still_run() {
+    let (server, trace) = start().await;
+    let mut client = server.login(USER).join("a").await;
+    client.send("Note", ("last words", 100));
+    client.close().await;
+    server.expect_nothing_left().await;
+    assert_eq!(
+        trace.take(),
+        ["/a connected", "last words", "/a ClientClosed"]
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn failures_have_signalrs_texts_and_leave_the_connection_open() {
+    let (server, _) = start().await;
+    for protocol in [Protocol::Json, Protocol::MessagePack] {
+        let mut client = server.login(USER).with_protocol(protocol).join("a").await;
+        let unbound = "Failed to invoke 'Add' due to an error on the server.";
+        for (method, arguments, error) in [
+            (
+                "Nope",
+                json!([]),
+                "Failed to invoke 'Nope' due to an error on the server. HubException: Method does not exist.",
+            ),
+            ("add", json!([1]), unbound),
+            ("Add", json!([1, 2, 3]), unbound),
+            ("Add", json!([1.5, 2]), unbound),
+            (
+                "do",
+                json!(["refuse"]),
+                "An unexpected error occurred invoking 'Do' on the server. HubException: not welcome",
+            ),
+            (
+                "Do",
+                json!(["fail"]),
+                "An unexpected error occurred invoking 'Do' on the server.",
+            ),
+        ] {
+            assert_eq!(refusal(&mut client, method, arguments).await, error);
+        }
+        assert_eq!(client.call("Add", (1, 2)).await, Ok(3));
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_panic_ends_that_connection_alone_and_the_user_can_come_back() {
+    let (server, trace) = start().await;
+    let device = server.login(USER);
+    let (mut doomed, mut other_hub) = (device.join("a").await, device.join("b").await);
+    trace.take();
+
+    assert_eq!(
+        refusal(&mut doomed, "Do", ("panic",)).await,
+        "An unexpected error occurred invoking 'Do' on the server."
+    );
+    doomed.expect_closed(CloseReason::HubFailed).await;
+    assert_eq!(trace.take(), ["/a HubFailed"]);
+    other_hub.expect_open().await;
+    assert_eq!(device.join("a").await.call("Add", (1, 2)).await, Ok(3));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn failing_hooks_leave_nothing_behind() {
+    let (server, trace) = start().await;
+    let join = async |name, how| {
+        server
+            .login(USER)
+            .with_new_token(hook(name, how))
+            .join("a")
+            .await
+    };
+
+    let mut refused = join("connected", "refuse").await;
+    refused.expect_closed(CloseReason::Rejected).await;
+    let close = String::from_utf8(refused.take_bytes().await).unwrap();
+    assert!(
+        close.contains("Connection closed with an error. HubException: not welcome"),
+        "{close}"
+    );
+    join("connected", "panic")
+        .await
+        .expect_closed(CloseReason::HubFailed)
+        .await;
+    assert_eq!(trace.take(), [""; 0]);
+
+    let mut client = join("disconnected", "panic").await;
+    client.call_ok("Group", ("pin", "here")).await;
+    client.close().await;
+    server.expect_nothing_left().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_hub_can_close_its_connection() {
+    let (server, _) = start().await;
+    let mut client = server.login(USER).join("a").await;
+    client.call_ok("Do", ("close",)).await;
+    client.expect_closed(CloseReason::ClosedByHub).await;
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_server_that_cannot_start_says_why() {
+    let mut config = Config::default();
+    (config.listen, config.admin_listen) =
+        ("127.0.0.1:0".parse().ok(), "127.0.0.1:0".parse().unwrap());
+    let error = async |server: Server| server.bind().await.err().unwrap().to_string();
+    assert!(
+        error(Server::new(config.clone()))
+            .await
+            .contains("--jwt-public-key")
+    );
+
+    config.dev = true;
+    let twice = Server::new(config.clone())
+        .hub::<Probe<0>>(Trace::default())
+        .hub::<Probe<0>>(Trace::default());
+    assert_eq!(error(twice).await, "AHub has the same name or path as AHub");
+
+    config.listen = "0.0.0.0:0".parse().ok();
+    assert!(error(Server::new(config)).await.contains("loopback only"));
+}
