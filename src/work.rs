@@ -6,12 +6,26 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use prometheus_client::metrics::gauge::Gauge;
 
 /// Something a user is in the middle of, such as a play. While it lives, a drain keeps all of the
-/// user's connections and the process does not exit. Drop it when the work ends.
+/// user's connections and the process does not exit. Call [`finish`](Self::finish) when the work is
+/// done. Work that is only dropped was interrupted, and may be resumed.
 ///
 /// Made by [`Connection::begin_work`](crate::Connection::begin_work).
 #[must_use = "the work ends when this is dropped"]
 #[derive(Debug)]
-pub struct Work(Arc<Workload>);
+pub struct Work {
+    workload: Arc<Workload>,
+    /// The hash of its name, or zero.
+    name: u64,
+}
+
+impl Work {
+    /// Ends the work for good, so that a drain takes its name for new work.
+    pub fn finish(self) {
+        let latest = &self.workload.latest;
+        // If later work has taken the place, that stays resumable.
+        let _ = latest.compare_exchange(self.name, 0, SeqCst, SeqCst);
+    }
+}
 
 /// One user's work on this node, shared by all their connections.
 #[derive(Debug)]
@@ -36,15 +50,26 @@ impl Workload {
     pub fn begin(self: &Arc<Self>) -> Work {
         self.count.fetch_add(1, SeqCst);
         self.total.inc();
-        Work(self.clone())
+        Work {
+            workload: self.clone(),
+            name: 0,
+        }
     }
 
     pub fn is_busy(&self) -> bool {
         self.count.load(SeqCst) > 0
     }
 
-    pub fn remember(&self, name: Option<&str>) {
-        self.latest.store(name.map_or(0, hash), SeqCst);
+    pub fn is_busy_beside(&self, work: Option<&Work>) -> bool {
+        self.count.load(SeqCst) > usize::from(work.is_some())
+    }
+
+    /// Begins work that becomes the latest.
+    pub fn begin_named(self: &Arc<Self>, name: Option<&str>) -> Work {
+        let mut work = self.begin();
+        work.name = name.map_or(0, hash);
+        self.latest.store(work.name, SeqCst);
+        work
     }
 
     pub fn remembers(&self, name: &str) -> bool {
@@ -54,8 +79,8 @@ impl Workload {
 
 impl Drop for Work {
     fn drop(&mut self) {
-        self.0.count.fetch_sub(1, SeqCst);
-        self.0.total.dec();
+        self.workload.count.fetch_sub(1, SeqCst);
+        self.workload.total.dec();
     }
 }
 

@@ -79,15 +79,32 @@ impl<H: Hub> Connection<H> {
     /// work in progress or is a member of an entity, or their latest work had the same `name`
     /// and is being resumed after a reconnect.
     pub async fn begin_work(&self, name: Option<&str>) -> Result<Work, HubError> {
+        self.admit_work(None, name)
+    }
+
+    /// Begins work that is to take the place of `previous`, such as a retry.
+    ///
+    /// # Errors
+    ///
+    /// As [`begin_work`](Self::begin_work), but `previous` does not count as other work. If it
+    /// did, a user could hold a drain with one piece of work after another.
+    pub async fn begin_work_after(
+        &self,
+        previous: &Work,
+        name: Option<&str>,
+    ) -> Result<Work, HubError> {
+        self.admit_work(Some(previous), name)
+    }
+
+    fn admit_work(&self, replaced: Option<&Work>, name: Option<&str>) -> Result<Work, HubError> {
         let workload = &self.peer.workload;
         let refused = self.node().is_draining()
-            && !workload.is_busy()
+            && !workload.is_busy_beside(replaced)
             && !name.is_some_and(|name| workload.remembers(name));
         if refused {
             return Err(HubError::shutting_down());
         }
-        workload.remember(name);
-        Ok(workload.begin())
+        Ok(workload.begin_named(name))
     }
 }
 
