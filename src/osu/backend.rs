@@ -4,6 +4,8 @@ use std::{error::Error, pin::Pin, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use crate::HubError;
+
 /// How long a call waits for one answer.
 const DEADLINE: Duration = Duration::from_secs(5);
 
@@ -75,15 +77,6 @@ pub struct Beatmap {
     pub stars: f64,
 }
 
-/// A question that the backend failed or was too slow to answer.
-#[derive(Debug, thiserror::Error)]
-#[error("the backend gave no answer about {subject} {id}: {cause}")]
-pub(crate) struct Unanswered {
-    subject: &'static str,
-    id: i32,
-    cause: BackendError,
-}
-
 /// The hubs' way to the [`Backend`]: the same questions, each with a deadline.
 #[derive(Clone)]
 pub(crate) struct Lookup(Arc<dyn Backend>);
@@ -93,26 +86,26 @@ impl Lookup {
         Self(Arc::new(backend))
     }
 
-    pub(crate) async fn user(&self, id: i32) -> Result<Option<User>, Unanswered> {
+    pub(crate) async fn user(&self, id: i32) -> Result<Option<User>, HubError> {
         in_time("user", id, self.0.user(id)).await
     }
 
-    pub(crate) async fn relations(&self, id: i32) -> Result<Relations, Unanswered> {
+    pub(crate) async fn relations(&self, id: i32) -> Result<Relations, HubError> {
         in_time("the relations of user", id, self.0.relations(id)).await
     }
 
-    pub(crate) async fn beatmap(&self, id: i32) -> Result<Option<Beatmap>, Unanswered> {
+    pub(crate) async fn beatmap(&self, id: i32) -> Result<Option<Beatmap>, HubError> {
         in_time("beatmap", id, self.0.beatmap(id)).await
     }
 }
 
-async fn in_time<T>(
-    subject: &'static str,
-    id: i32,
-    answer: Answer<'_, T>,
-) -> Result<T, Unanswered> {
+async fn in_time<T>(subject: &str, id: i32, answer: Answer<'_, T>) -> Result<T, HubError> {
     tokio::time::timeout(DEADLINE, answer)
         .await
         .unwrap_or_else(|_| Err(format!("silent for {DEADLINE:?}").into()))
-        .map_err(|cause| Unanswered { subject, id, cause })
+        .map_err(|cause| {
+            HubError::internal(format!(
+                "the backend gave no answer about {subject} {id}: {cause}"
+            ))
+        })
 }

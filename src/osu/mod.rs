@@ -1,7 +1,9 @@
 //! osu!'s realtime hubs, written on this crate's public API like any other game's.
 
 mod backend;
+mod metadata;
 mod multiplayer;
+mod spectator;
 mod wire;
 mod world;
 
@@ -10,5 +12,32 @@ use std::ops::RangeInclusive;
 pub use backend::{Answer, Backend, BackendError, Beatmap, Relations, User};
 pub use world::{World, WorldError};
 
+use crate::{HubError, Server, UserId};
+
 /// The ids of the rulesets that can be played online: osu!, taiko, catch and mania.
 const RULESETS: RangeInclusive<i32> = 0..=3;
+
+/// Serves `/multiplayer`, `/metadata` and `/spectator`, which put their questions to `backend`.
+///
+/// ```no_run
+/// use oneseat::{Config, Server, osu};
+///
+/// let world = osu::World::load("world.toml")?;
+/// osu::add_hubs(Server::new(Config::default()), world).run()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn add_hubs(server: Server, backend: impl Backend) -> Server {
+    let lookup = backend::Lookup::new(backend);
+    server
+        .hub::<metadata::MetadataHub>(lookup.clone())
+        .hub::<spectator::SpectatorHub>(lookup)
+}
+
+/// The game's id for a user. Only the plain form will do: to the one-instance rule `013` and `13`
+/// are two users, who must not be one here.
+fn user_number(user: &UserId) -> Result<i32, HubError> {
+    let number = user.as_str().parse::<i32>().ok();
+    number
+        .filter(|number| number.to_string() == user.as_str())
+        .ok_or_else(|| HubError::new("The token's sub must be a plain 32-bit integer, such as 13."))
+}

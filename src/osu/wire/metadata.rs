@@ -1,14 +1,17 @@
 //! What the metadata hub takes and sends.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{NoFields, OrNil, empty, int_enum, tagged_union, union};
 
 /// The metadata hub's events.
+#[expect(clippy::enum_variant_names, reason = "these are the game's names")]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum MetadataEvent {
-    UserPresenceUpdated(i32, Option<UserPresence>),
-    FriendPresenceUpdated(i32, Option<UserPresence>),
+    UserPresenceUpdated(i32, Option<Arc<UserPresence>>),
+    FriendPresenceUpdated(i32, Option<Arc<UserPresence>>),
     /// Always nil: there is no daily challenge.
     DailyChallengeUpdated(()),
 }
@@ -28,6 +31,15 @@ int_enum! {
 pub(crate) struct UserPresence {
     pub activity: OrNil<UserActivity>,
     pub status: Option<UserStatus>,
+}
+
+impl UserPresence {
+    pub(crate) fn is_visible(&self) -> bool {
+        matches!(
+            self.status,
+            Some(UserStatus::DoNotDisturb | UserStatus::Online)
+        )
+    }
 }
 
 tagged_union! {

@@ -3,6 +3,8 @@
 //! The game's decoder takes nil for any list, map or record, so those are `Option`s here, and the
 //! `is_valid` methods say where nil is not acceptable.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{ApiMod, DateTimeOffset, UniqueMap, empty, int_enum};
@@ -13,11 +15,12 @@ const MAX_FRAMES: usize = 2500;
 const MAX_MODS: usize = 100;
 
 /// The spectator hub's events.
+#[expect(clippy::enum_variant_names, reason = "these are the game's names")]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum SpectatorEvent {
-    UserBeganPlaying(i32, SpectatorState),
-    UserFinishedPlaying(i32, SpectatorState),
-    UserSentFrames(i32, FrameDataBundle),
+    UserBeganPlaying(i32, Arc<SpectatorState>),
+    UserFinishedPlaying(i32, Box<SpectatorState>),
+    UserSentFrames(i32, Box<FrameDataBundle>),
     UserStartedWatching([SpectatorUser; 1]),
     UserEndedWatching(i32),
 }

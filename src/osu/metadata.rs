@@ -1,0 +1,181 @@
+//! The metadata hub: who is online, and what they are doing.
+//!
+//! A visible user has a pin in two groups: the one that all presence watchers join, and their own,
+//! which those who list them as a friend join. A hidden user has no pin, and so leaves no trace.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::backend::Lookup;
+use super::user_number;
+use super::wire::OrNil;
+use super::wire::metadata::MetadataEvent::{
+    self, DailyChallengeUpdated, FriendPresenceUpdated, UserPresenceUpdated,
+};
+use super::wire::metadata::{BeatmapUpdates, UserActivity, UserPresence, UserStatus};
+use crate::encoding::{self, Layout, Protocol};
+use crate::{Connection, Hub, HubError, Methods};
+
+/// The most bytes that an activity may take in MessagePack. It is kept, and sent to every watcher.
+const MAX_ACTIVITY_SIZE: usize = 2048;
+
+const PRESENCE_WATCHERS: &str = "presence";
+
+fn followers_of(user: i32) -> String {
+    format!("followers:{user}")
+}
+
+pub(super) struct MetadataHub {
+    user: i32,
+    /// Shared with the events that carry it.
+    presence: Arc<UserPresence>,
+    friends: Vec<i32>,
+}
+
+impl Hub for MetadataHub {
+    const NAME: &'static str = "MetadataHub";
+    const PATH: &'static str = "/metadata";
+    const LAYOUT: Layout = Layout::Positional;
+
+    type Shared = Lookup;
+    type Event = MetadataEvent;
+
+    fn methods(methods: &mut Methods<Self>) {
+        methods
+            .add("UpdateStatus", Self::update_status)
+            .add("UpdateActivity", Self::update_activity)
+            .add("BeginWatchingUserPresence", Self::begin_watching)
+            .add("EndWatchingUserPresence", Self::end_watching)
+            .add("RefreshFriends", Self::refresh_friends)
+            .add("GetChangesSince", Self::changes_since)
+            .add("BeginWatchingMultiplayerRoom", Self::begin_watching_room)
+            .add("EndWatchingMultiplayerRoom", Self::end_watching_room);
+    }
+
+    async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
+        let mut hub = Self {
+            user: user_number(connection.user())?,
+            presence: Arc::default(),
+            friends: Vec::new(),
+        };
+        connection.send(DailyChallengeUpdated(()));
+        hub.refresh_friends(connection).await?;
+        Ok(hub)
+    }
+}
+
+/// Presence.
+impl MetadataHub {
+    async fn update_status(
+        &mut self,
+        connection: &Connection<Self>,
+        status: Option<UserStatus>,
+    ) -> Result<(), HubError> {
+        if let Some(UserStatus::Undefined(value)) = status {
+            return Err(HubError::internal(format!("{value} is not a status")));
+        }
+        if status == self.presence.status {
+            return Ok(());
+        }
+        Arc::make_mut(&mut self.presence).status = status;
+        self.announce(connection)
+    }
+
+    async fn update_activity(
+        &mut self,
+        connection: &Connection<Self>,
+        activity: OrNil<UserActivity>,
+    ) -> Result<(), HubError> {
+        if activity.0.is_none() && self.presence.activity.0.is_none() {
+            return Ok(());
+        }
+        let encoded = encoding::to_vec(Protocol::MessagePack, Self::LAYOUT, &activity);
+        if encoded.map_err(HubError::internal)?.len() > MAX_ACTIVITY_SIZE {
+            return Err(HubError::new(format!(
+                "An activity can take at most {MAX_ACTIVITY_SIZE} bytes."
+            )));
+        }
+        Arc::make_mut(&mut self.presence).activity = activity;
+        self.announce(connection)
+    }
+
+    /// Tells watchers and followers what they may know, and echoes that to the user.
+    fn announce(&self, connection: &Connection<Self>) -> Result<(), HubError> {
+        let shown = self.presence.is_visible().then_some(&self.presence);
+        let publish = |group: &str, event: fn(_, _) -> MetadataEvent| {
+            if shown.is_some() {
+                let farewell = event(self.user, None);
+                connection.pin(group, event(self.user, shown.cloned()), farewell)
+            } else {
+                connection.unpin(group, None);
+                Ok(())
+            }
+        };
+        publish(PRESENCE_WATCHERS, UserPresenceUpdated)?;
+        publish(&followers_of(self.user), FriendPresenceUpdated)?;
+        connection.send(UserPresenceUpdated(self.user, shown.cloned()));
+        Ok(())
+    }
+
+    async fn begin_watching(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        connection.join(PRESENCE_WATCHERS).await
+    }
+
+    async fn end_watching(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        connection.leave(PRESENCE_WATCHERS);
+        Ok(())
+    }
+
+    async fn refresh_friends(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        let listed = connection.shared().relations(self.user).await?.friends;
+        let mut added: BTreeSet<i32> = listed.into_iter().collect();
+        added.remove(&self.user);
+
+        for friend in self.friends.extract_if(.., |friend| !added.remove(friend)) {
+            connection.leave(&followers_of(friend));
+            // Or the game would show their last presence for ever.
+            connection.send(FriendPresenceUpdated(friend, None));
+        }
+
+        // All at once, because in a cluster each is a round trip.
+        let joins = added.into_iter().map(async |friend| {
+            connection.join(&followers_of(friend)).await?;
+            Ok::<_, HubError>(friend)
+        });
+        let joined = join_all(joins).await;
+        self.friends.extend(joined.iter().flatten());
+        joined.into_iter().try_for_each(|join| join.map(drop))
+    }
+}
+
+/// What only osu!'s own database knows. The answers are those for "nothing there".
+impl MetadataHub {
+    async fn changes_since(
+        &mut self,
+        _: &Connection<Self>,
+        queue_id: i32,
+    ) -> Result<BeatmapUpdates, HubError> {
+        Ok(BeatmapUpdates {
+            beatmap_set_ids: Vec::new(),
+            last_processed_queue_id: queue_id,
+        })
+    }
+
+    async fn begin_watching_room(
+        &mut self,
+        _: &Connection<Self>,
+        _room: i64,
+    ) -> Result<Vec<()>, HubError> {
+        Ok(Vec::new())
+    }
+
+    async fn end_watching_room(
+        &mut self,
+        _: &Connection<Self>,
+        _room: i64,
+    ) -> Result<(), HubError> {
+        Ok(())
+    }
+}

@@ -1,0 +1,282 @@
+//! The spectator hub: a player's frames, relayed to those who watch.
+//!
+//! Each user has two groups. Watchers join the user's *stream*, where the user pins the play in
+//! progress and sends its frames. The user joins their own *audience*, where each watcher pins
+//! their name. So whoever comes later learns of the other, and whoever vanishes is seen to go.
+
+use std::sync::Arc;
+
+use super::backend::Lookup;
+use super::wire::spectator::SpectatorEvent::{
+    self, UserBeganPlaying, UserEndedWatching, UserFinishedPlaying, UserSentFrames,
+    UserStartedWatching,
+};
+use super::wire::spectator::{FrameDataBundle, PlayState, SpectatorState, SpectatorUser};
+use super::{RULESETS, user_number};
+use crate::encoding::Layout;
+use crate::{Connection, Hub, HubError, Methods, Work};
+
+/// How many others one user may watch at once.
+const MAX_WATCHED: usize = 128;
+
+/// The game may begin a retry before it has ended the attempt before it.
+const MAX_OPEN_TOKENS: usize = 2;
+
+/// What the web service gave the game to submit one score with.
+type ScoreToken = i64;
+
+fn stream_of(user: i32) -> String {
+    format!("stream:{user}")
+}
+
+fn audience_of(user: i32) -> String {
+    format!("audience:{user}")
+}
+
+pub(super) struct SpectatorHub {
+    user: i32,
+    play: Option<Play>,
+    /// Oldest first. They are this connection's alone, so nobody can act on another's token.
+    open_tokens: Vec<ScoreToken>,
+    watched: Vec<i32>,
+}
+
+/// A play that watchers have been told of.
+struct Play {
+    state: Arc<SpectatorState>,
+    work: Work,
+}
+
+impl Hub for SpectatorHub {
+    const NAME: &'static str = "SpectatorHub";
+    const PATH: &'static str = "/spectator";
+    const LAYOUT: Layout = Layout::Positional;
+
+    type Shared = Lookup;
+    type Event = SpectatorEvent;
+
+    fn methods(methods: &mut Methods<Self>) {
+        methods
+            .add("BeginPlaySessionV2", Self::begin)
+            .add("SendFrameDataV2", Self::send_frames)
+            .add("EndPlaySessionV2", Self::end)
+            .add("BeginPlaySession", Self::begin_v1)
+            .add("SendFrameData", Self::send_frames_v1)
+            .add("EndPlaySession", Self::end_v1)
+            .add("StartWatchingUser", Self::start_watching)
+            .add("EndWatchingUser", Self::end_watching);
+    }
+
+    async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
+        let user = user_number(connection.user())?;
+        connection.join(&audience_of(user)).await?;
+        Ok(Self {
+            user,
+            play: None,
+            open_tokens: Vec::new(),
+            watched: Vec::new(),
+        })
+    }
+}
+
+/// Playing.
+impl SpectatorHub {
+    async fn begin(
+        &mut self,
+        connection: &Connection<Self>,
+        token: Option<ScoreToken>,
+        state: Option<SpectatorState>,
+    ) -> Result<(), HubError> {
+        self.begin_v1(connection, token, state).await?;
+        if let Some(token) = token
+            && self.play.is_some()
+            && !self.open_tokens.contains(&token)
+        {
+            if self.open_tokens.len() == MAX_OPEN_TOKENS {
+                self.open_tokens.remove(0);
+            }
+            self.open_tokens.push(token);
+        }
+        Ok(())
+    }
+
+    async fn begin_v1(
+        &mut self,
+        connection: &Connection<Self>,
+        token: Option<ScoreToken>,
+        state: Option<SpectatorState>,
+    ) -> Result<(), HubError> {
+        let state = state
+            .filter(|state| state.is_valid() && state.has_only_known_judgements())
+            .ok_or_else(|| invalid("state"))?;
+        if !self.can_be_watched(connection.shared(), &state).await? {
+            // No new play takes the old one's place, so watchers must be told that it is over.
+            self.finish(connection, None);
+            return Ok(());
+        }
+
+        // Named by its token, so that a drain lets it resume after a reconnect.
+        let name = token.map(|token| format!("play:{token}"));
+        let work = match &self.play {
+            Some(play) => {
+                connection
+                    .begin_work_after(&play.work, name.as_deref())
+                    .await?
+            }
+            None => connection.begin_work(name.as_deref()).await?,
+        };
+        let state = Arc::new(state);
+        let began = UserBeganPlaying(self.user, state.clone());
+        let farewell = self.finished(SpectatorState::clone(&state));
+        connection.pin(&stream_of(self.user), began, farewell)?;
+        self.play = Some(Play { state, work });
+        Ok(())
+    }
+
+    /// A beatmap that is not online is no error, but nobody could load it to watch.
+    async fn can_be_watched(&self, web: &Lookup, state: &SpectatorState) -> Result<bool, HubError> {
+        let (Some(beatmap), Some(ruleset)) = (state.beatmap_id, state.ruleset_id) else {
+            return Ok(false);
+        };
+        let (user, beatmap) = tokio::try_join!(web.user(self.user), web.beatmap(beatmap))?;
+        match (user, beatmap) {
+            (None, _) => Err(HubError::internal("the backend does not know this user")),
+            (_, None) => Ok(false),
+            _ if RULESETS.contains(&ruleset) => Ok(true),
+            _ => Err(invalid("ruleset")),
+        }
+    }
+
+    async fn send_frames(
+        &mut self,
+        connection: &Connection<Self>,
+        token: Option<ScoreToken>,
+        bundle: Option<Box<FrameDataBundle>>,
+    ) -> Result<(), HubError> {
+        self.require_open(token)?;
+        let bundle = bundle.filter(|bundle| bundle.is_valid());
+        let event = UserSentFrames(self.user, bundle.ok_or_else(|| invalid("frame bundle"))?);
+        connection.clients().to_group(&stream_of(self.user), event);
+        Ok(())
+    }
+
+    async fn send_frames_v1(
+        &mut self,
+        connection: &Connection<Self>,
+        bundle: Option<Box<FrameDataBundle>>,
+    ) -> Result<(), HubError> {
+        self.send_frames(connection, None, bundle).await
+    }
+
+    async fn end(
+        &mut self,
+        connection: &Connection<Self>,
+        token: Option<ScoreToken>,
+        outcome: PlayState,
+    ) -> Result<(), HubError> {
+        self.require_open(token)?;
+        if let PlayState::Undefined(_) = outcome {
+            return Err(invalid("state"));
+        }
+        let is_current = token.is_none() || token == self.open_tokens.last().copied();
+        self.open_tokens.retain(|&open| Some(open) != token);
+        if is_current && let Some(play) = &self.play {
+            let mut last = SpectatorState::clone(&play.state);
+            last.state = outcome;
+            self.finish(connection, Some(last));
+        }
+        Ok(())
+    }
+
+    async fn end_v1(
+        &mut self,
+        connection: &Connection<Self>,
+        last: Option<SpectatorState>,
+    ) -> Result<(), HubError> {
+        let last = last.filter(SpectatorState::is_valid);
+        self.finish(connection, Some(last.ok_or_else(|| invalid("state"))?));
+        Ok(())
+    }
+
+    /// Ends the play, if there is one, in its `last` state or else as a disconnect would.
+    fn finish(&mut self, connection: &Connection<Self>, last: Option<SpectatorState>) {
+        if let Some(play) = self.play.take() {
+            connection.unpin(&stream_of(self.user), last.map(|last| self.finished(last)));
+            play.work.finish();
+        }
+    }
+
+    fn finished(&self, mut last: SpectatorState) -> SpectatorEvent {
+        if last.state == PlayState::Playing {
+            last.state = PlayState::Quit;
+        }
+        UserFinishedPlaying(self.user, Box::new(last))
+    }
+
+    fn require_open(&self, token: Option<ScoreToken>) -> Result<(), HubError> {
+        if token.is_some_and(|token| !self.open_tokens.contains(&token)) {
+            return Err(HubError::internal("the score token is not open"));
+        }
+        Ok(())
+    }
+}
+
+/// Watching.
+impl SpectatorHub {
+    async fn start_watching(
+        &mut self,
+        connection: &Connection<Self>,
+        player: i32,
+    ) -> Result<(), HubError> {
+        let account = connection.shared().user(self.user).await?;
+        if account.as_ref().is_some_and(|account| account.restricted) {
+            return Err(refusal("Can't spectate a user when restricted."));
+        }
+        let is_new = !self.watched.contains(&player);
+        if is_new && self.watched.len() >= MAX_WATCHED {
+            return Err(refusal(format!(
+                "Can't spectate more than {MAX_WATCHED} users at once."
+            )));
+        }
+
+        connection.join(&stream_of(player)).await?;
+        if is_new {
+            self.watched.push(player);
+        }
+        // The player is not told of a watcher who has no name to show.
+        let Some(account) = account else {
+            return Ok(());
+        };
+        let started = UserStartedWatching([SpectatorUser {
+            online_id: self.user,
+            username: account.name,
+        }]);
+        connection.pin(&audience_of(player), started, UserEndedWatching(self.user))
+    }
+
+    async fn end_watching(
+        &mut self,
+        connection: &Connection<Self>,
+        player: i32,
+    ) -> Result<(), HubError> {
+        let audience = audience_of(player);
+        if let Some(index) = self.watched.iter().position(|&user| user == player) {
+            self.watched.swap_remove(index);
+            connection.leave(&stream_of(player));
+            connection.unpin(&audience, None);
+        } else {
+            let ended = UserEndedWatching(self.user);
+            connection.clients().to_group(&audience, ended);
+        }
+        Ok(())
+    }
+}
+
+/// The game would show the reason to a player, so a mistake of its own making gets none.
+fn invalid(what: &str) -> HubError {
+    HubError::internal(format!("the {what} is not valid"))
+}
+
+fn refusal(message: impl Into<String>) -> HubError {
+    HubError::named("InvalidStateException", message)
+}
