@@ -6,11 +6,13 @@
 //!
 //! - Hub code acts through its [`Connection`], and reaches other users through [`Clients`],
 //!   groups and [entities](Entity). All of these work across the nodes of a cluster.
+//! - [`cli::parse`] gives a server its flags, config file and logging.
 //! - [`testing`] runs hubs on a paused clock.
 //! - [`osu`] holds the three hubs of osu!, written on this same API.
 
 mod admin;
 mod auth;
+pub mod cli;
 mod clock;
 mod close;
 mod config;

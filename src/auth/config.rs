@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::{Map, Value};
+
 /// Which tokens the server accepts. Keys from every source given are trusted together.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Tokens")]
@@ -61,11 +63,25 @@ pub struct TokenConfig {
     #[arg(
         long,
         env = "ONESEAT_JWT_LEEWAY",
-        value_name = "DURATION",
+        value_name = "TIME",
         default_value = "5m"
     )]
     #[arg(value_parser = humantime::parse_duration)]
     pub jwt_leeway: Duration,
+}
+
+impl TokenConfig {
+    /// Claims that pass the checks of audience, issuer and scope.
+    pub(crate) fn required_claims(&self) -> Map<String, Value> {
+        let required = [
+            ("aud", self.jwt_audience.first()),
+            ("iss", self.jwt_issuer.as_ref()),
+            ("scope", self.jwt_scope.as_ref()),
+        ];
+        let claim =
+            |(name, value): (&str, Option<&String>)| Some((name.into(), value?.as_str().into()));
+        required.into_iter().filter_map(claim).collect()
+    }
 }
 
 impl Default for TokenConfig {

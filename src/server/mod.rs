@@ -14,6 +14,7 @@ use std::{fmt, thread};
 use actix_web::web::ServiceConfig;
 
 use self::signals::Signals;
+use crate::auth::{Issuer, Verifier};
 use crate::config::Config;
 use crate::hub::{Endpoint, Hub};
 use crate::node::Node;
@@ -74,16 +75,8 @@ impl Server {
     ///
     /// If there is no usable key, an address cannot be bound, or two hubs collide.
     pub async fn bind(mut self) -> Result<BoundServer, ServerError> {
+        let wanted = self.addresses()?;
         let config = &mut self.config;
-        let wanted = [config.listen_address(), config.admin_listen];
-        if let Some(exposed) = wanted
-            .iter()
-            .find(|address| config.dev && !address.ip().is_loopback())
-        {
-            return Err(ServerError::new(format!(
-                "--dev hands a token to anyone who asks, so it listens on loopback only, not on {exposed}"
-            )));
-        }
         let (public, address) = listener::bind(wanted[0], "--listen")?;
         let (admin, admin_address) = listener::bind(wanted[1], "--admin-listen")?;
         (config.listen, config.admin_listen) = (Some(address), admin_address);
@@ -101,6 +94,26 @@ impl Server {
             public,
             admin,
         })
+    }
+
+    /// Finds the mistakes that `bind` would, but binds nothing: another server may be running.
+    pub(crate) async fn check(&self) -> Result<(), ServerError> {
+        self.addresses()?;
+        let issuer = self.config.dev.then(Issuer::new);
+        let verifier = Verifier::start(&self.config.tokens, issuer.as_ref()).await;
+        verifier.map(drop).map_err(ServerError::new)
+    }
+
+    /// The addresses for clients and for operators.
+    fn addresses(&self) -> Result<[SocketAddr; 2], ServerError> {
+        let config = &self.config;
+        let wanted = [config.listen_address(), config.admin_listen];
+        match wanted.iter().find(|address| !address.ip().is_loopback()) {
+            Some(exposed) if config.dev => Err(ServerError::new(format!(
+                "--dev hands a token to anyone who asks, so it listens on loopback only, not on {exposed}"
+            ))),
+            _ => Ok(wanted),
+        }
     }
 }
 

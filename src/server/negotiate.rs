@@ -113,7 +113,7 @@ async fn dev_token(node: Data<Node>, request: HttpRequest) -> HttpResponse {
     match (&node.issuer, gate::parameter(request.head(), "user")) {
         (Some(issuer), Some(user)) => HttpResponse::Ok()
             .content_type("text/plain")
-            .body(issuer.issue(&user, Default::default())),
+            .body(issuer.issue(&user, node.config.tokens.required_claims())),
         _ => HttpResponse::BadRequest()
             .content_type("text/plain")
             .body("name a user: /dev/token?user=13"),

@@ -1,0 +1,151 @@
+//! `oneseat connect`: a terminal client that joins every hub as one client instance.
+
+mod call;
+mod dial;
+mod link;
+
+use std::io::BufRead;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use self::call::Call;
+use self::dial::{Instance, Login};
+use self::link::{Ending, Link};
+use super::Failure;
+use super::output::{complain, say};
+
+pub(super) const DEFAULT_URL: &str = "http://127.0.0.1:8080";
+
+/// How long the other hubs get to show their own notice, once one has asked for a logout.
+const NOTICE_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(super) struct Connect {
+    /// The server's address
+    #[arg(long, env = "ONESEAT_URL", default_value = DEFAULT_URL)]
+    #[arg(value_parser = dial::parse_url)]
+    url: String,
+
+    /// Log in as this user, with a token from a server that runs with --dev
+    #[arg(
+        long,
+        env = "ONESEAT_USER",
+        required_unless_present = "token",
+        conflicts_with = "token"
+    )]
+    user: Option<String>,
+
+    /// Log in with this token
+    #[arg(long, env = "ONESEAT_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+
+    /// A hub to join, by its path. Repeat for several
+    #[arg(long, env = "ONESEAT_HUB", value_delimiter = ',')]
+    #[arg(default_value = "multiplayer,metadata,spectator")]
+    hub: Vec<String>,
+}
+
+impl Connect {
+    pub async fn run(self) -> Result<(), Failure> {
+        let login = match self.token {
+            Some(token) => Login::Token(token),
+            None => Login::DevUser(self.user.unwrap_or_default()),
+        };
+        let instance = Instance::new(self.url, login).await?;
+        let mut hubs = Hubs::default();
+        for hub in &self.hub {
+            hubs.join(&instance, hub.trim_matches('/')).await?;
+        }
+        say(format_args!(
+            "Logged in. Ctrl-C leaves. To call, type {}",
+            call::USAGE
+        ));
+
+        let outcome = tokio::select! {
+            outcome = hubs.converse() => outcome,
+            interrupted = tokio::signal::ctrl_c() => interrupted.map_err(Failure::from),
+        };
+        hubs.leave().await;
+        outcome
+    }
+}
+
+/// The instance's connections, each running in a task of its own.
+#[derive(Default)]
+struct Hubs {
+    calls: IndexMap<String, mpsc::Sender<Call>>,
+    links: JoinSet<Ending>,
+}
+
+impl Hubs {
+    async fn join(&mut self, instance: &Instance, hub: &str) -> Result<(), Failure> {
+        if !self.calls.contains_key(hub) {
+            let link = Link::handshake(hub, instance.dial(hub).await?).await?;
+            let (calls, queued) = mpsc::channel(1);
+            self.links.spawn_local(link.run(queued));
+            self.calls.insert(hub.into(), calls);
+        }
+        Ok(())
+    }
+
+    /// Passes on typed calls until the server asks for a logout or every connection has ended.
+    async fn converse(&mut self) -> Result<(), Failure> {
+        let mut lines = input_lines();
+        loop {
+            tokio::select! {
+                Some(line) = lines.recv() => self.call(&line).await.unwrap_or_else(complain),
+                ended = self.links.join_next() => match ended {
+                    Some(Ok(Ending::Dismissed)) => break,
+                    Some(_) => {}
+                    None => return Err("disconnected from every hub".into()),
+                },
+            }
+        }
+        let _ = timeout(NOTICE_WAIT, self.all_ended()).await;
+        say("Logged out: this user logged in on another device, or an operator removed them.");
+        Ok(())
+    }
+
+    async fn call(&self, line: &str) -> Result<(), String> {
+        let Some(call) = Call::parse(line)? else {
+            return Ok(());
+        };
+        let named = |hub: &str| hub.eq_ignore_ascii_case(call.hub.trim_matches('/'));
+        let Some((hub, calls)) = self.calls.iter().find(|(hub, _)| named(hub)) else {
+            let hubs: Vec<_> = self.calls.keys().map(String::as_str).collect();
+            return Err(format!("a call starts with its hub: {}", hubs.join(", ")));
+        };
+        calls
+            .send(call)
+            .await
+            .map_err(|_| format!("no longer connected to {hub}"))
+    }
+
+    async fn leave(mut self) {
+        self.calls.clear();
+        self.all_ended().await;
+    }
+
+    async fn all_ended(&mut self) {
+        while self.links.join_next().await.is_some() {}
+    }
+}
+
+/// Reads on a thread of its own, because a read through tokio would hold up the exit.
+fn input_lines() -> mpsc::Receiver<String> {
+    let (lines, received) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        for line in std::io::stdin().lock().split(b'\n').map_while(Result::ok) {
+            match String::from_utf8(line).map(|line| lines.blocking_send(line)) {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => return,
+                Err(_) => complain("skipped a line that is not UTF-8"),
+            }
+        }
+    });
+    received
+}

@@ -1,0 +1,109 @@
+//! The `oneseat` command, and its handling of settings and logs for a server of your own.
+
+mod config_file;
+mod connect;
+mod logging;
+mod output;
+#[cfg(feature = "sentry")]
+mod sentry;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
+
+use self::connect::Connect;
+use self::serve::Serve;
+
+/// What ends a command, in words for the person who ran it.
+type Failure = Box<dyn std::error::Error>;
+
+/// A SignalR hub server that keeps one client instance per user
+#[derive(Parser)]
+#[command(name = "oneseat", version, max_term_width = 100)]
+#[command(after_help = "To try it: oneseat serve --dev")]
+enum Oneseat {
+    /// Run the server
+    Serve(Serve),
+    /// Check the settings, keys and files that `serve` would use, without serving
+    Check(Serve),
+    /// Join the hubs as one client, print what arrives, and make calls from standard input
+    Connect(Connect),
+}
+
+/// Runs the `oneseat` command on the process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = actix::System::new().block_on(run()).map_err(report);
+    log::logger().flush();
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run() -> Result<(), Failure> {
+    let command = Oneseat::command()
+        .mut_subcommand("serve", settings::with_server_flags)
+        .mut_subcommand("check", settings::with_server_flags);
+    let matches = settings::parse(command.clone())?;
+    let (name, given) = matches.subcommand().ok_or("name a command")?;
+    match Oneseat::from_arg_matches(&matches)? {
+        Oneseat::Serve(serve) => {
+            settings::prepare_process(given)?;
+            serve.run().await
+        }
+        Oneseat::Check(serve) => {
+            settings::show(
+                command.find_subcommand(name).cloned().unwrap_or_default(),
+                given,
+            );
+            settings::check(given)?;
+            serve.check().await
+        }
+        Oneseat::Connect(connect) => connect.run().await,
+    }
+}
+
+/// Once there is a log, a failure belongs in it: in its format, and on to Sentry.
+fn report(failure: Failure) {
+    if log::log_enabled!(log::Level::Error) {
+        log::error!("{failure}");
+    } else {
+        output::complain(failure);
+    }
+}
+
+/// Reads a server's settings and prepares its process, as `oneseat serve` does.
+///
+/// `T` is [`Config`](crate::Config), or clap arguments of your own that flatten it. Settings come
+/// from flags, then variables, then the TOML file named by `--config`. This also installs the
+/// logger (`--log-format`, `--sentry-dsn`, `RUST_LOG`), sends panics to it, and raises the limit on
+/// open files. To keep a logger of your own, parse with clap directly instead.
+///
+/// After `--help`, or on a mistake in the settings, it prints and exits the process.
+///
+/// ```no_run
+/// #[derive(clap::Args)]
+/// struct Settings {
+///     /// The message of the day
+///     #[arg(long)]
+///     greeting: Option<String>,
+///     #[command(flatten)]
+///     config: oneseat::Config,
+/// }
+///
+/// let Settings { greeting, config } = oneseat::cli::parse();
+/// let server = oneseat::Server::new(config);
+/// ```
+pub fn parse<T: Args>() -> T {
+    // Without this, clap would describe the program with the doc comment of a flattened type.
+    let command = T::augment_args(Command::default())
+        .about(None)
+        .long_about(None);
+    let parsed = settings::parse(settings::with_server_flags(command)).and_then(|matches| {
+        settings::prepare_process(&matches)?;
+        Ok(T::from_arg_matches(&matches)?)
+    });
+    parsed.unwrap_or_else(|failure| {
+        report(failure);
+        std::process::exit(1)
+    })
+}

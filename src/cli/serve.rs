@@ -1,0 +1,62 @@
+//! `oneseat serve` and `oneseat check`: the server with osu!'s hubs.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use super::Failure;
+use super::connect::DEFAULT_URL;
+use super::output::say;
+use crate::osu::{self, World};
+use crate::{Config, Server};
+
+#[derive(clap::Args)]
+pub(super) struct Serve {
+    /// TOML file of users, friends and beatmaps [default: every user and beatmap exists]
+    #[arg(long, env = "ONESEAT_WORLD", value_name = "FILE")]
+    world: Option<PathBuf>,
+
+    #[command(flatten)]
+    config: Config,
+}
+
+impl Serve {
+    pub async fn run(self) -> Result<(), Failure> {
+        let dev = self.config.dev;
+        let server = self.server()?.bind().await?;
+        say(format_args!("listening on http://{}", server.address()));
+        say(format_args!("admin on http://{}", server.admin_address()));
+        if dev {
+            suggest_next_steps(server.address());
+        }
+        Ok(server.run().await?)
+    }
+
+    pub async fn check(self) -> Result<(), Failure> {
+        self.server()?.check().await?;
+        say("The settings are valid.");
+        Ok(())
+    }
+
+    fn server(self) -> Result<Server, Failure> {
+        let world = self.world.map(World::load).transpose()?.unwrap_or_default();
+        Ok(osu::add_hubs(Server::new(self.config), world))
+    }
+}
+
+fn suggest_next_steps(address: SocketAddr) {
+    // As it was typed, since it may not be on the PATH.
+    let program = std::env::args_os().next().unwrap_or("oneseat".into());
+    let url = match format!("http://{address}") {
+        url if url == DEFAULT_URL => String::new(),
+        url => format!(" --url {url}"),
+    };
+    say("");
+    say("This is a development server: anyone on this machine can log in as any user.");
+    say("Run this in two more terminals, and watch the second login displace the first:");
+    say(format_args!(
+        "    {} connect --user 13{url}",
+        program.display()
+    ));
+    say("Ctrl-C drains the server. A second Ctrl-C stops it at once.");
+    say("");
+}

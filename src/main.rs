@@ -1,0 +1,5 @@
+//! The `oneseat` command.
+
+fn main() -> std::process::ExitCode {
+    oneseat::cli::main()
+}
