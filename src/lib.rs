@@ -49,3 +49,9 @@ pub use hub::{Clients, Connection, Hub, HubError, Method, Methods};
 pub use rules::ids::UserId;
 pub use server::{BoundServer, Server, ServerError};
 pub use work::Work;
+
+/// Compiles the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/tutorial.md")]
+#[doc = include_str!("../docs/world.md")]
+struct Manual;
