@@ -29,6 +29,7 @@ const RULESETS: RangeInclusive<i32> = 0..=3;
 pub fn add_hubs(server: Server, backend: impl Backend) -> Server {
     let lookup = backend::Lookup::new(backend);
     server
+        .hub::<multiplayer::MultiplayerHub>(lookup.clone())
         .hub::<metadata::MetadataHub>(lookup.clone())
         .hub::<spectator::SpectatorHub>(lookup)
 }

@@ -1,10 +1,22 @@
 //! Multiplayer rooms, from the lobby to the results.
 
 mod command;
+mod entity;
+mod hub;
 mod limits;
+mod matchmaking;
 mod refusal;
 mod room;
 mod types;
 
 #[cfg(test)]
 mod tests;
+
+pub(super) use hub::MultiplayerHub;
+
+use crate::UserId;
+
+/// The server's name for the user whom the game knows by this number.
+fn user_id(number: i32) -> UserId {
+    number.to_string().as_str().into()
+}

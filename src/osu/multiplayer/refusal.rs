@@ -1,6 +1,7 @@
 //! Every reason for which a call is refused, in the words that the game shows or matches.
 
 use super::{limits, types::UserState};
+use crate::HubError;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(super) enum Refusal {
@@ -173,5 +174,14 @@ impl Refusal {
     /// Refuses for this reason if `condition` holds.
     pub(super) fn when(self, condition: bool) -> Result<(), Self> {
         if condition { Err(self) } else { Ok(()) }
+    }
+}
+
+impl From<Refusal> for HubError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unexpected(cause) => Self::internal(cause),
+            shown => Self::named("InvalidStateException", shown.to_string()),
+        }
     }
 }

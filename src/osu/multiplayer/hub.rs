@@ -1,0 +1,267 @@
+//! The methods of `/multiplayer`. Each asks the backend for what it needs, and then the room.
+
+use futures_util::future::{try_join_all, try_join3};
+use tokio::time::Instant;
+
+use super::{
+    command::{Command, Proposal, Reply, Style},
+    entity::RoomEntity,
+    limits::{self, Usage},
+    refusal::Refusal,
+    room::Room,
+    types::{Availability, Event, Item, MatchRequest, Password, Settings, Snapshot, UserState},
+    user_id,
+};
+use crate::{
+    Connection, EntityId, Hub, HubError, Methods,
+    encoding::Layout,
+    osu::{
+        backend::Lookup,
+        user_number,
+        wire::{ApiMod, OrNil},
+    },
+};
+
+type Caller = Connection<MultiplayerHub>;
+type Outcome<T = ()> = Result<T, HubError>;
+
+/// One connection's state. Which room it is in is the server's to know, since a kick changes that.
+pub(crate) struct MultiplayerHub {
+    user: i32,
+    invites: Usage,
+}
+
+impl Hub for MultiplayerHub {
+    const NAME: &'static str = "MultiplayerHub";
+    const PATH: &'static str = "/multiplayer";
+    const LAYOUT: Layout = Layout::Positional;
+
+    type Shared = Lookup;
+    type Event = Event;
+
+    fn methods(methods: &mut Methods<Self>) {
+        methods
+            .add("CreateRoom", Self::create_room)
+            .add("JoinRoom", Self::join_room)
+            .add("JoinRoomWithPassword", Self::join_room_with_password)
+            .add("LeaveRoom", Self::leave_room)
+            .add("KickUser", Self::kick_user)
+            .add("TransferHost", Self::transfer_host)
+            .add("InvitePlayer", Self::invite_player)
+            .add("ChangeSettings", Self::change_settings)
+            .add("ChangeState", Self::change_state)
+            .add("ChangeBeatmapAvailability", Self::change_availability)
+            .add("StartMatch", Self::start_match)
+            .add("AbortGameplay", Self::abort_gameplay)
+            .add("AbortMatch", Self::abort_match)
+            .add("VoteToSkipIntro", Self::vote_to_skip_intro)
+            .add("SendMatchRequest", Self::send_match_request)
+            .add("AddPlaylistItem", Self::add_item)
+            .add("EditPlaylistItem", Self::edit_item)
+            .add("RemovePlaylistItem", Self::remove_item)
+            .add("ChangeUserStyle", Self::change_style)
+            .add("ChangeUserMods", Self::change_mods);
+        super::matchmaking::add_methods(methods);
+    }
+
+    async fn connected(caller: &Caller) -> Outcome<Self> {
+        Ok(Self {
+            user: user_number(caller.user())?,
+            invites: Usage::default(),
+        })
+    }
+}
+
+impl MultiplayerHub {
+    async fn create_room(&mut self, caller: &Caller, room: Option<Snapshot>) -> Outcome<Snapshot> {
+        let Snapshot {
+            settings, playlist, ..
+        } = present(room)?;
+        self.require_free_to_join(caller).await?;
+        Refusal::TooManyItems(limits::HOST_ITEMS).when(playlist.len() > limits::HOST_ITEMS)?;
+        let playlist = try_join_all(playlist.into_iter().map(|item| propose(caller, item))).await?;
+        let room = Room::open(self.user, settings, playlist, Instant::now())?;
+        snapshot(
+            caller
+                .create(|id| RoomEntity { id, room }, Command::Describe)
+                .await?,
+        )
+    }
+
+    async fn join_room(&mut self, caller: &Caller, id: i64) -> Outcome<Snapshot> {
+        self.join_room_with_password(caller, id, None).await
+    }
+
+    async fn join_room_with_password(
+        &mut self,
+        caller: &Caller,
+        id: i64,
+        password: Option<Password>,
+    ) -> Outcome<Snapshot> {
+        self.require_free_to_join(caller).await?;
+        let join = Command::Join(password.unwrap_or_default());
+        let reply = caller
+            .ask::<RoomEntity>(EntityId(id.cast_unsigned()), join)
+            .await?;
+        snapshot(reply.ok_or(Refusal::NoSuchRoom)?)
+    }
+
+    async fn leave_room(&mut self, caller: &Caller) -> Outcome {
+        if let Ok(room) = room_of(caller) {
+            caller.ask::<RoomEntity>(room, Command::Leave).await?;
+        }
+        Ok(())
+    }
+
+    async fn kick_user(&mut self, caller: &Caller, user: i32) -> Outcome {
+        tell_room(caller, Command::Kick(user)).await
+    }
+
+    async fn transfer_host(&mut self, caller: &Caller, user: i32) -> Outcome {
+        tell_room(caller, Command::TransferHost(user)).await
+    }
+
+    async fn invite_player(&mut self, caller: &Caller, invitee: i32) -> Outcome {
+        Refusal::TooManyInvites.when(self.invites.is_exhausted(limits::INVITES, Instant::now()))?;
+        self.require_welcome(caller.shared(), invitee).await?;
+        let room = room_of(caller)?;
+        let Some(Reply::Invitation(password)) =
+            caller.ask::<RoomEntity>(room, Command::Invite).await?
+        else {
+            return Err(Refusal::NotInRoom.into());
+        };
+        self.invites.spend(limits::INVITES, Instant::now());
+        let invited = Event::Invited {
+            inviter: self.user,
+            room_id: room.0.cast_signed(),
+            password,
+        };
+        caller.clients().to_user(&user_id(invitee), invited);
+        Ok(())
+    }
+
+    async fn change_settings(&mut self, caller: &Caller, new: Option<Settings>) -> Outcome {
+        tell_room(caller, Command::ChangeSettings(present(new)?)).await
+    }
+
+    async fn change_state(&mut self, caller: &Caller, new: UserState) -> Outcome {
+        tell_room(caller, Command::ChangeState(new)).await
+    }
+
+    async fn change_availability(&mut self, caller: &Caller, new: Option<Availability>) -> Outcome {
+        tell_room(caller, Command::ChangeAvailability(present(new)?)).await
+    }
+
+    async fn start_match(&mut self, caller: &Caller) -> Outcome {
+        tell_room(caller, Command::StartMatch).await
+    }
+
+    async fn abort_gameplay(&mut self, caller: &Caller) -> Outcome {
+        tell_room(caller, Command::AbortGameplay).await
+    }
+
+    async fn abort_match(&mut self, caller: &Caller) -> Outcome {
+        tell_room(caller, Command::AbortMatch).await
+    }
+
+    async fn vote_to_skip_intro(&mut self, caller: &Caller) -> Outcome {
+        tell_room(caller, Command::VoteToSkipIntro).await
+    }
+
+    async fn send_match_request(
+        &mut self,
+        caller: &Caller,
+        request: OrNil<MatchRequest>,
+    ) -> Outcome {
+        tell_room(caller, Command::Request(present(request.0)?)).await
+    }
+
+    async fn add_item(&mut self, caller: &Caller, item: Option<Item>) -> Outcome {
+        let item = present(item)?;
+        room_of(caller)?;
+        tell_room(caller, Command::AddItem(propose(caller, item).await?)).await
+    }
+
+    async fn edit_item(&mut self, caller: &Caller, item: Option<Item>) -> Outcome {
+        let item = present(item)?;
+        room_of(caller)?;
+        tell_room(caller, Command::EditItem(propose(caller, item).await?)).await
+    }
+
+    async fn remove_item(&mut self, caller: &Caller, id: i64) -> Outcome {
+        tell_room(caller, Command::RemoveItem(id)).await
+    }
+
+    async fn change_style(
+        &mut self,
+        caller: &Caller,
+        beatmap_id: Option<i32>,
+        ruleset_id: Option<i32>,
+    ) -> Outcome {
+        room_of(caller)?;
+        let beatmap = match beatmap_id {
+            Some(id) => caller.shared().beatmap(id).await?,
+            None => None,
+        };
+        let style = Style {
+            beatmap_id,
+            ruleset_id,
+            beatmap,
+        };
+        tell_room(caller, Command::ChangeStyle(style)).await
+    }
+
+    async fn change_mods(&mut self, caller: &Caller, mods: Option<Vec<ApiMod>>) -> Outcome {
+        tell_room(caller, Command::ChangeMods(present(mods)?)).await
+    }
+
+    async fn require_free_to_join(&self, caller: &Caller) -> Outcome {
+        let account = caller.shared().user(self.user).await?;
+        Refusal::Restricted.when(account.is_some_and(|account| account.restricted))?;
+        if room_of(caller).is_ok() {
+            // A client can hear of its kick a moment before the membership ends. Whatever the room
+            // answers, it has by then finished with the kick.
+            let _ = tell_room(caller, Command::Describe).await;
+        }
+        Ok(Refusal::AlreadyInRoom.when(room_of(caller).is_ok())?)
+    }
+
+    async fn require_welcome(&self, backend: &Lookup, invitee: i32) -> Outcome {
+        let (account, theirs, ours) = try_join3(
+            backend.user(invitee),
+            backend.relations(invitee),
+            backend.relations(self.user),
+        )
+        .await?;
+        Refusal::InviteeRestricted.when(account.as_ref().is_some_and(|it| it.restricted))?;
+        Refusal::Blocked
+            .when(theirs.blocks.contains(&self.user) || ours.blocks.contains(&invitee))?;
+        let takes_strangers = account.is_some_and(|it| it.takes_messages_from_strangers);
+        Ok(Refusal::FriendsOnly.when(!takes_strangers && !theirs.friends.contains(&self.user))?)
+    }
+}
+
+fn present<T>(argument: Option<T>) -> Result<T, Refusal> {
+    argument.ok_or(Refusal::Unexpected("the argument is nil"))
+}
+
+fn room_of(caller: &Caller) -> Result<EntityId, Refusal> {
+    caller.member_of::<RoomEntity>().ok_or(Refusal::NotInRoom)
+}
+
+async fn tell_room(caller: &Caller, command: Command) -> Outcome {
+    let reply = caller.ask::<RoomEntity>(room_of(caller)?, command).await?;
+    Ok(Refusal::NotInRoom.when(reply.is_none())?)
+}
+
+async fn propose(caller: &Caller, item: Item) -> Outcome<Proposal> {
+    let beatmap = caller.shared().beatmap(item.beatmap_id).await?;
+    Ok(Proposal { item, beatmap })
+}
+
+fn snapshot(reply: Reply) -> Outcome<Snapshot> {
+    match reply {
+        Reply::Room(room) => Ok(*room),
+        _ => Err(HubError::internal("the room did not describe itself")),
+    }
+}
