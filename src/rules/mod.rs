@@ -9,3 +9,6 @@ pub(crate) mod ids;
 pub(crate) mod rate;
 pub(crate) mod roster;
 pub(crate) mod seat;
+
+#[cfg(test)]
+mod tests;

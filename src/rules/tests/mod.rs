@@ -1,0 +1,36 @@
+//! Each rule by example, and all of them together in every ordering.
+
+mod drain;
+mod explorer;
+mod handover;
+mod rate;
+mod roster;
+mod seat;
+
+use super::ids::{ConnectionId, NodeId, Stamp};
+use super::seat::{Retirement, Retiring};
+
+fn id(number: u64) -> ConnectionId {
+    ConnectionId {
+        opened: Stamp(number),
+        node: NodeId(0),
+    }
+}
+
+fn second(count: u64) -> Stamp {
+    Stamp(count * 1_000_000)
+}
+
+fn reconnected(number: u64) -> Retiring {
+    Retiring {
+        connection: id(number),
+        why: Retirement::Reconnected,
+    }
+}
+
+fn displaced(number: u64, by: u64) -> Retiring {
+    Retiring {
+        connection: id(number),
+        why: Retirement::Displaced { by: id(by) },
+    }
+}

@@ -1,0 +1,195 @@
+//! Who owns a user. Connection `n` begins and registers at time `n`, unless a test says otherwise.
+
+use super::{displaced, id, reconnected};
+use crate::rules::ids::Stamp;
+use crate::rules::seat::Outcome::{FirstInstance, NewInstance, SameInstance, StillDisplaced};
+use crate::rules::seat::{Candidate, Denial, Departure, Seat, Verdict};
+
+fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
+    Candidate {
+        connection: id(number),
+        hub: hub.into(),
+        instance: instance.into(),
+        token: 0,
+        began: Stamp(number),
+    }
+}
+
+fn register(seat: &mut Seat, candidate: Candidate) -> Verdict {
+    let now = candidate.connection.opened;
+    seat.register(&candidate, now).unwrap()
+}
+
+fn join(seat: &mut Seat, number: u64, instance: &str, hub: &str) -> Verdict {
+    register(seat, candidate(number, instance, hub))
+}
+
+fn desktop_with(token: u64, number: u64) -> Candidate {
+    Candidate {
+        token,
+        ..candidate(number, "desktop", "a")
+    }
+}
+
+/// The desktop's connections 1 and 2, on hubs `a` and `b`.
+fn on_desktop() -> Seat {
+    let mut seat = Seat::default();
+    let first = join(&mut seat, 1, "desktop", "a");
+    assert_eq!((first.outcome, first.retire), (FirstInstance, vec![]));
+    let second = join(&mut seat, 2, "desktop", "b");
+    assert_eq!((second.outcome, second.retire), (SameInstance, vec![]));
+    seat
+}
+
+/// The laptop's connection 3 has displaced the desktop, which is cleaned up.
+fn on_laptop() -> Seat {
+    let mut seat = on_desktop();
+    for old in join(&mut seat, 3, "laptop", "a").retire {
+        assert_eq!(seat.unregister(old.connection), Departure::Stale);
+    }
+    seat
+}
+
+fn held(seat: &Seat) -> Vec<u64> {
+    let hubs = seat.state().into_iter().flat_map(|state| &state.hubs);
+    hubs.map(|(_, connection)| connection.opened.0).collect()
+}
+
+#[test]
+fn a_reconnect_retires_the_older_connection_on_that_hub_alone() {
+    let mut seat = on_desktop();
+    let verdict = join(&mut seat, 3, "desktop", "a");
+    assert_eq!(verdict.outcome, SameInstance);
+    assert_eq!(verdict.retire, [reconnected(1)]);
+    assert_eq!(held(&seat), [2, 3]);
+}
+
+#[test]
+fn another_instance_retires_every_hub() {
+    let mut seat = on_desktop();
+    let verdict = join(&mut seat, 3, "laptop", "a");
+    assert_eq!(verdict.outcome, NewInstance);
+    assert_eq!(verdict.retire, [displaced(1, 3), displaced(2, 3)]);
+    assert_eq!(seat.state().unwrap().instance, "laptop".into());
+    assert_eq!(held(&seat), [3]);
+}
+
+#[test]
+fn hubs_leave_one_by_one_and_the_last_takes_the_state_along() {
+    let mut seat = on_desktop();
+    assert_eq!(seat.unregister(id(1)), Departure::Hub);
+    assert_eq!(held(&seat), [2]);
+    assert_eq!(seat.unregister(id(2)), Departure::LastHub);
+    assert_eq!(seat, Seat::default());
+}
+
+#[test]
+fn a_stale_disconnect_changes_nothing() {
+    let mut seat = on_laptop();
+    assert_eq!(seat.unregister(id(1)), Departure::Stale);
+    assert_eq!(seat, on_laptop());
+    assert_eq!(held(&seat), [3]);
+}
+
+#[test]
+fn an_unfinished_cleanup_is_awaited_even_after_the_state_has_ended() {
+    let mut seat = on_desktop();
+    join(&mut seat, 3, "laptop", "a");
+    seat.unregister(id(2));
+    assert_eq!(seat.unregister(id(3)), Departure::LastHub);
+    let verdict = join(&mut seat, 4, "phone", "a");
+    assert_eq!(verdict.outcome, FirstInstance);
+    assert_eq!(verdict.retire, [displaced(1, 3)]);
+}
+
+#[test]
+fn a_displaced_instance_that_does_not_know_retires_only_itself() {
+    let mut seat = on_laptop();
+    let verdict = join(&mut seat, 4, "desktop", "b");
+    assert_eq!(verdict.outcome, StillDisplaced);
+    assert_eq!(verdict.retire, [displaced(4, 3)]);
+    assert_eq!(seat, on_laptop());
+}
+
+#[test]
+fn only_connections_begun_since_it_first_knew_are_a_new_login() {
+    let mut seat = on_laptop();
+    seat.acknowledge(id(3), Stamp(10));
+    seat.acknowledge(id(3), Stamp(20));
+    assert_eq!(join(&mut seat, 9, "desktop", "a").outcome, StillDisplaced);
+    assert_eq!(join(&mut seat, 10, "desktop", "a").outcome, NewInstance);
+}
+
+#[test]
+fn a_new_token_is_a_new_login_and_the_old_one_stays_on_record() {
+    let mut seat = on_laptop();
+    assert_eq!(register(&mut seat, desktop_with(1, 4)).outcome, NewInstance);
+    join(&mut seat, 5, "phone", "a");
+    for (number, instance) in [(6, "desktop"), (7, "laptop")] {
+        let verdict = join(&mut seat, number, instance, "a");
+        assert_eq!(verdict.outcome, StillDisplaced, "{instance}");
+    }
+}
+
+#[test]
+fn knowing_of_one_displacement_says_nothing_of_the_next() {
+    let mut seat = on_laptop();
+    seat.acknowledge(id(3), Stamp(4));
+    join(&mut seat, 5, "desktop", "a");
+    join(&mut seat, 6, "phone", "a");
+    seat.acknowledge(id(3), Stamp(7));
+    assert_eq!(join(&mut seat, 8, "desktop", "a").outcome, StillDisplaced);
+}
+
+#[test]
+fn the_record_of_a_displacement_ends_with_the_state() {
+    let mut seat = on_laptop();
+    seat.unregister(id(3));
+    assert_eq!(seat, Seat::default());
+}
+
+#[test]
+fn the_fence_grows_with_each_owner_even_if_the_clock_goes_back() {
+    let fence = |seat: &Seat| seat.state().unwrap().fence;
+    assert_eq!(fence(&on_desktop()), Stamp(1));
+    let mut seat = on_laptop();
+    assert_eq!(fence(&seat), Stamp(3));
+    let phone = candidate(4, "phone", "a");
+    seat.register(&phone, Stamp(0)).unwrap();
+    assert_eq!(fence(&seat), Stamp(4));
+}
+
+#[test]
+fn the_latest_32_displaced_instances_are_remembered() {
+    let mut seat = Seat::default();
+    for number in 0..34 {
+        join(&mut seat, number, &number.to_string(), "a");
+    }
+    assert_eq!(join(&mut seat, 40, "1", "a").outcome, StillDisplaced);
+    assert_eq!(join(&mut seat, 41, "0", "a").outcome, NewInstance);
+}
+
+#[test]
+fn the_latest_8_different_tokens_of_an_instance_are_remembered() {
+    let mut seat = Seat::default();
+    for (token, number) in (0..9).chain([8; 3]).zip(1..) {
+        register(&mut seat, desktop_with(token, number));
+    }
+    join(&mut seat, 20, "laptop", "a");
+    let mut outcome = |token, number| register(&mut seat, desktop_with(token, number)).outcome;
+    assert_eq!(outcome(1, 21), StillDisplaced);
+    assert_eq!(outcome(0, 22), NewInstance);
+}
+
+#[test]
+fn logins_are_turned_away_while_256_cleanups_are_unfinished() {
+    let mut seat = Seat::default();
+    for number in 0..=256 {
+        join(&mut seat, number, "desktop", "a");
+    }
+    let (before, next) = (seat.clone(), candidate(300, "laptop", "a"));
+    assert_eq!(seat.register(&next, Stamp(300)), Err(Denial::Crowded));
+    assert_eq!(seat, before);
+    seat.unregister(id(0));
+    assert_eq!(register(&mut seat, next).outcome, NewInstance);
+}
