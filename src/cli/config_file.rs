@@ -37,7 +37,7 @@ pub(super) fn apply(command: Command, path: &Path) -> Result<Command, String> {
         None => apply_text(command, &text, folder),
     };
     applied.map_err(|Fault { at, reason }| {
-        let line = 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count();
+        let line = 1 + line_index(&text, at);
         format!("{name}, line {line}: {reason}")
     })
 }
@@ -58,8 +58,7 @@ impl Fault {
 }
 
 fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command, Fault> {
-    let table = DeTable::parse(text)
-        .map_err(|error| Fault::new(error.span().unwrap_or_default(), error.message()))?;
+    let table = DeTable::parse(text).map_err(|error| syntax_fault(&error, text))?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
 
@@ -90,6 +89,30 @@ fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command
         });
     }
     Ok(command)
+}
+
+/// Names the characters that come with text pasted from a web page, since they look right.
+fn syntax_fault(error: &toml::de::Error, text: &str) -> Fault {
+    let span = error.span().unwrap_or_default();
+    let line = text
+        .lines()
+        .nth(line_index(text, span.start))
+        .unwrap_or_default();
+    let hint = if line.contains('\u{a0}') {
+        " (the line has a non-breaking space)"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        " (the line has curly quotes)"
+    } else {
+        ""
+    };
+    Fault::new(span, format!("{}{hint}", error.message()))
+}
+
+fn line_index(text: &str, offset: usize) -> usize {
+    text.bytes()
+        .take(offset)
+        .filter(|byte| *byte == b'\n')
+        .count()
 }
 
 /// The flags that a file can set, by name.
@@ -236,6 +259,8 @@ mod tests {
             (b"max-rooms = [1, 2]", "not this array"),
             (b"drain-notice = 15", "time unit needed"),
             (b"dev = 'hush'", "expected one of true, false"),
+            ("dev =\u{a0}true".as_bytes(), "non-breaking space"),
+            ("jwt-key = “hush”".as_bytes(), "curly quotes"),
             (b"jwt-key = hush", "must be quoted"),
             (b"jwt-key = 'hush\xe9'", "not UTF-8"),
         ] {

@@ -7,7 +7,7 @@ mod link;
 use std::io::BufRead;
 use std::time::Duration;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -56,10 +56,7 @@ impl Connect {
             None => Login::DevUser(self.user.unwrap_or_default()),
         };
         let instance = Instance::new(self.url, login).await?;
-        let mut hubs = Hubs::default();
-        for hub in &self.hub {
-            hubs.join(&instance, hub.trim_matches('/')).await?;
-        }
+        let mut hubs = Hubs::join(&instance, &self.hub).await?;
         say(format_args!(
             "Logged in. Ctrl-C leaves. To call, type {}",
             call::USAGE
@@ -82,14 +79,21 @@ struct Hubs {
 }
 
 impl Hubs {
-    async fn join(&mut self, instance: &Instance, hub: &str) -> Result<(), Failure> {
-        if !self.calls.contains_key(hub) {
-            let link = Link::handshake(hub, instance.dial(hub).await?).await?;
-            let (calls, queued) = mpsc::channel(1);
-            self.links.spawn_local(link.run(queued));
-            self.calls.insert(hub.into(), calls);
+    /// Reads nothing until every hub is joined. A client that closed one hub on being displaced,
+    /// and then joined the next, would count as a new login and displace its successor.
+    async fn join(instance: &Instance, names: &[String]) -> Result<Self, Failure> {
+        let names: IndexSet<_> = names.iter().map(|name| name.trim_matches('/')).collect();
+        let mut links = Vec::new();
+        for name in &names {
+            links.push(Link::handshake(name, instance.dial(name).await?).await?);
         }
-        Ok(())
+        let mut hubs = Self::default();
+        for (name, link) in names.into_iter().zip(links) {
+            let (calls, queued) = mpsc::channel(1);
+            hubs.links.spawn_local(link.run(queued));
+            hubs.calls.insert(name.into(), calls);
+        }
+        Ok(hubs)
     }
 
     /// Passes on typed calls until the server asks for a logout or every connection has ended.
