@@ -7,6 +7,8 @@ use tokio::time::Instant;
 
 use crate::rules::ids::Stamp;
 
+const MAX_LEAD: Duration = Duration::from_millis(100);
+
 pub(crate) struct Clock {
     origin: Instant,
     /// The time of day at `origin`.
@@ -33,6 +35,20 @@ impl Clock {
         let reading = self.origin_stamp.load(Relaxed) + micros(self.uptime());
         let next = |last: u64| reading.max(last + 1);
         Stamp(next(self.last.update(Relaxed, Relaxed, next)))
+    }
+
+    /// Follows the cluster's clock, which read `time` somewhere within the last `round_trip`.
+    pub fn set(&self, time: Stamp, round_trip: Duration) {
+        let uptime = micros(self.uptime());
+        let earliest = time.0.saturating_sub(uptime);
+        let origin = self
+            .origin_stamp
+            .load(Relaxed)
+            .clamp(earliest, earliest + micros(round_trip));
+        self.origin_stamp.store(origin, Relaxed);
+        // A clock that was far ahead would otherwise stand still until the cluster's caught up.
+        self.last
+            .fetch_min(origin + uptime + micros(MAX_LEAD), Relaxed);
     }
 
     pub fn after(&self, wait: Duration) -> Stamp {

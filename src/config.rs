@@ -8,6 +8,7 @@ use clap::{Args, Command, FromArgMatches};
 use ipnet::IpNet;
 
 use crate::auth::TokenConfig;
+use crate::cluster::ClusterConfig;
 
 /// A server's settings. Start from `Config::default()`, or flatten it into a clap command.
 #[derive(Args, Clone, Debug)]
@@ -57,6 +58,10 @@ pub struct Config {
     /// Which tokens are accepted.
     #[command(flatten, next_help_heading = "Tokens")]
     pub tokens: TokenConfig,
+
+    /// The cluster to join, if any.
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: ClusterConfig,
 
     /// The bounds on what clients may use.
     #[command(flatten, next_help_heading = "Limits")]

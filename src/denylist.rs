@@ -1,6 +1,7 @@
 //! Banned users and revoked tokens.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -23,7 +24,10 @@ pub(crate) enum Subject {
 pub(crate) type Until = Option<Stamp>;
 
 #[derive(Default)]
-pub(crate) struct Denylist(RwLock<HashMap<Subject, Until>>);
+pub(crate) struct Denylist {
+    entries: RwLock<HashMap<Subject, Until>>,
+    edits: AtomicU64,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{MAX_ENTRIES} bans and revocations are in force; lift some first")]
@@ -48,7 +52,7 @@ impl Denylist {
 
     /// The entry in force, if any.
     pub fn get(&self, subject: &Subject, now: Stamp) -> Option<Until> {
-        self.0
+        self.entries
             .read()
             .get(subject)
             .copied()
@@ -56,7 +60,7 @@ impl Denylist {
     }
 
     pub fn insert(&self, subject: Subject, until: Until, now: Stamp) -> Result<(), DenylistFull> {
-        let mut entries = self.0.write();
+        let mut entries = self.entries.write();
         if entries.len() >= entries.capacity().min(MAX_ENTRIES) {
             entries.retain(|_, until| in_force(*until, now));
         }
@@ -64,11 +68,28 @@ impl Denylist {
             return Err(DenylistFull);
         }
         entries.insert(subject, until);
+        self.edits.fetch_add(1, Relaxed);
         Ok(())
     }
 
     pub fn remove(&self, subject: &Subject) {
-        self.0.write().remove(subject);
+        self.entries.write().remove(subject);
+        self.edits.fetch_add(1, Relaxed);
+    }
+
+    /// How often an entry was added or removed.
+    pub fn edits(&self) -> u64 {
+        self.edits.load(Relaxed)
+    }
+
+    pub fn entries(&self, now: Stamp) -> Vec<(Subject, Until)> {
+        let mut entries = self.entries.read().clone();
+        entries.retain(|_, until| in_force(*until, now));
+        entries.into_iter().collect()
+    }
+
+    pub fn replace(&self, entries: impl Iterator<Item = (Subject, Until)>) {
+        *self.entries.write() = entries.collect();
     }
 }
 

@@ -9,25 +9,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use dashmap::{DashMap, Entry};
+use serde::{Deserialize, Serialize};
 
 use crate::peer::Peer;
 use crate::push::Push;
-use crate::rules::ids::{ConnectionId, HubName, Stamp, UserId};
+use crate::rules::ids::{ConnectionId, HubName, NodeId, Stamp, UserId};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct GroupKey {
     pub hub: HubName,
     pub name: GroupName,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum GroupName {
     All,
     User(UserId),
     Named(Arc<str>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Pin {
     pub event: Push,
     pub farewell: Push,
@@ -56,12 +57,11 @@ impl Groups {
         self.0.len()
     }
 
-    pub async fn join(&self, key: GroupKey, peer: &Arc<Peer>) -> Result<(), crate::HubError> {
+    pub fn join(&self, key: GroupKey, peer: &Arc<Peer>) {
         self.change(key, |group| {
             peer.send_snapshot(group.pins.values().map(|pin| pin.event.clone()).collect());
             group.members.insert(peer.id().opened, peer.clone());
         });
-        Ok(())
     }
 
     pub fn leave(&self, key: GroupKey, member: ConnectionId) {
@@ -81,13 +81,37 @@ impl Groups {
         });
     }
 
-    /// Takes a pin back with `last`, or else with its farewell.
-    pub fn unpin(&self, key: GroupKey, owner: ConnectionId, last: Option<Push>) {
+    /// Adds many pins, which members get as a snapshot.
+    pub fn restore(&self, key: GroupKey, pins: Vec<(ConnectionId, Pin)>) {
         self.change(key, |group| {
-            if let Some(pin) = group.pins.remove(&owner) {
-                group.broadcast(&last.unwrap_or(pin.farewell));
+            for member in group.members.values() {
+                member.send_snapshot(pins.iter().map(|(_, pin)| pin.event.clone()).collect());
             }
+            group.pins.extend(pins);
         });
+    }
+
+    /// Takes a pin back with `last`, or else with its farewell. Whether there was one.
+    pub fn unpin(&self, key: GroupKey, owner: ConnectionId, last: Option<Push>) -> bool {
+        self.change(key, |group| {
+            let pin = group.pins.remove(&owner);
+            pin.map(|pin| group.broadcast(&last.unwrap_or(pin.farewell)))
+                .is_some()
+        })
+    }
+
+    pub fn has_pin(&self, key: &GroupKey, owner: ConnectionId) -> bool {
+        self.0
+            .get(key)
+            .is_some_and(|group| group.pins.contains_key(&owner))
+    }
+
+    /// A pin cannot be taken back while `visit` has it.
+    pub fn each_pin_of(&self, node: NodeId, visit: impl Fn(&GroupKey, ConnectionId, &Pin)) {
+        for group in &self.0 {
+            let pins = group.pins.iter().filter(|(owner, _)| owner.node == node);
+            pins.for_each(|(owner, pin)| visit(group.key(), *owner, pin));
+        }
     }
 
     /// Whether the connection is a member or has a pin.
@@ -98,14 +122,15 @@ impl Groups {
     }
 
     /// A group exists only while something is in it.
-    fn change(&self, key: GroupKey, change: impl FnOnce(&mut Group)) {
+    fn change<T>(&self, key: GroupKey, change: impl FnOnce(&mut Group) -> T) -> T {
         let mut entry = match self.0.entry(key) {
             Entry::Occupied(entry) => entry,
             Entry::Vacant(entry) => entry.insert_entry(Group::default()),
         };
-        change(entry.get_mut());
+        let outcome = change(entry.get_mut());
         if entry.get().members.is_empty() && entry.get().pins.is_empty() {
             entry.remove();
         }
+        outcome
     }
 }

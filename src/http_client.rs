@@ -10,8 +10,7 @@ pub(crate) fn new() -> Result<awc::Client, String> {
             "cannot load the certificate authorities: {error}; set SSL_CERT_FILE to a readable file"
         ));
     }
-    // rustls panics when a build has two providers and none was chosen. An earlier choice stands.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    choose_tls_provider();
     let agent = concat!("oneseat/", env!("CARGO_PKG_VERSION"));
     Ok(awc::Client::builder()
         .disable_redirects()
@@ -19,4 +18,9 @@ pub(crate) fn new() -> Result<awc::Client, String> {
         .max_http_version(awc::http::Version::HTTP_11)
         .add_default_header(("User-Agent", agent))
         .finish())
+}
+
+/// rustls panics when a build has two providers and none was chosen. An earlier choice stands.
+pub(crate) fn choose_tls_provider() {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }

@@ -1,26 +1,31 @@
 //! What everything in one running server shares.
 
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use actix::dev::channel::channel;
 use actix::{Addr, Context};
+use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::auth::{Issuer, Verifier};
 use crate::clock::Clock;
+use crate::cluster::{Cluster, Request};
 use crate::config::Config;
 use crate::denylist::Denylist;
 use crate::entity::Directory;
 use crate::groups::Groups;
 use crate::hub::Endpoint;
-use crate::rules::ids::{ConnectionId, NodeId};
+use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::server::{MakeEndpoint, ServerError};
-use crate::supervisor::SupervisorActor;
+use crate::supervisor::{FindUsers, SupervisorActor};
 use crate::telemetry::{Journal, Metrics};
+use crate::user::UserConnectionsActor;
 
 pub(crate) struct Node {
-    pub id: NodeId,
+    identity: Arc<Identity>,
+    pub cluster: Option<Arc<Cluster>>,
     pub config: Config,
     pub clock: Arc<Clock>,
     pub hubs: Vec<Arc<Endpoint>>,
@@ -40,6 +45,19 @@ pub(crate) struct Node {
     finished: watch::Sender<bool>,
 }
 
+/// A node's id, which is replaced if the cluster declares the node dead while it still runs.
+pub(crate) struct Identity(AtomicU64);
+
+impl Identity {
+    pub fn get(&self) -> NodeId {
+        NodeId(self.0.load(SeqCst))
+    }
+
+    pub fn renew(&self) {
+        self.0.store(rand::random(), SeqCst);
+    }
+}
+
 impl Node {
     /// Starts the supervisor on this thread.
     pub async fn start(config: Config, hubs: Vec<MakeEndpoint>) -> Result<Arc<Self>, ServerError> {
@@ -54,10 +72,14 @@ impl Node {
             .collect();
         check_hubs(&hubs)?;
 
+        let identity = Arc::new(Identity(rand::random::<u64>().into()));
+        let (cluster, unstarted) = Cluster::new(&config.cluster, identity.clone())?.unzip();
+
         // A capacity of zero lets operators' requests through however busy the supervisor is.
         let (address, mailbox) = channel(0);
         let node = Arc::new(Self {
-            id: NodeId(rand::random()),
+            identity,
+            cluster,
             hubs,
             verifier,
             issuer,
@@ -76,13 +98,52 @@ impl Node {
             metrics,
         });
         Context::with_receiver(mailbox).run(SupervisorActor::new(node.clone()));
+        if let Some((cluster, unstarted)) = node.cluster.as_ref().zip(unstarted) {
+            cluster.start(&node, unstarted).await?;
+        }
         Ok(node)
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.identity.get()
+    }
+
+    /// False while a cluster's node cannot be sure that its users are still its own.
+    pub fn is_serving(&self) -> bool {
+        self.cluster
+            .as_ref()
+            .is_none_or(|cluster| cluster.is_serving())
+    }
+
+    /// The actor of one user, or those of all.
+    pub async fn users(&self, user: Option<UserId>) -> Vec<Addr<UserConnectionsActor>> {
+        self.supervisor
+            .send(FindUsers(user))
+            .await
+            .unwrap_or_default()
+    }
+
+    /// A node that does not answer may have work too.
+    pub async fn works_elsewhere(&self, user: &UserId) -> bool {
+        let answers = self.ask_others(Request::IsWorking(user.clone())).await;
+        answers.into_iter().any(|(_, works)| works.unwrap_or(true))
+    }
+
+    /// Each other node's answer, or `None` for one that gave none.
+    pub async fn ask_others<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Vec<(NodeId, Option<T>)> {
+        match &self.cluster {
+            Some(cluster) => cluster.ask_everyone(request).await,
+            None => Vec::new(),
+        }
     }
 
     pub fn next_connection_id(&self) -> ConnectionId {
         ConnectionId {
             opened: self.clock.now(),
-            node: self.id,
+            node: self.id(),
         }
     }
 
@@ -93,6 +154,10 @@ impl Node {
     /// The drain is over, and the process may exit.
     pub fn finish(&self) {
         self.finished.send_replace(true);
+    }
+
+    pub fn is_finished(&self) -> bool {
+        *self.finished.borrow()
     }
 
     pub async fn finished(&self) {

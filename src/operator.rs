@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::clock::rfc3339;
 use crate::close::CloseReason;
+use crate::cluster::{Away, Cluster, Request};
 use crate::denylist::{DenylistFull, Subject, Until};
 use crate::node::Node;
-use crate::rules::ids::{HubName, InstanceId, UserId};
-use crate::supervisor::{Awaited, BeginDrain, FindUsers, WhatIsAwaited};
+use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
+use crate::supervisor::{Awaited, BeginDrain, WhatIsAwaited};
 use crate::telemetry::HistoryReport;
 use crate::user::{ConnectionReport, Evict, Inspect};
 
@@ -20,6 +22,8 @@ use crate::user::{ConnectionReport, Evict, Inspect};
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Status {
     pub node: String,
+    /// The other live nodes of its cluster.
+    pub other_nodes: Vec<String>,
     pub version: String,
     pub uptime_seconds: u64,
     /// Why `/readyz` fails, if it does.
@@ -50,6 +54,8 @@ pub(crate) struct UserReport {
     pub connections: Vec<ConnectionReport>,
     /// Oldest first.
     pub history: Vec<HistoryReport>,
+    /// Nodes whose part is missing.
+    pub unanswered_nodes: Vec<String>,
 }
 
 /// A ban or a revocation.
@@ -72,12 +78,20 @@ impl From<Until> for Restriction {
 pub(crate) enum OperatorError {
     #[error(transparent)]
     Full(#[from] DenylistFull),
+    #[error(transparent)]
+    Away(#[from] Away),
+    #[error("node {0} did not answer; the other nodes have carried the request out")]
+    Unanswered(NodeId),
 }
 
 impl Node {
     /// Why new logins are refused, if they are.
     pub fn not_ready(&self) -> Option<&'static str> {
-        self.is_draining().then_some("draining")
+        if self.is_draining() {
+            Some("draining")
+        } else {
+            (!self.is_serving()).then_some("Redis is away")
+        }
     }
 
     pub async fn status(&self) -> Status {
@@ -88,7 +102,13 @@ impl Node {
             .map(|hub| (hub.name.clone(), hub.metrics.connections.get()));
         Status {
             drain: self.drain_status().await,
-            node: self.id.to_string(),
+            node: self.id().to_string(),
+            other_nodes: self
+                .cluster
+                .iter()
+                .flat_map(|cluster| cluster.other_nodes())
+                .map(|node| node.to_string())
+                .collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             uptime_seconds: self.clock.uptime().as_secs(),
             not_ready: self.not_ready().map(str::to_owned),
@@ -120,7 +140,24 @@ impl Node {
     }
 
     pub async fn look_up(&self, user: &UserId) -> Result<UserReport, OperatorError> {
-        let connections = self.connections_of(user).await;
+        let (mut connections, mut history) = (
+            self.connections_of(user).await,
+            self.journal.history_of(user),
+        );
+        let mut unanswered_nodes = Vec::new();
+        for (node, answer) in self
+            .ask_others::<(Vec<_>, Vec<_>)>(Request::LookUp(user.clone()))
+            .await
+        {
+            match answer {
+                Some((theirs, their_history)) => {
+                    connections.extend(theirs);
+                    history.extend(their_history);
+                }
+                None => unanswered_nodes.push(node.to_string()),
+            }
+        }
+        history.sort_by(|one, other| one.at.cmp(&other.at));
         let owner = connections
             .iter()
             .find(|held| held.retired.is_none() && !held.exempt);
@@ -131,7 +168,8 @@ impl Node {
                 .denylist
                 .get(&Subject::User(user.clone()), self.clock.now())
                 .map(Into::into),
-            history: self.journal.history_of(user),
+            history,
+            unanswered_nodes,
             connections,
         })
     }
@@ -142,7 +180,15 @@ impl Node {
             reason: CloseReason::Kicked,
             token_id: None,
         };
-        Ok(self.evict(Some(user.clone()), evict).await)
+        self.reachable_cluster()?;
+        let here = self.evict(Some(user.clone()), evict.clone()).await;
+        let elsewhere: Vec<usize> = self
+            .order_others(Request::Evict {
+                user: user.clone(),
+                evict,
+            })
+            .await?;
+        Ok(here + elsewhere.iter().sum::<usize>())
     }
 
     /// Bans a user or revokes a token, and logs out the connections that this covers.
@@ -152,16 +198,45 @@ impl Node {
         duration: Option<Duration>,
     ) -> Result<(Restriction, usize), OperatorError> {
         let until = duration.map(|duration| self.clock.after(duration));
-        Ok((until.into(), self.enforce(subject, until).await?))
+        if let Some(cluster) = self.reachable_cluster()? {
+            cluster
+                .store_denial(&subject, until, self.clock.now())
+                .await?;
+        }
+        let here = self.enforce(subject.clone(), until).await?;
+        let elsewhere: Vec<usize> = self.order_others(Request::Deny { subject, until }).await?;
+        Ok((until.into(), here + elsewhere.iter().sum::<usize>()))
     }
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
+        if let Some(cluster) = self.reachable_cluster()? {
+            cluster.remove_denial(&subject).await?;
+        }
         self.denylist.remove(&subject);
-        Ok(())
+        self.order_others::<()>(Request::Allow(subject))
+            .await
+            .map(drop)
+    }
+
+    /// An order that could reach only this node is refused whole.
+    fn reachable_cluster(&self) -> Result<Option<&Cluster>, Away> {
+        self.is_serving()
+            .then_some(self.cluster.as_deref())
+            .ok_or(Away)
+    }
+
+    async fn order_others<T: DeserializeOwned>(
+        &self,
+        order: Request,
+    ) -> Result<Vec<T>, OperatorError> {
+        let answers = self.ask_others(order).await.into_iter();
+        answers
+            .map(|(node, answer)| answer.ok_or(OperatorError::Unanswered(node)))
+            .collect()
     }
 
     /// The entry comes first, so a login that races it is either refused or evicted.
-    async fn enforce(&self, subject: Subject, until: Until) -> Result<usize, DenylistFull> {
+    pub async fn enforce(&self, subject: Subject, until: Until) -> Result<usize, DenylistFull> {
         self.denylist
             .insert(subject.clone(), until, self.clock.now())?;
         let (user, reason, token_id) = match subject {
@@ -171,20 +246,15 @@ impl Node {
         Ok(self.evict(user, Evict { reason, token_id }).await)
     }
 
-    async fn evict(&self, user: Option<UserId>, evict: Evict) -> usize {
-        let users = self
-            .supervisor
-            .send(FindUsers(user))
-            .await
-            .unwrap_or_default();
+    pub async fn evict(&self, user: Option<UserId>, evict: Evict) -> usize {
+        let users = self.users(user).await;
         let counts = join_all(users.iter().map(|user| user.send(evict.clone()))).await;
         counts.into_iter().flatten().sum()
     }
 
     /// The user's open sockets on this node.
     pub async fn connections_of(&self, user: &UserId) -> Vec<ConnectionReport> {
-        let found = self.supervisor.send(FindUsers(Some(user.clone()))).await;
-        match found.unwrap_or_default().pop() {
+        match self.users(Some(user.clone())).await.pop() {
             Some(actor) => actor.send(Inspect).await.unwrap_or_default(),
             None => Vec::new(),
         }

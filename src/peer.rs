@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use crate::auth::Claims;
 use crate::close::{CloseReason, Parting};
+use crate::cluster::Member;
 use crate::entity::{EntityId, Membership};
 use crate::hub::Endpoint;
 use crate::outbox::Outbox;
@@ -170,6 +171,22 @@ impl Peer {
 
 /// The entities that count this connection as a member.
 impl Peer {
+    pub fn as_member(&self, entity: EntityId) -> Member {
+        Member {
+            entity,
+            user: self.login.user().clone(),
+            connection: self.id(),
+        }
+    }
+
+    pub fn is_member_of(&self, entity: EntityId) -> bool {
+        self.shared
+            .lock()
+            .memberships
+            .iter()
+            .any(|held| held.entity == entity)
+    }
+
     pub fn add_membership(&self, membership: Membership) {
         let memberships = &mut self.shared.lock().memberships;
         memberships.retain(|held| held.entity != membership.entity);

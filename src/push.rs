@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 
 use crate::signalr::{Layout, Protocol, write};
 
@@ -36,6 +37,8 @@ impl<E: Serialize + Send + Sync> Encode for E {
 pub(crate) enum Notice {
     DisconnectRequested,
     ServerShuttingDown,
+    /// The link between nodes was down, so events that were not pinned may have been missed.
+    Resynchronized,
 }
 
 impl From<Notice> for Push {
@@ -61,5 +64,28 @@ impl Push {
             Protocol::MessagePack => &self.0.message_pack,
         };
         encoded.get_or_init(|| self.0.event.encode(protocol, self.0.layout))
+    }
+}
+
+/// Between nodes an event travels as its two encodings, so the receiver needs none of its types.
+impl Serialize for Push {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let encodings = [Protocol::Json, Protocol::MessagePack];
+        encodings
+            .map(|protocol| serde_bytes::Bytes::new(self.bytes(protocol)))
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Push {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let [json, message_pack] = <[ByteBuf; 2]>::deserialize(deserializer)?
+            .map(|bytes| Bytes::from(bytes.into_vec()).into());
+        Ok(Self(Arc::new(Encodings {
+            json,
+            message_pack,
+            layout: Layout::Named,
+            event: (),
+        })))
     }
 }

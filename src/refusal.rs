@@ -41,6 +41,8 @@ pub(crate) enum Refusal {
     Crowded,
     #[error("the user's previous connections were not handed over in time")]
     HandoverTimedOut,
+    #[error("the server cannot reach its cluster's Redis")]
+    ClusterAway,
 }
 
 impl Refusal {
@@ -55,6 +57,7 @@ impl Refusal {
             Self::NoSuchHub => ("no_such_hub", StatusCode::NOT_FOUND),
             Self::BadUpgrade(_) => ("bad_upgrade", StatusCode::BAD_REQUEST),
             Self::Draining => ("draining", StatusCode::SERVICE_UNAVAILABLE),
+            Self::ClusterAway => ("cluster_away", StatusCode::SERVICE_UNAVAILABLE),
             Self::Full => ("full", StatusCode::SERVICE_UNAVAILABLE),
             Self::Crowded => ("crowded", StatusCode::TOO_MANY_REQUESTS),
             Self::HandoverTimedOut => ("handover_timed_out", StatusCode::SERVICE_UNAVAILABLE),

@@ -6,22 +6,29 @@
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler, Message, SpawnHandle};
+use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::members::{Link, Members, Roll};
+use super::link::Link;
+use super::members::{Members, Roll};
 use super::{Entity, EntityId};
+use crate::cluster::Member;
 use crate::hub::{Hub, HubError};
 use crate::node::Node;
-use crate::rules::ids::{ConnectionId, UserId};
+use crate::rules::ids::{NodeId, UserId};
 use crate::signalr::{Layout, msgpack};
 use crate::supervisor::EntityEnded;
 use crate::telemetry::panic_message;
 
+/// How often a timer that is due looks whether the node is serving again.
+const SUSPENDED_TIMER: Duration = Duration::from_millis(250);
+
 /// The encoded reply, or `None` if there is no such entity.
-pub(crate) type Answer = Result<Option<Vec<u8>>, HubError>;
+pub(crate) type Answer = Result<Option<ByteBuf>, HubError>;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -29,17 +36,28 @@ pub(crate) struct Ask {
     pub caller: Link,
     /// The hub and kind that the caller takes this entity for.
     pub kind: (String, String),
-    pub command: Vec<u8>,
+    pub command: ByteBuf,
     pub answer: oneshot::Sender<Answer>,
 }
 
-/// A connection has ended. Harmless if it is not a member. Dropping `_done` confirms.
+/// A connection has ended. Harmless if it is not a member. Dropping the sender confirms.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Leave {
-    pub user: UserId,
-    pub connection: ConnectionId,
-    pub _done: oneshot::Sender<()>,
+pub(crate) struct Leave(pub Member, pub oneshot::Sender<()>);
+
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct HasMember(pub Member, pub oneshot::Sender<bool>);
+
+/// What has become of the nodes that members may be on.
+#[derive(Clone, Copy, Message)]
+#[rtype("()")]
+pub(crate) enum NodeNews {
+    Died(NodeId),
+    /// Messages to one node may have been lost, or with `None`, to any.
+    Resynchronized(Option<NodeId>),
+    /// This node is out of the cluster, and its entities with it.
+    Abandoned,
 }
 
 #[derive(Message)]
@@ -159,11 +177,25 @@ impl EntityActor {
                 at.saturating_duration_since(Instant::now()),
                 |actor, ctx| {
                     actor.timer = None;
-                    actor.step(ctx, |machine, roll| machine.timer(roll));
+                    if actor.node.is_serving() {
+                        actor.step(ctx, |machine, roll| machine.timer(roll));
+                    } else {
+                        // Members cannot act meanwhile, so nothing should expire behind their backs.
+                        actor.set_timer(Some(Instant::now() + SUSPENDED_TIMER), ctx);
+                    }
                 },
             );
             (at, timer)
         });
+    }
+
+    fn has(&self, member: &Member) -> bool {
+        self.roll.links.get(&member.user).map(Link::id) == Some(member.connection)
+    }
+
+    fn dismiss(&mut self, user: &UserId, ctx: &mut Context<Self>) {
+        self.roll.remove(user);
+        self.step(ctx, |machine, roll| machine.left(user, roll));
     }
 
     fn answer(&mut self, caller: Link, command: &[u8], ctx: &mut Context<Self>) -> Answer {
@@ -182,7 +214,9 @@ impl EntityActor {
                 }
             }
             roll.caller = Some(caller);
-            machine.handle(&user, command, roll).map(Some)
+            machine
+                .handle(&user, command, roll)
+                .map(|reply| Some(reply.into()))
         });
         answer.unwrap_or_else(|| Err(HubError::internal("the entity panicked")))
     }
@@ -214,10 +248,39 @@ impl Handler<Ask> for EntityActor {
 impl Handler<Leave> for EntityActor {
     type Result = ();
 
-    fn handle(&mut self, leave: Leave, ctx: &mut Context<Self>) {
-        if self.roll.links.get(&leave.user).map(Link::id) == Some(leave.connection) {
-            self.roll.remove(&leave.user);
-            self.step(ctx, |machine, roll| machine.left(&leave.user, roll));
+    fn handle(&mut self, Leave(member, _confirm): Leave, ctx: &mut Context<Self>) {
+        if self.has(&member) {
+            self.dismiss(&member.user, ctx);
+        }
+    }
+}
+
+impl Handler<HasMember> for EntityActor {
+    type Result = ();
+
+    fn handle(&mut self, HasMember(member, answer): HasMember, _: &mut Context<Self>) {
+        let _ = answer.send(self.has(&member));
+    }
+}
+
+impl Handler<NodeNews> for EntityActor {
+    type Result = ();
+
+    fn handle(&mut self, news: NodeNews, ctx: &mut Context<Self>) {
+        match news {
+            NodeNews::Died(dead) => {
+                while let Some(link) = self.roll.links.values().find(|link| link.id().node == dead)
+                {
+                    self.dismiss(&link.user().clone(), ctx);
+                }
+            }
+            NodeNews::Resynchronized(node) => {
+                let links = self.roll.links.values();
+                links
+                    .filter(|link| node.is_none_or(|node| node == link.id().node))
+                    .for_each(Link::replay);
+            }
+            NodeNews::Abandoned => ctx.stop(),
         }
     }
 }

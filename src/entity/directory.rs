@@ -1,23 +1,28 @@
-//! Finds an entity by its id, and carries a connection's messages to it.
+//! Finds an entity by its id, here or in the cluster, and carries a connection's messages to it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use actix::{Addr, Arbiter};
 use dashmap::DashMap;
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 
-use super::actor::{Answer, Ask, EntityActor, Leave};
-use super::members::Link;
+use super::actor::{Answer, Ask, EntityActor, HasMember, Leave, NodeNews};
+use super::link::Link;
 use super::{Entity, EntityId};
+use crate::cluster::{Cluster, Member};
 use crate::hub::{Hub, HubError};
 use crate::node::Node;
 use crate::peer::Peer;
+use crate::rules::ids::Stamp;
 use crate::signalr::{Layout, msgpack};
 use crate::supervisor::StartEntity;
 
 /// This node's entities. The supervisor writes it and calls read it, so no call passes through
-/// the supervisor.
+/// the supervisor. Each method has sent its message by the time it returns.
 #[derive(Default)]
 pub(crate) struct Directory {
     pub actors: DashMap<EntityId, Addr<EntityActor>>,
@@ -25,8 +30,60 @@ pub(crate) struct Directory {
 }
 
 impl Directory {
-    pub async fn next_id(&self) -> Result<EntityId, HubError> {
-        Ok(EntityId(self.last_id.fetch_add(1, Relaxed) + 1))
+    fn find(&self, id: EntityId) -> Option<Addr<EntityActor>> {
+        self.actors.get(&id).map(|actor| actor.clone())
+    }
+
+    pub fn tell_all(&self, news: NodeNews) {
+        self.actors.iter().for_each(|actor| actor.do_send(news));
+    }
+
+    pub fn ask_from_afar(
+        &self,
+        cluster: Arc<Cluster>,
+        member: Member,
+        kind: (String, String),
+        command: ByteBuf,
+        now: Stamp,
+    ) -> impl Future<Output = Answer> + use<> {
+        let (answer, answered) = oneshot::channel();
+        if let Some(actor) = self.find(member.entity) {
+            let caller = Link::remote(cluster, member, now);
+            actor.do_send(Ask {
+                caller,
+                kind,
+                command,
+                answer,
+            });
+        }
+        answered.map(settled)
+    }
+
+    /// Ends a connection's membership, if it has one.
+    pub fn dismiss(&self, member: Member) -> impl Future<Output = ()> + use<> {
+        let (confirm, confirmed) = oneshot::channel();
+        if let Some(actor) = self.find(member.entity) {
+            actor.do_send(Leave(member, confirm));
+        }
+        confirmed.map(drop)
+    }
+
+    pub fn has_member(&self, member: Member) -> impl Future<Output = bool> + use<> {
+        let (answer, answered) = oneshot::channel();
+        if let Some(actor) = self.find(member.entity) {
+            actor.do_send(HasMember(member, answer));
+        }
+        answered.map(|answer| answer.unwrap_or(false))
+    }
+}
+
+pub(crate) async fn next_id(node: &Node) -> Result<EntityId, HubError> {
+    match &node.cluster {
+        Some(cluster) => cluster
+            .next_entity_id()
+            .await
+            .map_err(|_| HubError::new("The server lost touch with its cluster. Try again.")),
+        None => Ok(EntityId(node.entities.last_id.fetch_add(1, Relaxed) + 1)),
     }
 }
 
@@ -37,13 +94,16 @@ pub(crate) async fn create<E: Entity>(
     entity: E,
     command: &E::Command,
 ) -> Result<E::Reply, HubError> {
-    let (first, answer) = prepare::<E>(peer, command)?;
+    let (first, answered) = prepare::<E>(peer, command)?;
     node.supervisor.do_send(StartEntity {
         actor: EntityActor::new(node.clone(), id, entity),
         arbiter: Arbiter::try_current(),
         first,
     });
-    let reply = decode::<E>(answer.await.unwrap_or(Ok(None)))?;
+    let reply = decode::<E>(settled(answered.await))?;
+    if let Some(cluster) = &node.cluster {
+        cluster.publish_entities().await;
+    }
     reply.ok_or_else(|| HubError::internal("the entity ended before its first command"))
 }
 
@@ -53,28 +113,26 @@ pub(crate) async fn ask<E: Entity>(
     id: EntityId,
     command: &E::Command,
 ) -> Result<Option<E::Reply>, HubError> {
-    let (ask, answer) = prepare::<E>(peer, command)?;
-    match node.entities.actors.get(&id) {
-        Some(actor) => actor.do_send(ask),
-        None => drop(ask),
+    let (ask, answered) = prepare::<E>(peer, command)?;
+    match (node.entities.find(id), &node.cluster) {
+        (Some(actor), _) => actor.do_send(ask),
+        (None, Some(cluster)) => {
+            cluster.ask_entity(peer.clone(), id, ask.kind, ask.command, ask.answer)
+        }
+        (None, None) => return Ok(None),
     }
-    // An entity that ends drops the commands it has not reached.
-    decode::<E>(answer.await.unwrap_or(Ok(None)))
+    decode::<E>(settled(answered.await))
 }
 
-/// Ends a connection's membership, if it has one. The receiver resolves once that is done.
-pub(crate) fn leave(node: &Node, peer: &Peer, id: EntityId) -> oneshot::Receiver<()> {
-    let (_done, confirmed) = oneshot::channel();
+/// Ends a connection's membership now, wherever the entity is. The future is its confirmation.
+pub(crate) fn leave(node: &Node, peer: &Peer, id: EntityId) -> impl Future + use<> {
     peer.remove_membership(id);
-    if let Some(actor) = node.entities.actors.get(&id) {
-        let (user, connection) = (peer.login.user().clone(), peer.id());
-        actor.do_send(Leave {
-            user,
-            connection,
-            _done,
-        });
-    }
-    confirmed
+    let cluster = node
+        .cluster
+        .as_ref()
+        .filter(|_| !node.entities.actors.contains_key(&id));
+    let afar = OptionFuture::from(cluster.map(|cluster| cluster.leave_entity(peer.as_member(id))));
+    node.entities.dismiss(peer.as_member(id)).then(|()| afar)
 }
 
 /// Commands are encoded even for an entity on this node, so that a hub that passes its tests on
@@ -83,14 +141,21 @@ fn prepare<E: Entity>(
     peer: &Arc<Peer>,
     command: &E::Command,
 ) -> Result<(Ask, oneshot::Receiver<Answer>), HubError> {
-    let (answer, receiver) = oneshot::channel();
+    let (answer, answered) = oneshot::channel();
     let ask = Ask {
-        caller: Link(peer.clone()),
+        caller: Link::Local(peer.clone()),
         kind: (E::Hub::NAME.to_owned(), E::KIND.to_owned()),
-        command: msgpack::to_vec(command, Layout::Named).map_err(HubError::internal)?,
+        command: msgpack::to_vec(command, Layout::Named)
+            .map_err(HubError::internal)?
+            .into(),
         answer,
     };
-    Ok((ask, receiver))
+    Ok((ask, answered))
+}
+
+/// An entity that ends drops the commands it has not reached.
+fn settled(answered: Result<Answer, oneshot::error::RecvError>) -> Answer {
+    answered.unwrap_or(Ok(None))
 }
 
 fn decode<E: Entity>(answer: Answer) -> Result<Option<E::Reply>, HubError> {

@@ -1,41 +1,13 @@
-//! An entity's members, and how it reaches them.
+//! An entity's members.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use super::EntityId;
+use super::link::{Item, Link};
 use crate::hub::Hub;
-use crate::peer::Peer;
 use crate::push::Push;
-use crate::rules::ids::{ConnectionId, UserId};
-use crate::work::Work;
-
-/// A connection's own record of being a member.
-pub(crate) struct Membership {
-    pub entity: EntityId,
-    pub kind: String,
-    pub if_lost: Push,
-    pub _work: Work,
-}
-
-/// A connection, as an entity holds it.
-#[derive(Clone)]
-pub(crate) struct Link(pub Arc<Peer>);
-
-impl Link {
-    pub fn id(&self) -> ConnectionId {
-        self.0.id()
-    }
-
-    pub fn user(&self) -> &UserId {
-        self.0.login.user()
-    }
-
-    pub fn is_retired(&self) -> bool {
-        self.0.retired().is_some()
-    }
-}
+use crate::rules::ids::UserId;
 
 /// The members of one entity, whatever its type.
 pub(super) struct Roll {
@@ -48,15 +20,15 @@ pub(super) struct Roll {
 
 impl Roll {
     pub fn remove(&mut self, user: &UserId) {
-        if let Some(link) = self.links.remove(user) {
-            link.0.remove_membership(self.entity);
+        if let Some(mut link) = self.links.remove(user) {
+            link.tell(self.entity, Item::Removed);
         }
     }
 
     /// Tells and frees everyone, because the entity cannot go on.
     pub fn lose_all(&mut self) {
-        for link in std::mem::take(&mut self.links).into_values() {
-            link.0.lose_membership(self.entity);
+        for mut link in std::mem::take(&mut self.links).into_values() {
+            link.tell(self.entity, Item::Lost);
         }
     }
 }
@@ -78,16 +50,20 @@ impl<'a, H: Hub> Members<'a, H> {
     /// Makes the caller of the current command a member. Their client gets `if_lost` should the
     /// entity panic or its node die. Outside a command this does nothing.
     pub fn admit_caller(&mut self, if_lost: H::Event) {
-        let Some(caller) = self.roll.caller.clone() else {
+        let Roll {
+            entity,
+            kind,
+            links,
+            caller: Some(caller),
+        } = self.roll
+        else {
             return;
         };
-        caller.0.add_membership(Membership {
-            entity: self.roll.entity,
-            kind: self.roll.kind.to_owned(),
-            if_lost: Push::new(if_lost, H::LAYOUT),
-            _work: caller.0.workload.begin(),
-        });
-        self.roll.links.insert(caller.user().clone(), caller);
+        let link = links
+            .entry(caller.user().clone())
+            .or_insert_with(|| caller.clone());
+        let (kind, if_lost) = ((*kind).to_owned(), Push::new(if_lost, H::LAYOUT));
+        link.tell(*entity, Item::Admitted { kind, if_lost });
     }
 
     /// Ends a user's membership, without calling [`Entity::left`](crate::Entity::left).
@@ -98,17 +74,18 @@ impl<'a, H: Hub> Members<'a, H> {
     /// Sends to those of `users` who are members.
     pub fn send<'u>(&mut self, users: impl IntoIterator<Item = &'u UserId>, event: H::Event) {
         let event = Push::new(event, H::LAYOUT);
-        for link in users
-            .into_iter()
-            .filter_map(|user| self.roll.links.get(user))
-        {
-            link.0.send(&event);
+        for user in users {
+            if let Some(link) = self.roll.links.get_mut(user) {
+                link.tell(self.roll.entity, Item::Event(event.clone()));
+            }
         }
     }
 
     /// Sends to every member.
     pub fn send_all(&mut self, event: H::Event) {
-        let users: Vec<UserId> = self.roll.links.keys().cloned().collect();
-        self.send(&users, event);
+        let event = Push::new(event, H::LAYOUT);
+        for link in self.roll.links.values_mut() {
+            link.tell(self.roll.entity, Item::Event(event.clone()));
+        }
     }
 }

@@ -2,16 +2,17 @@
 
 mod actor;
 mod directory;
+mod link;
 mod members;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub(crate) use self::actor::{Ask, BeginEntityDrain, EntityActor};
-pub(crate) use self::directory::{Directory, ask, create, leave};
+pub(crate) use self::actor::{Answer, Ask, BeginEntityDrain, EntityActor, NodeNews};
+pub(crate) use self::directory::{Directory, ask, create, leave, next_id};
+pub(crate) use self::link::{Delivery, Membership};
 pub use self::members::Members;
-pub(crate) use self::members::Membership;
 use crate::hub::{Hub, HubError};
 use crate::rules::ids::UserId;
 

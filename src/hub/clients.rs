@@ -44,9 +44,7 @@ impl<H: Hub> Clients<H> {
     }
 
     fn send(&self, name: GroupName, event: H::Event) {
-        self.node
-            .groups
-            .send(&self.key(name), &Push::new(event, H::LAYOUT));
+        self.node.send(self.key(name), &Push::new(event, H::LAYOUT));
     }
 }
 

@@ -79,7 +79,7 @@ impl<H: Hub> Connection<H> {
     /// work in progress or is a member of an entity, or their latest work had the same `name`
     /// and is being resumed after a reconnect.
     pub async fn begin_work(&self, name: Option<&str>) -> Result<Work, HubError> {
-        self.admit_work(None, name)
+        self.admit_work(None, name).await
     }
 
     /// Begins work that is to take the place of `previous`, such as a retry.
@@ -93,14 +93,19 @@ impl<H: Hub> Connection<H> {
         previous: &Work,
         name: Option<&str>,
     ) -> Result<Work, HubError> {
-        self.admit_work(Some(previous), name)
+        self.admit_work(Some(previous), name).await
     }
 
-    fn admit_work(&self, replaced: Option<&Work>, name: Option<&str>) -> Result<Work, HubError> {
+    async fn admit_work(
+        &self,
+        replaced: Option<&Work>,
+        name: Option<&str>,
+    ) -> Result<Work, HubError> {
         let workload = &self.peer.workload;
         let refused = self.node().is_draining()
             && !workload.is_busy_beside(replaced)
-            && !name.is_some_and(|name| workload.remembers(name));
+            && !name.is_some_and(|name| workload.remembers(name))
+            && !Box::pin(self.node().works_elsewhere(self.user())).await;
         if refused {
             return Err(HubError::shutting_down());
         }
@@ -115,19 +120,15 @@ impl<H: Hub> Connection<H> {
     ///
     /// # Errors
     ///
-    /// If the connection is in 10,000 groups already, or the cluster cannot be reached.
+    /// If the connection is in 10,000 groups already.
     pub async fn join(&self, group: &str) -> Result<(), HubError> {
-        self.node()
-            .groups
-            .join(self.enter(group)?, &self.peer)
-            .await
+        self.node().join(self.enter(group)?, &self.peer).await;
+        Ok(())
     }
 
     /// Stops getting a group's events.
     pub fn leave(&self, group: &str) {
-        self.node()
-            .groups
-            .leave(self.key(group.into()), self.peer.id());
+        self.node().leave(self.key(group.into()), self.peer.id());
         self.forget_if_done(group);
     }
 
@@ -143,9 +144,7 @@ impl<H: Hub> Connection<H> {
             event: Push::new(event, H::LAYOUT),
             farewell: Push::new(farewell, H::LAYOUT),
         };
-        self.node()
-            .groups
-            .pin(self.enter(group)?, self.peer.id(), pin);
+        self.node().pin(self.enter(group)?, self.peer.id(), pin);
         Ok(())
     }
 
@@ -154,7 +153,6 @@ impl<H: Hub> Connection<H> {
     pub fn unpin(&self, group: &str, last: Option<H::Event>) {
         let last = last.map(|event| Push::new(event, H::LAYOUT));
         self.node()
-            .groups
             .unpin(self.key(group.into()), self.peer.id(), last);
         self.forget_if_done(group);
     }
@@ -203,7 +201,7 @@ impl<H: Hub> Connection<H> {
         make: impl FnOnce(EntityId) -> E,
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
-        let id = self.node().entities.next_id().await?;
+        let id = entity::next_id(self.node()).await?;
         self.asking(
             id,
             entity::create(self.node(), &self.peer, id, make(id), &command),
@@ -268,21 +266,21 @@ impl<H: Hub> Connection<H> {
         [GroupName::All, GroupName::User(self.user().clone())].map(|name| self.clients.key(name))
     }
 
-    pub(super) async fn become_reachable(&self) -> Result<(), HubError> {
-        for key in self.standing_groups() {
-            self.node().groups.join(key, &self.peer).await?;
-        }
-        Ok(())
+    pub(super) async fn become_reachable(&self) {
+        let [all, user] = self
+            .standing_groups()
+            .map(|key| self.node().join(key, &self.peer));
+        tokio::join!(all, user);
     }
 
     pub(super) fn leave_groups(&self) {
-        let (groups, id) = (&self.node().groups, self.peer.id());
+        let (node, id) = (self.node(), self.peer.id());
         for key in self.standing_groups() {
-            groups.leave(key, id);
+            node.leave(key, id);
         }
         for name in self.groups.take() {
-            groups.leave(self.key(name.clone()), id);
-            groups.unpin(self.key(name), id, None);
+            node.leave(self.key(name.clone()), id);
+            node.unpin(self.key(name), id, None);
         }
     }
 

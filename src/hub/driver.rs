@@ -42,7 +42,7 @@ pub(super) async fn drive<H: Hub>(connection: Connection<H>, inbox: Rc<Inbox>) {
 
 async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H> {
     let connecting = async {
-        connection.become_reachable().await?;
+        connection.become_reachable().await;
         inbox.reachable.set(true);
         H::connected(connection).await
     };
@@ -176,6 +176,10 @@ async fn guarded<H: Hub, T>(
     poll_fn(|cx| {
         if connection.peer.retired().is_some() {
             return Poll::Ready(None);
+        }
+        if !connection.node().is_serving() {
+            // Another node may own the user by now. Resuming or retiring wakes the session.
+            return Poll::Pending;
         }
         match catch_unwind(AssertUnwindSafe(|| code.as_mut().poll(cx))) {
             Ok(poll) => poll.map(Some),

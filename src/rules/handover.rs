@@ -125,6 +125,25 @@ impl Handover {
         effects
     }
 
+    /// The sockets whose answer waits for a connection.
+    pub fn waiting_for(&self, old: ConnectionId) -> Vec<ConnectionId> {
+        let waiting = self
+            .sockets
+            .iter()
+            .filter(|socket| socket.awaits.contains(&old));
+        waiting.map(|socket| socket.id).collect()
+    }
+
+    /// A socket has waited too long for another node. It is answered, only so that it can end.
+    pub fn handle_giving_up(&mut self, id: ConnectionId) -> Vec<Effect> {
+        let Some(socket) = self.socket(id).filter(|socket| !socket.awaits.is_empty()) else {
+            return Vec::new();
+        };
+        socket.awaits.clear();
+        socket.retired = true;
+        vec![Effect::Answer(id)]
+    }
+
     pub fn handle_closed(&mut self, id: ConnectionId) -> Vec<Effect> {
         self.sockets.retain(|socket| socket.id != id);
         self.idle()

@@ -102,6 +102,7 @@ pub(crate) enum Departure {
 }
 
 impl Seat {
+    #[cfg(test)]
     pub fn state(&self) -> Option<&ConnectionState> {
         self.state.as_ref()
     }
@@ -174,13 +175,7 @@ impl Seat {
             // Its old handshakes may still be in flight when it is displaced again.
             state.tokens = record.tokens;
         }
-        let record = Displaced {
-            instance: old.instance,
-            tokens: old.tokens,
-            by,
-            knew_at: None,
-        };
-        push_bounded(&mut state.displaced, record, MAX_DISPLACED);
+        state.remember(old.instance, old.tokens, by);
         state
     }
 
@@ -190,7 +185,97 @@ impl Seat {
     }
 }
 
+/// What a cluster needs besides: its seats can outlive a node, and be lost while their users stay.
+impl Seat {
+    pub fn retiring(&self) -> &[Retiring] {
+        &self.retiring
+    }
+
+    /// Every connection that the seat names, registered or retiring.
+    pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
+        let registered = self
+            .state
+            .iter()
+            .flat_map(|state| &state.hubs)
+            .map(|(_, held)| *held);
+        registered.chain(self.retiring.iter().map(|old| old.connection))
+    }
+
+    /// Unregisters the connections that are `gone` without having said so.
+    pub fn forget(&mut self, gone: impl Fn(ConnectionId) -> bool) {
+        for connection in self
+            .connections()
+            .filter(|held| gone(*held))
+            .collect::<Vec<_>>()
+        {
+            self.unregister(connection);
+        }
+    }
+
+    /// Puts back the `alive` connections that were registered in `remembered` and are missing here.
+    /// Where two instances claim the user, the newer login keeps the seat.
+    pub fn restore(&mut self, remembered: &Self, alive: impl Fn(ConnectionId) -> bool) {
+        let Some(claim) = &remembered.state else {
+            return;
+        };
+        for (hub, connection) in &claim.hubs {
+            if alive(*connection) && !self.connections().any(|held| held == *connection) {
+                self.restore_one(claim, hub, *connection);
+            }
+        }
+    }
+
+    fn restore_one(&mut self, claim: &ConnectionState, hub: &HubName, connection: ConnectionId) {
+        let entry = (hub.clone(), connection);
+        let mut restored = ConnectionState {
+            hubs: vec![entry.clone()],
+            ..claim.clone()
+        };
+        let Some(mut state) = self.state.take() else {
+            self.state = Some(restored);
+            return;
+        };
+        if state.instance == claim.instance {
+            state.fence = state.fence.max(claim.fence);
+            let rival = state.hubs.iter_mut().find(|(held, _)| held == hub);
+            match rival {
+                Some((_, rival)) => {
+                    let older = (hub.clone(), connection.min(*rival));
+                    *rival = connection.max(*rival);
+                    self.retire([older], Retirement::Reconnected);
+                }
+                None => state.hubs.push(entry),
+            }
+        } else {
+            if claim.fence > state.fence {
+                std::mem::swap(&mut state, &mut restored);
+            }
+            let loser = restored;
+            let known = state
+                .displaced
+                .iter()
+                .find(|record| record.instance == loser.instance);
+            let by = known.map_or(connection, |record| record.by);
+            if known.is_none() {
+                state.remember(loser.instance, loser.tokens, by);
+            }
+            self.retire(loser.hubs, Retirement::Displaced { by });
+        }
+        self.state = Some(state);
+    }
+}
+
 impl ConnectionState {
+    fn remember(&mut self, instance: InstanceId, tokens: Vec<Fingerprint>, by: ConnectionId) {
+        let record = Displaced {
+            instance,
+            tokens,
+            by,
+            knew_at: None,
+        };
+        push_bounded(&mut self.displaced, record, MAX_DISPLACED);
+    }
+
     fn new(candidate: &Candidate, fence: Stamp) -> Self {
         Self {
             instance: candidate.instance.clone(),

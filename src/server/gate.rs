@@ -35,6 +35,9 @@ async fn admit(node: &Node, claims: &Claims) -> Result<(), Refusal> {
     if node.metrics.sockets.get() as usize >= node.config.limits.max_connections.get() {
         return Err(Refusal::Full);
     }
+    if !node.is_serving() {
+        return Err(Refusal::ClusterAway);
+    }
     if node.is_draining() {
         let connections = node.connections_of(claims.user()).await;
         if connections

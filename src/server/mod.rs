@@ -99,6 +99,7 @@ impl Server {
     /// Finds the mistakes that `bind` would, but binds nothing: another server may be running.
     pub(crate) async fn check(&self) -> Result<(), ServerError> {
         self.addresses()?;
+        self.config.cluster.client()?;
         let issuer = self.config.dev.then(Issuer::new);
         let verifier = Verifier::start(&self.config.tokens, issuer.as_ref()).await;
         verifier.map(drop).map_err(ServerError::new)
@@ -177,9 +178,12 @@ impl BoundServer {
         });
         let served = tokio::try_join!(
             listener::serve_clients(node.clone(), public, routes),
-            listener::serve_operators(node, admin),
+            listener::serve_operators(node.clone(), admin),
         );
         signals.abort();
+        if let Some(cluster) = &node.cluster {
+            cluster.leave().await;
+        }
         served.map_err(ServerError::new)?;
         log::info!("stopped");
         Ok(())

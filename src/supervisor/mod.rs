@@ -177,6 +177,9 @@ impl Handler<StartEntity> for SupervisorActor {
             let (id, actor) = (actor.id(), start_on(arbiter, actor));
             // Listed before it can admit anyone, so that every departure finds it.
             self.node.entities.actors.insert(id, actor.clone());
+            if let Some(cluster) = &self.node.cluster {
+                cluster.host(id, true);
+            }
             return actor.do_send(first);
         };
         // The caller may have been retired meanwhile.
@@ -188,6 +191,9 @@ impl Handler<EntityEnded> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, EntityEnded(id): EntityEnded, _: &mut Context<Self>) {
+        if let Some(cluster) = &self.node.cluster {
+            cluster.host(id, false);
+        }
         self.node.entities.actors.remove(&id);
         self.node.metrics.rooms.dec();
         self.finish_if_drained();

@@ -62,6 +62,7 @@ impl TestServer {
     /// If the server would not start, or outside a local runtime.
     pub async fn start(mut server: Server) -> Self {
         server.config.dev = true;
+        server.config.cluster.redis_url = None;
         let node = Node::start(server.config, server.hubs).await;
         Self {
             node: node.expect("the server starts"),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use actix::{AsyncContext, Context, Handler, Message};
+use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
 
 use super::UserConnectionsActor;
 use crate::close::CloseReason;
@@ -33,7 +33,7 @@ impl Handler<BeginUserDrain> for UserConnectionsActor {
 }
 
 impl UserConnectionsActor {
-    fn check_drain(&mut self, _: &mut Context<Self>) {
+    fn check_drain(&mut self, ctx: &mut Context<Self>) {
         let Some(drain) = &mut self.drain else {
             return;
         };
@@ -46,8 +46,23 @@ impl UserConnectionsActor {
             late.peer.send(&Notice::ServerShuttingDown.into());
         }
         if idle {
-            self.peers()
-                .for_each(|peer| peer.retire(CloseReason::ShuttingDown));
+            self.let_go(ctx);
         }
+    }
+
+    /// Work on any node holds the user's connections on this one.
+    fn let_go(&mut self, ctx: &mut Context<Self>) {
+        let (node, user) = (self.node.clone(), self.user.clone());
+        let elsewhere = async move { node.works_elsewhere(&user).await };
+        ctx.spawn(elsewhere.into_actor(self).map(|works_elsewhere, actor, _| {
+            match &mut actor.drain {
+                Some(drain) if works_elsewhere || actor.workload.is_busy() => {
+                    drain.handle_work(actor.node.clock.now())
+                }
+                _ => actor
+                    .peers()
+                    .for_each(|peer| peer.retire(CloseReason::ShuttingDown)),
+            }
+        }));
     }
 }

@@ -5,23 +5,27 @@
 
 mod drain;
 mod operator;
+mod seat;
 mod ticket;
 
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
+use tokio::sync::oneshot;
 
 pub(crate) use self::drain::BeginUserDrain;
 pub(crate) use self::operator::{ConnectionReport, Evict, Inspect};
+pub(crate) use self::seat::{Reclaim, Resume};
 pub(crate) use self::ticket::Ticket;
 use crate::close::CloseReason;
+use crate::cluster::StoredSeat;
 use crate::node::Node;
 use crate::peer::{Login, Peer};
 use crate::refusal::Refusal;
 use crate::rules::drain::UserDrain;
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::{ConnectionId, Stamp, UserId};
-use crate::rules::seat::{Retirement, Retiring, Seat, Verdict};
+use crate::rules::seat::{Departure, Retirement, Retiring, Seat, Verdict};
 use crate::session::{Admission, Cut, SessionActor};
 use crate::signalr::Protocol;
 use crate::supervisor::{UserFailed, UserIdle};
@@ -42,7 +46,11 @@ pub(crate) struct Register {
 /// A registration, here or on another node, has taken this connection's place.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Replace(pub Retiring);
+pub(crate) struct Replace {
+    pub old: Retiring,
+    /// Dropped once the connection is cleaned up.
+    pub confirm: Option<oneshot::Sender<()>>,
+}
 
 /// A connection has ended or was retired, and its hub state is cleaned up.
 #[derive(Message)]
@@ -70,6 +78,7 @@ pub(crate) struct UserConnectionsActor {
     node: Arc<Node>,
     user: UserId,
     seat: Seat,
+    stored: StoredSeat,
     handover: Handover,
     sessions: Vec<Attached>,
     workload: Arc<Workload>,
@@ -81,6 +90,8 @@ struct Attached {
     peer: Arc<Peer>,
     session: Addr<SessionActor>,
     retirement: Option<Retirement>,
+    /// Other nodes that wait for its cleanup.
+    confirmations: Vec<oneshot::Sender<()>>,
 }
 
 impl UserConnectionsActor {
@@ -90,6 +101,7 @@ impl UserConnectionsActor {
             node,
             user,
             seat: Seat::default(),
+            stored: StoredSeat::default(),
             sessions: Vec::new(),
             workload,
             drain: None,
@@ -100,6 +112,12 @@ impl UserConnectionsActor {
     fn attached(&self, id: ConnectionId) -> Option<&Attached> {
         self.sessions
             .iter()
+            .find(|attached| attached.peer.id() == id)
+    }
+
+    fn attached_mut(&mut self, id: ConnectionId) -> Option<&mut Attached> {
+        self.sessions
+            .iter_mut()
             .find(|attached| attached.peer.id() == id)
     }
 
@@ -114,6 +132,9 @@ impl UserConnectionsActor {
             .denylist
             .check(&login.claims, self.node.clock.now())?;
         self.handover.admits(self.node.is_draining())?;
+        if !self.node.is_serving() || login.id.node != self.node.id() {
+            return Err(Refusal::ClusterAway);
+        }
         if login.hub.exempt
             && self.peers().filter(|peer| peer.login.hub.exempt).count() >= MAX_EXEMPT
         {
@@ -153,6 +174,7 @@ impl UserConnectionsActor {
                     peer,
                     session,
                     retirement: None,
+                    confirmations: Vec::new(),
                 });
                 self.handover.handle_verdict(
                     id,
@@ -166,7 +188,7 @@ impl UserConnectionsActor {
     fn apply(&mut self, effects: Vec<Effect>, ctx: &mut Context<Self>) {
         for effect in effects {
             match effect {
-                Effect::Replace(old) => self.handle(Replace(old), ctx),
+                Effect::Replace(old) => self.replace(old, ctx),
                 Effect::Retire(id, why) => self.retire(id, why),
                 Effect::Answer(id) => {
                     if let Some(Attached { peer, session, .. }) = self.attached(id) {
@@ -186,12 +208,16 @@ impl UserConnectionsActor {
         }
     }
 
+    fn cleaned(&mut self, id: ConnectionId, ctx: &mut Context<Self>) {
+        if let Some(attached) = self.attached_mut(id) {
+            attached.confirmations.clear();
+        }
+        let effects = self.handover.handle_cleaned(id);
+        self.apply(effects, ctx);
+    }
+
     fn retire(&mut self, id: ConnectionId, why: Retirement) {
-        for attached in self
-            .sessions
-            .iter_mut()
-            .filter(|attached| attached.peer.id() == id)
-        {
+        if let Some(attached) = self.attached_mut(id) {
             attached.retirement = Some(why);
             attached.peer.retire(match why {
                 Retirement::Reconnected => CloseReason::Reconnected,
@@ -218,22 +244,31 @@ impl Handler<Register> for UserConnectionsActor {
     type Result = ();
 
     fn handle(&mut self, register: Register, ctx: &mut Context<Self>) {
-        let login = register.login.clone();
-        let verdict = self.screen(&login).and_then(|()| match login.hub.exempt {
-            true => Ok(None),
-            false => Ok(Some(
-                self.seat
-                    .register(&login.candidate(), self.node.clock.now())?,
-            )),
+        if let Err(refusal) = self.screen(&register.login) {
+            return self.conclude(register, Err(refusal), ctx);
+        }
+        if register.login.hub.exempt {
+            return self.conclude(register, Ok(None), ctx);
+        }
+        let (candidate, now) = (register.login.candidate(), self.node.clock.now());
+        let change = move |seat: &mut Seat| seat.register(&candidate, now);
+        self.change_seat(ctx, change, |actor, decided, ctx| {
+            let verdict = decided
+                .map_err(|_| Refusal::ClusterAway)
+                .and_then(|verdict| Ok(Some(verdict?)));
+            actor.conclude(register, verdict, ctx);
         });
-        self.conclude(register, verdict, ctx);
     }
 }
 
 impl Handler<Replace> for UserConnectionsActor {
     type Result = ();
 
-    fn handle(&mut self, Replace(old): Replace, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Replace { old, confirm }: Replace, ctx: &mut Context<Self>) {
+        let is_unclean = self.handover.is_unclean(old.connection);
+        if let Some(attached) = self.attached_mut(old.connection).filter(|_| is_unclean) {
+            attached.confirmations.extend(confirm);
+        }
         let effects = self.handover.handle_replace(old);
         self.apply(effects, ctx);
     }
@@ -243,23 +278,29 @@ impl Handler<Unregister> for UserConnectionsActor {
     type Result = ();
 
     fn handle(&mut self, Unregister(id): Unregister, ctx: &mut Context<Self>) {
-        let departure = self.seat.unregister(id);
-        if let Some(attached) = self.attached(id) {
-            self.node.journal.unregistered(&attached.peer, departure);
-        }
-        let effects = self.handover.handle_cleaned(id);
-        self.apply(effects, ctx);
+        let change = move |seat: &mut Seat| seat.unregister(id);
+        self.change_seat(ctx, change, move |actor, departure, ctx| {
+            if let Some(attached) = actor.attached(id) {
+                // Without Redis the entry stays until this node resynchronises, or is swept.
+                actor
+                    .node
+                    .journal
+                    .unregistered(&attached.peer, departure.unwrap_or(Departure::Hub));
+            }
+            actor.cleaned(id, ctx);
+        });
     }
 }
 
 impl Handler<Acknowledge> for UserConnectionsActor {
     type Result = ();
 
-    fn handle(&mut self, Acknowledge { connection, at }: Acknowledge, _: &mut Context<Self>) {
+    fn handle(&mut self, Acknowledge { connection, at }: Acknowledge, ctx: &mut Context<Self>) {
         if let Some(Retirement::Displaced { by }) =
             self.attached(connection).and_then(|told| told.retirement)
         {
-            self.seat.acknowledge(by, at);
+            // If this is lost, the instance is merely told once more.
+            self.change_seat(ctx, move |seat| seat.acknowledge(by, at), |_, _, _| {});
         }
     }
 }

@@ -1,0 +1,77 @@
+//! Bans and revocations in Redis: a sorted set of `user:<id>` and `token:<jti>`, scored by the
+//! microsecond at which each ends, or infinity. Every node also keeps a copy, which logins read.
+
+use super::{Away, Cluster, command};
+use crate::denylist::{Subject, Until};
+use crate::node::Node;
+use crate::rules::ids::Stamp;
+
+impl Cluster {
+    pub async fn store_denial(
+        &self,
+        subject: &Subject,
+        until: Until,
+        now: Stamp,
+    ) -> Result<(), Away> {
+        let key = self.names.key("denied");
+        self.link
+            .write(command("ZREMRANGEBYSCORE", (&key, "-inf", now.0)));
+        self.link
+            .query(command("ZADD", (&key, score(until), name(subject))))
+            .await
+    }
+
+    pub async fn remove_denial(&self, subject: &Subject) -> Result<(), Away> {
+        self.link
+            .query(command("ZREM", (self.names.key("denied"), name(subject))))
+            .await
+    }
+
+    /// Writes this node's copy back after Redis may have lost it.
+    pub(super) fn restore_denials(&self, node: &Node) {
+        for (subject, until) in node.denylist.entries(node.clock.now()) {
+            self.link.write(command(
+                "ZADD",
+                (self.names.key("denied"), "GT", score(until), name(&subject)),
+            ));
+        }
+    }
+
+    /// Makes this node's copy the same as Redis's.
+    pub(super) async fn load_denials(&self, node: &Node) -> Result<(), Away> {
+        loop {
+            let edits = node.denylist.edits();
+            let stored: Vec<(String, f64)> = self.scan("ZSCAN", &self.names.key("denied")).await?;
+            if edits != node.denylist.edits() {
+                // An operator's request came in meanwhile, and may be missing from what was read.
+                continue;
+            }
+            let until = |score: f64| score.is_finite().then_some(Stamp(score as u64));
+            node.denylist.replace(
+                stored
+                    .iter()
+                    .filter_map(|(name, score)| Some((subject(name)?, until(*score)))),
+            );
+            return Ok(());
+        }
+    }
+}
+
+fn score(until: Until) -> String {
+    until.map_or("+inf".to_owned(), |until| until.0.to_string())
+}
+
+fn name(subject: &Subject) -> String {
+    match subject {
+        Subject::User(user) => format!("user:{user}"),
+        Subject::Token(id) => format!("token:{id}"),
+    }
+}
+
+fn subject(name: &str) -> Option<Subject> {
+    match name.split_once(':')? {
+        ("user", user) => Some(Subject::User(user.into())),
+        ("token", id) => Some(Subject::Token(id.to_owned())),
+        _ => None,
+    }
+}

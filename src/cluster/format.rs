@@ -1,0 +1,213 @@
+//! Everything that nodes agree on: the names in Redis, and the messages between them.
+//!
+//! Two releases run side by side in every rollout. Within one version, a change may only add
+//! fields that have a default and messages that can be ignored.
+
+use std::sync::LazyLock;
+
+use redis::{Cmd, Script};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::denylist::{Subject, Until};
+use crate::entity::{Delivery, EntityId};
+use crate::groups::{GroupKey, GroupName, Pin};
+use crate::push::Push;
+use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::rules::seat::Retiring;
+use crate::signalr::{Layout, msgpack};
+use crate::user::Evict;
+
+/// In every name, and the first byte of every value and message.
+const VERSION: u8 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Envelope {
+    pub from: NodeId,
+    pub message: Message,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    Send {
+        group: GroupKey,
+        event: Push,
+    },
+    Pin {
+        group: GroupKey,
+        owner: ConnectionId,
+        pin: Pin,
+    },
+    Unpin {
+        group: GroupKey,
+        owner: ConnectionId,
+        last: Option<Push>,
+    },
+    Deliver(Delivery),
+    Request {
+        id: u64,
+        request: Request,
+    },
+    Response {
+        id: u64,
+        body: ByteBuf,
+    },
+    /// The sender is back after losing its link, so messages to and from it may have been lost.
+    Resynchronized,
+}
+
+/// Each says what its response holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Nothing, once the connection is cleaned up.
+    Replace { user: UserId, old: Retiring },
+    /// The entity's answer.
+    Ask {
+        member: Member,
+        kind: (String, String),
+        command: ByteBuf,
+    },
+    /// Nothing, once the entity has let the member go.
+    Leave(Member),
+    /// A boolean.
+    IsMember(Member),
+    /// A boolean.
+    IsWorking(UserId),
+    /// The number of connections retired.
+    Evict { user: UserId, evict: Evict },
+    /// The same.
+    Deny { subject: Subject, until: Until },
+    /// Nothing.
+    Allow(Subject),
+    /// The user's connections and history.
+    LookUp(UserId),
+}
+
+/// A connection as an entity on another node knows it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub entity: EntityId,
+    pub user: UserId,
+    pub connection: ConnectionId,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    match msgpack::to_vec(value, Layout::Named) {
+        Ok(body) => [&[VERSION], &body[..]].concat(),
+        Err(error) => {
+            log::error!("cannot encode a value for the cluster: {error}");
+            Vec::new()
+        }
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    match bytes {
+        [VERSION, body @ ..] => msgpack::from_slice(body).map_err(|error| error.to_string()),
+        _ => Err(format!("its format version is not {VERSION}")),
+    }
+}
+
+/// Text from users always comes last in a name, so it cannot make one name stand for another.
+pub(super) struct Names {
+    keys: String,
+    /// Redis shares channels between its databases, so theirs is in the name.
+    channels: String,
+}
+
+impl Names {
+    pub fn new(prefix: &str, database: i64) -> Self {
+        Self {
+            keys: format!("{prefix}:v{VERSION}"),
+            channels: format!("{prefix}:v{VERSION}:db{database}"),
+        }
+    }
+
+    /// `cluster`, `nodes`, `unswept`, `denied` or `entity-id`.
+    pub fn key(&self, name: &str) -> String {
+        format!("{}:{name}", self.keys)
+    }
+
+    pub fn seat(&self, user: &UserId) -> String {
+        format!("{}:seat:{user}", self.keys)
+    }
+
+    pub fn pins(&self, group: &GroupKey) -> String {
+        format!("{}:pins:{}", self.keys, group_name(group))
+    }
+
+    /// The users in whose seats a node has a connection.
+    pub fn seats_of(&self, node: NodeId) -> String {
+        format!("{}:seats-of:{node}", self.keys)
+    }
+
+    pub fn pins_of(&self, node: NodeId) -> String {
+        format!("{}:pins-of:{node}", self.keys)
+    }
+
+    pub fn everyone(&self) -> String {
+        format!("{}:everyone", self.channels)
+    }
+
+    /// Carries a node's id as text, since the lease script writes to it.
+    pub fn deaths(&self) -> String {
+        format!("{}:deaths", self.channels)
+    }
+
+    pub fn node(&self, node: NodeId) -> String {
+        format!("{}:node:{node}", self.channels)
+    }
+
+    pub fn entity(&self, entity: EntityId) -> String {
+        format!("{}:entity:{}", self.channels, entity.0)
+    }
+
+    pub fn group(&self, group: &GroupKey) -> String {
+        format!("{}:group:{}", self.channels, group_name(group))
+    }
+}
+
+fn group_name(GroupKey { hub, name }: &GroupKey) -> String {
+    match name {
+        GroupName::All => format!("{hub}:all"),
+        GroupName::User(user) => format!("{hub}:user:{user}"),
+        GroupName::Named(name) => format!("{hub}:named:{name}"),
+    }
+}
+
+pub(super) fn parse_node(text: &[u8]) -> Option<NodeId> {
+    u64::from_str_radix(str::from_utf8(text).ok()?, 16)
+        .ok()
+        .map(NodeId)
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Lua {
+    Beat,
+    SwapSeat,
+    Pin,
+    NextId,
+}
+
+/// In the order of [`Lua`]. Each new connection loads them.
+pub(super) static SCRIPTS: LazyLock<[Script; 4]> = LazyLock::new(|| {
+    [
+        include_str!("scripts/beat.lua"),
+        include_str!("scripts/swap_seat.lua"),
+        include_str!("scripts/pin.lua"),
+        include_str!("scripts/next_id.lua"),
+    ]
+    .map(Script::new)
+});
+
+impl Lua {
+    /// The call, ready for its arguments.
+    pub fn with_keys(self, keys: &[String]) -> Cmd {
+        let mut call = redis::cmd("EVALSHA");
+        call.arg(SCRIPTS[self as usize].get_hash())
+            .arg(keys.len())
+            .arg(keys);
+        call
+    }
+}

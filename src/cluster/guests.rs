@@ -1,0 +1,301 @@
+//! This node's connections as guests of entities on other nodes.
+//!
+//! An entity numbers what it sends each guest and keeps the latest. After a fault it sends those
+//! again, so a guest either misses nothing or is told that the entity is lost.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use actix::{AsyncContext, Context, Handler, Message as ActorMessage};
+use futures_util::FutureExt;
+use serde_bytes::ByteBuf;
+use tokio::sync::oneshot;
+
+use super::actor::ClusterActor;
+use super::format::{Lua, Member, Message, Request};
+use super::requests::{To, Unanswered};
+use super::{Away, Cluster};
+use crate::entity::{Answer, Delivery, EntityId};
+use crate::hub::HubError;
+use crate::peer::Peer;
+use crate::rules::ids::{ConnectionId, NodeId, Stamp};
+
+pub(super) type Guests = HashMap<(EntityId, ConnectionId), Guest>;
+
+pub(super) struct Guest {
+    peer: Arc<Peer>,
+    /// Commands on their way, any of which may admit it.
+    asking: usize,
+    stay: Option<Stay>,
+}
+
+#[derive(Clone, Copy)]
+struct Stay {
+    host: NodeId,
+    admitted: Stamp,
+    /// The number of the next item.
+    next: u64,
+}
+
+#[derive(ActorMessage)]
+#[rtype("()")]
+struct AskAfar {
+    peer: Arc<Peer>,
+    entity: EntityId,
+    kind: (String, String),
+    command: ByteBuf,
+    answer: oneshot::Sender<Answer>,
+}
+
+#[derive(ActorMessage)]
+#[rtype("()")]
+struct Answered(Member);
+
+/// Dropping the sender confirms.
+#[derive(ActorMessage)]
+#[rtype("()")]
+struct LeaveAfar(Member, oneshot::Sender<()>);
+
+/// The host no longer counts the guest that it admitted at this time.
+#[derive(ActorMessage)]
+#[rtype("()")]
+struct Unknown(Member, Stamp);
+
+impl Cluster {
+    pub async fn next_entity_id(&self) -> Result<EntityId, Away> {
+        self.link
+            .query(Lua::NextId.with_keys(&[self.names.key("entity-id")]))
+            .await
+            .map(EntityId)
+    }
+
+    /// Starts or stops taking other nodes' commands for an entity.
+    pub fn host(&self, entity: EntityId, hosting: bool) {
+        self.link.listen(self.names.entity(entity), hosting);
+    }
+
+    /// Resolves once other nodes can find the entities that were started here so far.
+    pub async fn publish_entities(&self) {
+        // After a fault they can, as soon as the link is back.
+        let _ = self.link.flush().await;
+    }
+
+    pub fn ask_entity(
+        &self,
+        peer: Arc<Peer>,
+        entity: EntityId,
+        kind: (String, String),
+        command: ByteBuf,
+        answer: oneshot::Sender<Answer>,
+    ) {
+        self.actor.do_send(AskAfar {
+            peer,
+            entity,
+            kind,
+            command,
+            answer,
+        });
+    }
+
+    pub fn leave_entity(&self, member: Member) -> impl Future<Output = ()> + use<> {
+        let (confirm, confirmed) = oneshot::channel();
+        self.actor.do_send(LeaveAfar(member, confirm));
+        confirmed.map(drop)
+    }
+
+    pub fn deliver(&self, delivery: Delivery) {
+        let channel = self.names.node(delivery.to.connection.node);
+        self.link
+            .write(self.publication(&channel, Message::Deliver(delivery)));
+    }
+}
+
+impl Guest {
+    fn route(&self, entity: EntityId) -> To {
+        self.stay
+            .map_or(To::Entity(entity), |stay| To::Node(stay.host))
+    }
+}
+
+impl ClusterActor {
+    pub(super) fn deliver(&mut self, host: NodeId, delivery: Delivery) {
+        let Delivery {
+            to,
+            admitted,
+            first,
+            items,
+            is_replay,
+        } = delivery;
+        let Some(guest) = self.guests.get_mut(&(to.entity, to.connection)) else {
+            // Its departure was lost, or it gave up on the command that admitted it.
+            return drop(
+                self.cluster
+                    .request::<()>(To::Node(host), Request::Leave(to)),
+            );
+        };
+        let mut stay = match guest.stay {
+            Some(stay) if stay.admitted > admitted => return,
+            Some(stay) if stay.admitted == admitted => stay,
+            _ => Stay {
+                host,
+                admitted,
+                next: 0,
+            },
+        };
+        let Some(seen) = stay.next.checked_sub(first) else {
+            // A gap means a fault, after which a replay follows. A gap in that is for good.
+            if is_replay {
+                self.free_guest(&to);
+                drop(
+                    self.cluster
+                        .request::<()>(To::Node(host), Request::Leave(to)),
+                );
+            }
+            return;
+        };
+        for item in items.into_iter().skip(seen as usize) {
+            stay.next += 1;
+            item.apply(to.entity, &guest.peer);
+        }
+        guest.stay = guest.peer.is_member_of(to.entity).then_some(stay);
+        self.forget_if_gone(&to);
+    }
+
+    pub(super) fn free_guests_of(&mut self, dead: NodeId) {
+        for (member, _) in self.stays_at(Some(dead)) {
+            self.free_guest(&member);
+        }
+    }
+
+    /// The end of a stay is not replayed, since its host has forgotten the guest by then.
+    pub(super) fn confirm_guests_of(&self, host: Option<NodeId>, ctx: &Context<Self>) {
+        for (member, stay) in self.stays_at(host) {
+            let known = self
+                .cluster
+                .request(To::Node(stay.host), Request::IsMember(member.clone()));
+            let actor = ctx.address();
+            actix::spawn(async move {
+                // No answer means another fault, and so another round of this or a death.
+                if let Ok(false) = known.await {
+                    actor.do_send(Unknown(member, stay.admitted));
+                }
+            });
+        }
+    }
+
+    fn stays_at(&self, host: Option<NodeId>) -> Vec<(Member, Stay)> {
+        let stays = self
+            .guests
+            .iter()
+            .filter_map(|((entity, _), guest)| Some((guest.peer.as_member(*entity), guest.stay?)));
+        stays
+            .filter(|(_, stay)| host.is_none_or(|host| host == stay.host))
+            .collect()
+    }
+
+    fn free_guest(&mut self, member: &Member) {
+        if let Some(guest) = self.guests.get_mut(&(member.entity, member.connection)) {
+            guest.stay = None;
+            guest.peer.lose_membership(member.entity);
+        }
+        self.forget_if_gone(member);
+    }
+
+    fn forget_if_gone(&mut self, member: &Member) {
+        let key = (member.entity, member.connection);
+        if self
+            .guests
+            .get(&key)
+            .is_some_and(|guest| guest.asking == 0 && guest.stay.is_none())
+        {
+            self.guests.remove(&key);
+        }
+    }
+}
+
+impl Handler<AskAfar> for ClusterActor {
+    type Result = ();
+
+    fn handle(
+        &mut self,
+        AskAfar {
+            peer,
+            entity,
+            kind,
+            command,
+            answer,
+        }: AskAfar,
+        ctx: &mut Context<Self>,
+    ) {
+        if peer.retired().is_some() {
+            return;
+        }
+        let member = peer.as_member(entity);
+        let guest = self.guests.entry((entity, peer.id())).or_insert(Guest {
+            peer,
+            asking: 0,
+            stay: None,
+        });
+        guest.asking += 1;
+        let (route, actor) = (guest.route(entity), ctx.address());
+        let asked = self.cluster.request(
+            route,
+            Request::Ask {
+                member: member.clone(),
+                kind,
+                command,
+            },
+        );
+        actix::spawn(async move {
+            let answered = match (asked.await, route) {
+                (Ok(answered), _) => answered,
+                (Err(Unanswered::NobodyListens), To::Entity(_)) => Ok(None),
+                (Err(_), _) => Err(HubError::new(
+                    "The server that holds this room did not answer. Try again.",
+                )),
+            };
+            actor.do_send(Answered(member));
+            // The caller may have been retired meanwhile.
+            let _ = answer.send(answered);
+        });
+    }
+}
+
+impl Handler<Answered> for ClusterActor {
+    type Result = ();
+
+    fn handle(&mut self, Answered(member): Answered, _: &mut Context<Self>) {
+        if let Some(guest) = self.guests.get_mut(&(member.entity, member.connection)) {
+            guest.asking = guest.asking.saturating_sub(1);
+        }
+        self.forget_if_gone(&member);
+    }
+}
+
+impl Handler<LeaveAfar> for ClusterActor {
+    type Result = ();
+
+    fn handle(&mut self, LeaveAfar(member, confirm): LeaveAfar, _: &mut Context<Self>) {
+        if let Some(guest) = self.guests.remove(&(member.entity, member.connection)) {
+            guest.peer.remove_membership(member.entity);
+            let left = self
+                .cluster
+                .request::<()>(guest.route(member.entity), Request::Leave(member));
+            actix::spawn(left.map(move |_| drop(confirm)));
+        }
+    }
+}
+
+impl Handler<Unknown> for ClusterActor {
+    type Result = ();
+
+    fn handle(&mut self, Unknown(member, admitted): Unknown, _: &mut Context<Self>) {
+        let stay = self
+            .guests
+            .get(&(member.entity, member.connection))
+            .and_then(|guest| guest.stay);
+        if stay.is_some_and(|stay| stay.admitted == admitted) {
+            self.free_guest(&member);
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! The one connection to Redis: a bounded queue of commands, written in order and in batches.
+//!
+//! Any failure cuts the link and drops what is queued. Nothing is retried here, because a command
+//! without an answer may have run; the node resynchronises instead.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::convert::Infallible;
+
+use parking_lot::Mutex;
+use redis::aio::MultiplexedConnection;
+use redis::{Arg, Cmd, FromRedisValue, RedisResult, Value};
+use tokio::sync::{Notify, oneshot};
+
+use crate::groups::GroupKey;
+
+/// Bytes that may wait for Redis, and again that may wait to be handled here.
+pub(super) const MAX_BACKLOG: usize = 256 * 1024 * 1024;
+const BATCH: usize = 512;
+const MAX_LOST_GROUPS: usize = 100_000;
+
+/// Redis cannot be reached, or the link to it was cut before the answer.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the cluster's Redis cannot be reached")]
+pub(crate) struct Away;
+
+#[derive(Default)]
+pub(super) struct Link {
+    state: Mutex<State>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    open: bool,
+    /// Why the link was cut, until the writer has seen it.
+    fault: Option<String>,
+    queue: VecDeque<Queued>,
+    /// Written and not yet answered.
+    in_flight: Vec<Purpose>,
+    bytes: usize,
+    channels: HashSet<String>,
+    /// Channels that Redis has yet to hear of, and whether each is wanted.
+    changes: HashMap<String, bool>,
+    lost: HashSet<GroupKey>,
+}
+
+struct Queued {
+    command: Cmd,
+    purpose: Purpose,
+}
+
+enum Purpose {
+    Write,
+    Query(oneshot::Sender<Value>),
+    /// An event that nothing would bring back, so its group is told if it may be lost.
+    Event(GroupKey),
+}
+
+impl Link {
+    pub fn write(&self, command: Cmd) {
+        self.enqueue(command, Purpose::Write);
+    }
+
+    pub fn write_event(&self, command: Cmd, group: GroupKey) {
+        self.enqueue(command, Purpose::Event(group));
+    }
+
+    /// Queues the command now, whether or not the future is polled.
+    pub fn query<T: FromRedisValue>(
+        &self,
+        command: Cmd,
+    ) -> impl Future<Output = Result<T, Away>> + use<T> {
+        let (sender, answer) = oneshot::channel();
+        self.enqueue(command, Purpose::Query(sender));
+        async {
+            T::from_redis_value(answer.await.map_err(|_| Away)?).map_err(|error| {
+                log::error!("Redis gave an unexpected answer: {error}");
+                Away
+            })
+        }
+    }
+
+    /// Resolves once Redis has everything queued so far, subscriptions included.
+    pub fn flush(&self) -> impl Future<Output = Result<(), Away>> + use<> {
+        self.query(redis::cmd("PING"))
+    }
+
+    /// Subscribes or unsubscribes, ahead of the next command. It holds across reconnects.
+    pub fn listen(&self, channel: String, wanted: bool) {
+        let mut state = self.state.lock();
+        match wanted {
+            true => state.channels.insert(channel.clone()),
+            false => state.channels.remove(&channel),
+        };
+        if state.open {
+            state.changes.insert(channel, wanted);
+            self.wake.notify_one();
+        }
+    }
+
+    pub fn cut(&self, fault: &str) {
+        let mut state = self.state.lock();
+        if state.open {
+            state.close();
+            state.fault = Some(fault.to_owned());
+            self.wake.notify_one();
+        }
+    }
+
+    /// The groups whose events may have been dropped since the last time.
+    pub fn take_lost_groups(&self) -> HashSet<GroupKey> {
+        std::mem::take(&mut self.state.lock().lost)
+    }
+
+    /// Takes commands from now on. The future writes them, and ends with the fault that cut the link.
+    pub fn open(&self, mut connection: MultiplexedConnection) -> impl Future<Output = String> {
+        let state = &mut *self.state.lock();
+        (state.open, state.fault) = (true, None);
+        state.changes = state
+            .channels
+            .iter()
+            .map(|channel| (channel.clone(), true))
+            .collect();
+        async move {
+            let Err(fault) = self.write_batches(&mut connection).await;
+            fault
+        }
+    }
+
+    async fn write_batches(
+        &self,
+        connection: &mut MultiplexedConnection,
+    ) -> Result<Infallible, String> {
+        loop {
+            let (changes, batch) = self.state.lock().next_batch()?;
+            if changes.is_empty() && batch.is_empty() {
+                self.wake.notified().await;
+                continue;
+            }
+            let answers = exchange(connection, changes, &batch)
+                .await
+                .map_err(|error| error.to_string())?;
+            let purposes = std::mem::take(&mut self.state.lock().in_flight);
+            for (purpose, answer) in purposes.into_iter().zip(answers) {
+                if let Purpose::Query(asker) = purpose {
+                    // The asker may have given up.
+                    let _ = asker.send(answer);
+                }
+            }
+        }
+    }
+
+    fn enqueue(&self, command: Cmd, purpose: Purpose) {
+        let mut state = self.state.lock();
+        if !state.open {
+            return state.abandon(purpose);
+        }
+        state.bytes += size(&command);
+        state.queue.push_back(Queued { command, purpose });
+        let overflows = state.bytes > MAX_BACKLOG;
+        drop(state);
+        if overflows {
+            self.cut("Redis does not keep up with this node");
+        }
+        self.wake.notify_one();
+    }
+}
+
+impl State {
+    fn next_batch(&mut self) -> Result<(HashMap<String, bool>, redis::Pipeline), String> {
+        if let Some(fault) = self.fault.take() {
+            return Err(fault);
+        }
+        let mut batch = redis::pipe();
+        for Queued { command, purpose } in self.queue.drain(..self.queue.len().min(BATCH)) {
+            self.bytes -= size(&command);
+            self.in_flight.push(purpose);
+            batch.add_command(command);
+        }
+        Ok((std::mem::take(&mut self.changes), batch))
+    }
+
+    fn close(&mut self) {
+        (self.open, self.bytes) = (false, 0);
+        let queued = std::mem::take(&mut self.queue)
+            .into_iter()
+            .map(|queued| queued.purpose);
+        for purpose in std::mem::take(&mut self.in_flight)
+            .into_iter()
+            .chain(queued)
+        {
+            self.abandon(purpose);
+        }
+    }
+
+    fn abandon(&mut self, purpose: Purpose) {
+        if let (Purpose::Event(group), true) = (purpose, self.lost.len() < MAX_LOST_GROUPS) {
+            self.lost.insert(group);
+        }
+    }
+}
+
+async fn exchange(
+    connection: &mut MultiplexedConnection,
+    changes: HashMap<String, bool>,
+    batch: &redis::Pipeline,
+) -> RedisResult<Vec<Value>> {
+    let channels = |wanted: bool| -> Vec<&str> {
+        let changed = changes.iter().filter(|(_, change)| **change == wanted);
+        changed.map(|(channel, _)| channel.as_str()).collect()
+    };
+    for added in channels(true).chunks(BATCH) {
+        connection.subscribe(added).await?;
+    }
+    for removed in channels(false).chunks(BATCH) {
+        connection.unsubscribe(removed).await?;
+    }
+    if batch.is_empty() {
+        return Ok(Vec::new());
+    }
+    batch.query_async(connection).await
+}
+
+fn size(command: &Cmd) -> usize {
+    let lengths = command.args_iter().map(|argument| match argument {
+        Arg::Simple(bytes) => bytes.len(),
+        _ => 0,
+    });
+    size_of::<Queued>() + lengths.sum::<usize>()
+}

@@ -1,0 +1,162 @@
+//! Many nodes as one server, through Redis.
+//!
+//! The rest of the core calls in at four seams: a user's seat, a group's events, an entity on
+//! another node, and an operator's request. Without `--redis-url` none of this exists.
+
+mod actor;
+mod config;
+mod denials;
+mod format;
+mod guests;
+mod lease;
+mod link;
+mod membership;
+mod mirrors;
+mod pins;
+mod requests;
+mod resync;
+mod seats;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use actix::dev::channel::{AddressReceiver, channel};
+use actix::{Addr, Context};
+use redis::{Client, Cmd, FromRedisValue};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use self::actor::ClusterActor;
+pub use self::config::ClusterConfig;
+use self::format::{Envelope, Message, Names};
+pub(crate) use self::format::{Member, Request};
+use self::lease::Lease;
+pub(crate) use self::link::Away;
+use self::link::Link;
+use self::requests::Pending;
+pub(crate) use self::seats::StoredSeat;
+use crate::node::{Identity, Node};
+use crate::rules::ids::NodeId;
+use crate::server::ServerError;
+
+const SCAN_PAGE: usize = 500;
+
+pub(crate) struct Cluster {
+    me: Arc<Identity>,
+    client: Client,
+    names: Names,
+    link: Link,
+    lease: Lease,
+    view: watch::Sender<View>,
+    pending: Pending,
+    actor: Addr<ClusterActor>,
+}
+
+/// The other nodes, as this one last saw them.
+#[derive(Default)]
+struct View {
+    live: Vec<NodeId>,
+    /// When Redis was asked. A node missing from `live` may simply have started since.
+    as_of: Option<Instant>,
+    /// The most recent deaths, so that what those nodes still had on its way is ignored.
+    dead: VecDeque<NodeId>,
+}
+
+/// The cluster's actor, which cannot start before the node exists.
+pub(crate) struct Unstarted(AddressReceiver<ClusterActor>);
+
+impl Cluster {
+    pub fn new(
+        config: &ClusterConfig,
+        me: Arc<Identity>,
+    ) -> Result<Option<(Arc<Self>, Unstarted)>, ServerError> {
+        let Some(client) = config.client()? else {
+            return Ok(None);
+        };
+        let (address, mailbox) = channel(0);
+        let cluster = Self {
+            me,
+            names: Names::new(
+                &config.redis_prefix,
+                client.get_connection_info().redis_settings().db(),
+            ),
+            client,
+            link: Link::default(),
+            lease: Lease::new(),
+            view: watch::Sender::default(),
+            pending: Pending::default(),
+            actor: Addr::new(address),
+        };
+        Ok(Some((Arc::new(cluster), Unstarted(mailbox))))
+    }
+
+    /// Tries once to join. A Redis that is merely away is waited for in the background.
+    pub async fn start(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        Unstarted(mailbox): Unstarted,
+    ) -> Result<(), ServerError> {
+        Context::with_receiver(mailbox).run(ClusterActor::new(node.clone(), self.clone()));
+        membership::join(node.clone(), self.clone()).await
+    }
+
+    /// Whether this node may run calls and take logins. It costs one reading of the clock.
+    pub fn is_serving(&self) -> bool {
+        self.lease.is_serving()
+    }
+
+    pub fn other_nodes(&self) -> Vec<NodeId> {
+        let live = &self.view.borrow().live;
+        live.iter()
+            .copied()
+            .filter(|node| *node != self.me.get())
+            .collect()
+    }
+
+    fn is_dead(&self, node: NodeId) -> bool {
+        self.view.borrow().dead.contains(&node)
+    }
+
+    /// Resolves once `node` is known to have no lease.
+    async fn outlive(&self, node: NodeId) {
+        let since = Some(Instant::now());
+        let gone = |view: &View| {
+            view.dead.contains(&node) || (view.as_of > since && !view.live.contains(&node))
+        };
+        // The sender lives as long as `self`.
+        let _ = self.view.subscribe().wait_for(gone).await;
+    }
+
+    fn seal(&self, message: Message) -> Vec<u8> {
+        format::encode(&Envelope {
+            from: self.me.get(),
+            message,
+        })
+    }
+
+    fn publication(&self, channel: &str, message: Message) -> Cmd {
+        command("PUBLISH", (channel, self.seal(message)))
+    }
+
+    /// Reads a set or hash in pages, since Redis drops a subscriber for one large answer.
+    async fn scan<T: FromRedisValue>(&self, verb: &str, key: &str) -> Result<Vec<T>, Away> {
+        let (mut cursor, mut all) = (0, Vec::new());
+        loop {
+            let (next, page): (u64, Vec<T>) = self
+                .link
+                .query(command(verb, (key, cursor, "COUNT", SCAN_PAGE)))
+                .await?;
+            all.extend(page);
+            if next == 0 {
+                return Ok(all);
+            }
+            cursor = next;
+        }
+    }
+}
+
+fn command(verb: &str, arguments: impl redis::ToRedisArgs) -> Cmd {
+    let mut command = redis::cmd(verb);
+    command.arg(arguments);
+    command
+}

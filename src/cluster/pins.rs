@@ -1,0 +1,100 @@
+//! What this node's connections say to groups, on its way to the nodes that have members.
+
+use super::format::{self, Lua, Message};
+use super::{Away, Cluster};
+use crate::groups::{GroupKey, Pin};
+use crate::push::Push;
+use crate::rules::ids::{ConnectionId, NodeId};
+
+impl Cluster {
+    pub fn send(&self, group: GroupKey, event: &Push) {
+        let message = Message::Send {
+            group: group.clone(),
+            event: event.clone(),
+        };
+        self.link
+            .write_event(self.publication(&self.names.group(&group), message), group);
+    }
+
+    pub fn pin(&self, group: &GroupKey, owner: ConnectionId, pin: &Pin) {
+        let message = Message::Pin {
+            group: group.clone(),
+            owner,
+            pin: pin.clone(),
+        };
+        self.store_pin(group, owner, &format::encode(&(owner, pin)), message);
+    }
+
+    pub fn unpin(&self, group: &GroupKey, owner: ConnectionId, last: Option<Push>) {
+        self.store_pin(
+            group,
+            owner,
+            &[],
+            Message::Unpin {
+                group: group.clone(),
+                owner,
+                last,
+            },
+        );
+    }
+
+    fn store_pin(&self, group: &GroupKey, owner: ConnectionId, value: &[u8], message: Message) {
+        let names = &self.names;
+        let mut store = Lua::Pin.with_keys(&[
+            names.key("nodes"),
+            names.pins(group),
+            names.pins_of(owner.node),
+        ]);
+        store.arg((
+            self.me.get().to_string(),
+            owner.to_string(),
+            format::encode(&(group, owner)),
+            value,
+        ));
+        store.arg((names.group(group), self.seal(message)));
+        self.link.write(store);
+    }
+
+    /// The pins of a group that live nodes other than this one hold.
+    pub(super) async fn load_pins(
+        &self,
+        group: &GroupKey,
+    ) -> Result<Vec<(ConnectionId, Pin)>, Away> {
+        let stored: Vec<(Vec<u8>, Vec<u8>)> = self.scan("HSCAN", &self.names.pins(group)).await?;
+        let mut pins: Vec<(ConnectionId, Pin)> = stored
+            .iter()
+            .filter_map(|(_, value)| format::decode(value).ok())
+            .collect();
+        if !pins.is_empty() {
+            // A dead node's pins stay in Redis until they are swept.
+            let live: Vec<Vec<u8>> = self
+                .link
+                .query(super::command("HKEYS", self.names.key("nodes")))
+                .await?;
+            let live: Vec<NodeId> = live
+                .iter()
+                .filter_map(|node| format::parse_node(node))
+                .collect();
+            pins.retain(|(owner, _)| owner.node != self.me.get() && live.contains(&owner.node));
+        }
+        Ok(pins)
+    }
+
+    /// Takes back the pins that Redis holds for a node, except those to `keep`.
+    pub(super) async fn sweep_pins(
+        &self,
+        node: NodeId,
+        keep: impl Fn(&GroupKey, ConnectionId) -> bool,
+    ) -> Result<(), Away> {
+        let entries: Vec<Vec<u8>> = self.scan("SSCAN", &self.names.pins_of(node)).await?;
+        for page in entries.chunks(super::SCAN_PAGE) {
+            for (group, owner) in page.iter().filter_map(|entry| format::decode(entry).ok()) {
+                if !keep(&group, owner) {
+                    self.unpin(&group, owner, None);
+                }
+            }
+            self.link.flush().await?;
+        }
+        Ok(())
+    }
+}

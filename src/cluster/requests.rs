@@ -1,0 +1,183 @@
+//! Asking another node, and answering one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join_all};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_bytes::ByteBuf;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::Cluster;
+use super::format::{self, Message, Request};
+use crate::entity::EntityId;
+use crate::node::Node;
+use crate::rules::ids::NodeId;
+use crate::user::Replace;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy)]
+pub(super) enum To {
+    Node(NodeId),
+    /// Whichever node has it.
+    Entity(EntityId),
+}
+
+pub(super) enum Unanswered {
+    NobodyListens,
+    /// The request may or may not have been carried out.
+    Lost,
+}
+
+/// Requests that wait for their response. Each leaves when it is answered or given up.
+#[derive(Default)]
+pub(super) struct Pending(Arc<Mutex<HashMap<u64, oneshot::Sender<ByteBuf>>>>);
+
+impl Pending {
+    pub fn resolve(&self, id: u64, body: ByteBuf) {
+        if let Some(asker) = self.0.lock().remove(&id) {
+            let _ = asker.send(body);
+        }
+    }
+
+    pub fn abandon_all(&self) {
+        self.0.lock().clear();
+    }
+}
+
+struct Entry(Pending, u64);
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.0.0.lock().remove(&self.1);
+    }
+}
+
+impl Cluster {
+    /// Sends now, whether or not the future is polled, so requests keep their order.
+    pub(super) fn request<T: DeserializeOwned>(
+        &self,
+        to: To,
+        request: Request,
+    ) -> impl Future<Output = Result<T, Unanswered>> + use<T> {
+        let (id, (asker, response)) = (rand::random(), oneshot::channel());
+        self.pending.0.lock().insert(id, asker);
+        let entry = Entry(Pending(self.pending.0.clone()), id);
+        let channel = match to {
+            To::Node(node) => self.names.node(node),
+            To::Entity(entity) => self.names.entity(entity),
+        };
+        let receivers = self
+            .link
+            .query::<usize>(self.publication(&channel, Message::Request { id, request }));
+        let answered = async move {
+            let _entry = entry;
+            if receivers.await.map_err(|_| Unanswered::Lost)? == 0 {
+                return Err(Unanswered::NobodyListens);
+            }
+            format::decode(&response.await.map_err(|_| Unanswered::Lost)?)
+                .map_err(|_| Unanswered::Lost)
+        };
+        async {
+            timeout(REQUEST_TIMEOUT, answered)
+                .await
+                .unwrap_or(Err(Unanswered::Lost))
+        }
+    }
+
+    /// Every other node's answer, or `None` for one that gave none.
+    pub async fn ask_everyone<T: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Vec<(NodeId, Option<T>)> {
+        let ask = async |node| {
+            (
+                node,
+                self.request(To::Node(node), request.clone()).await.ok(),
+            )
+        };
+        join_all(self.other_nodes().into_iter().map(ask)).await
+    }
+
+    pub(super) fn serve(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        from: NodeId,
+        id: u64,
+        request: Request,
+    ) {
+        let (cluster, response) = (self.clone(), respond(node.clone(), self.clone(), request));
+        actix::spawn(async move {
+            let response = Message::Response {
+                id,
+                body: response.await,
+            };
+            cluster
+                .link
+                .write(cluster.publication(&cluster.names.node(from), response));
+        });
+    }
+}
+
+/// What concerns an entity reaches its mailbox before this returns, and so stays in order.
+fn respond(
+    node: Arc<Node>,
+    cluster: Arc<Cluster>,
+    request: Request,
+) -> LocalBoxFuture<'static, ByteBuf> {
+    fn body<T: Serialize>(
+        answer: impl Future<Output = T> + 'static,
+    ) -> LocalBoxFuture<'static, ByteBuf> {
+        answer
+            .map(|answer| format::encode(&answer).into())
+            .boxed_local()
+    }
+    match request {
+        Request::Ask {
+            member,
+            kind,
+            command,
+        } => body(
+            node.entities
+                .ask_from_afar(cluster, member, kind, command, node.clock.now()),
+        ),
+        Request::Leave(member) => body(node.entities.dismiss(member)),
+        Request::IsMember(member) => body(node.entities.has_member(member)),
+        Request::Replace { user, old } => body(async move {
+            let (confirm, cleaned) = oneshot::channel();
+            if let Some(actor) = node.users(Some(user)).await.pop() {
+                actor.do_send(Replace {
+                    old,
+                    confirm: Some(confirm),
+                });
+                let _ = cleaned.await;
+            }
+        }),
+        Request::IsWorking(user) => body(async move {
+            node.connections_of(&user)
+                .await
+                .iter()
+                .any(|held| held.working)
+        }),
+        Request::Evict { user, evict } => body(async move { node.evict(Some(user), evict).await }),
+        Request::LookUp(user) => body(async move {
+            (
+                node.connections_of(&user).await,
+                node.journal.history_of(&user),
+            )
+        }),
+        Request::Deny { subject, until } => {
+            body(async move { node.enforce(subject, until).await.unwrap_or_default() })
+        }
+        Request::Allow(subject) => {
+            node.denylist.remove(&subject);
+            body(async {})
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Makes Redis and this node agree again after the link was down, and clears up after dead nodes.
+
+use std::convert::Infallible;
+
+use actix::Addr;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::sync::oneshot;
+
+use super::Away;
+use super::actor::Resynchronized;
+use super::command;
+use super::format::Message;
+use super::membership::Membership;
+use super::mirrors::Reload;
+use crate::push::Notice;
+use crate::rules::ids::{NodeId, UserId};
+use crate::rules::seat::Seat;
+use crate::user::{Reclaim, Resume, UserConnectionsActor};
+
+/// Seats in hand at once, few enough that a renewal never waits long behind them.
+const CONCURRENCY: usize = 128;
+
+impl Membership {
+    /// Calls stay suspended until the last step.
+    pub(super) async fn resynchronize(&self) -> Result<(), Away> {
+        let (node, cluster, me) = (&self.node, &self.cluster, self.cluster.me.get());
+        let lost_data = *self.restored_in.borrow() != *self.epoch.borrow();
+
+        self.reclaim_seats().await?;
+        self.sweep_seats(me).await?;
+        cluster
+            .sweep_pins(me, |group, owner| node.groups.has_pin(group, owner))
+            .await?;
+        node.groups
+            .each_pin_of(me, |group, owner, pin| cluster.pin(group, owner, pin));
+        if lost_data {
+            cluster.restore_denials(node);
+        }
+        cluster.link.flush().await?;
+        cluster.lease.begin_delivering();
+
+        // Until every node has written what it holds, an empty seat or a missing pin means nothing.
+        self.restored_in.replace(self.epoch.borrow().clone());
+        let mut roll = self.roll.subscribe();
+        let _ = roll.changed().await;
+        let _ = roll.wait_for(|roll| roll.whole).await;
+        // A newer login may have reclaimed a seat after this node did.
+        self.reclaim_seats().await?;
+        cluster.load_denials(node).await?;
+        cluster.actor.send(Reload).await.map_err(|_| Away)??;
+
+        cluster.lease.begin_serving();
+        cluster
+            .link
+            .write(cluster.publication(&cluster.names.everyone(), Message::Resynchronized));
+        cluster.actor.do_send(Resynchronized(None));
+        for group in cluster.link.take_lost_groups() {
+            cluster.send(group, &Notice::Resynchronized.into());
+        }
+        node.users(None)
+            .await
+            .iter()
+            .for_each(|user| user.do_send(Resume));
+        Ok(())
+    }
+
+    async fn reclaim_seats(&self) -> Result<(), Away> {
+        let users = stream::iter(self.node.users(None).await).map(Ok);
+        let reclaim = async |user: Addr<UserConnectionsActor>| {
+            let (done, reclaimed) = oneshot::channel();
+            user.do_send(Reclaim(done));
+            // An actor that has stopped has nothing to reclaim.
+            reclaimed.await.unwrap_or(Ok(()))
+        };
+        users.try_for_each_concurrent(CONCURRENCY, reclaim).await
+    }
+
+    /// Removes a node's connections from their seats, except where a user's actor here answers for them.
+    async fn sweep_seats(&self, gone: NodeId) -> Result<(), Away> {
+        let users: Vec<String> = self
+            .cluster
+            .scan("SSCAN", &self.cluster.names.seats_of(gone))
+            .await?;
+        let sweep = async |user: String| {
+            let user = UserId::from(&*user);
+            if gone == self.cluster.me.get()
+                && !self.node.users(Some(user.clone())).await.is_empty()
+            {
+                return Ok(());
+            }
+            let forget = |seat: &mut Seat| seat.forget(|connection| connection.node == gone);
+            self.cluster
+                .change_seat(&user, Default::default(), forget)
+                .await
+                .map(drop)
+        };
+        stream::iter(users)
+            .map(Ok)
+            .try_for_each_concurrent(CONCURRENCY, sweep)
+            .await
+    }
+
+    pub(super) async fn sweep_after_the_dead(&self) -> Result<Infallible, Away> {
+        let (cluster, names) = (&self.cluster, &self.cluster.names);
+        let mut roll = self.roll.subscribe();
+        loop {
+            roll.changed().await.map_err(|_| Away)?;
+            let unswept = roll.borrow().unswept.clone();
+            for dead in unswept {
+                if !cluster.view.borrow().live.contains(&dead) {
+                    self.sweep_seats(dead).await?;
+                    cluster.sweep_pins(dead, |_, _| false).await?;
+                    cluster.link.write(command("DEL", names.seats_of(dead)));
+                }
+                cluster
+                    .link
+                    .write(command("SREM", (names.key("unswept"), dead.to_string())));
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+-- Renews this node's lease, and declares dead every node whose lease has run out.
+--
+-- A field of `nodes` is "<lease end in ms> <epoch in which the node has restored its data>".
+-- An epoch lasts for as long as Redis has lost nothing.
+local cluster, nodes, unswept = KEYS[1], KEYS[2], KEYS[3]
+local me, run, fresh_epoch, known_epoch, restored_epoch = unpack(ARGV, 1, 5)
+local lease, returning, dead_channel = tonumber(ARGV[6]), ARGV[7] == '1', ARGV[8]
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local function renew(node, epoch)
+  redis.call('HSET', nodes, node, string.format('%d %s', now + lease, epoch))
+end
+
+local epoch, known_run, last_beat = unpack(redis.call('HMGET', cluster, 'epoch', 'run', 'beat'))
+local lost_data = not epoch or known_run ~= run
+if lost_data then
+  epoch = fresh_epoch
+end
+if epoch == known_epoch and redis.call('HEXISTS', nodes, me) == 0 then
+  return {time, epoch, {}, {}}
+end
+redis.call('HSET', cluster, 'epoch', epoch, 'run', run, 'beat', string.format('%d', now))
+
+if epoch ~= known_epoch then
+  -- The nodes that this one remembers get a whole lease in which to come back.
+  for index = 9, #ARGV do
+    if redis.call('HEXISTS', nodes, ARGV[index]) == 0 then
+      renew(ARGV[index], '-')
+    end
+  end
+end
+renew(me, restored_epoch)
+
+-- If nobody could reach Redis, nobody is to blame for a late renewal.
+local was_away = returning and (lost_data or now - tonumber(last_beat) > lease / 3)
+local live, fields = {}, redis.call('HGETALL', nodes)
+for index = 1, #fields, 2 do
+  local node = fields[index]
+  local ends, restored = string.match(fields[index + 1], '(%d+) (%S+)')
+  if was_away then
+    renew(node, restored)
+  end
+  if was_away or tonumber(ends) >= now then
+    live[#live + 1] = {node, restored == epoch and 1 or 0}
+  else
+    redis.call('HDEL', nodes, node)
+    redis.call('SADD', unswept, node)
+    redis.call('PUBLISH', dead_channel, node)
+  end
+end
+return {time, epoch, live, redis.call('SMEMBERS', unswept)}

@@ -1,0 +1,15 @@
+-- Stores a pin, or removes it if the value is empty, and tells the group in the same step.
+local nodes, pins, index = KEYS[1], KEYS[2], KEYS[3]
+local me, owner, entry, value, channel, message = unpack(ARGV)
+
+if redis.call('HEXISTS', nodes, me) == 0 then
+  return redis.error_reply('ERR this node has no lease')
+end
+if value == '' then
+  redis.call('HDEL', pins, owner)
+  redis.call('SREM', index, entry)
+else
+  redis.call('HSET', pins, owner, value)
+  redis.call('SADD', index, entry)
+end
+return redis.call('PUBLISH', channel, message)

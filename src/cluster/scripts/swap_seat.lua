@@ -1,0 +1,18 @@
+-- Replaces a seat if it is still the expected one, or else returns it. Empty text is no seat.
+local nodes, seat, index = KEYS[1], KEYS[2], KEYS[3]
+local me, user, expected, new, seated_here = unpack(ARGV)
+
+if redis.call('HEXISTS', nodes, me) == 0 then
+  return redis.error_reply('ERR this node has no lease')
+end
+local current = redis.call('GET', seat) or ''
+if current ~= expected then
+  return current
+end
+if new == '' then
+  redis.call('DEL', seat)
+elseif new ~= current then
+  redis.call('SET', seat, new)
+end
+redis.call(seated_here == '1' and 'SADD' or 'SREM', index, user)
+return false
