@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# How scripts/test and scripts/lint get their tools. Sourced from the top of the repository.
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+step() {
+    printf '\n==> %s\n' "$*"
+    "$@"
+}
+
+is_installed() {
+    PATH=$PATH:/usr/sbin command -v "$1" >/dev/null
+}
+
+# Installs those of the programs that are missing. Each has its Debian package's name.
+install_programs() {
+    local program missing=() sudo=()
+    for program in "$@"; do
+        is_installed "$program" || missing+=("$program")
+    done
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+
+    is_installed apt-get || fail "install ${missing[*]} with your package manager, then run this again"
+    if [[ $EUID -ne 0 ]]; then
+        is_installed sudo || fail "run 'apt-get install ${missing[*]}' as root, then run this again"
+        sudo=(sudo)
+    fi
+    step "${sudo[@]}" apt-get update --quiet
+    step "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
+}
+
+# Installs the npm packages, unless they are newer than the lock file.
+install_npm_packages() {
+    if [[ ! tests/e2e/node_modules/.package-lock.json -nt tests/e2e/package-lock.json ]]; then
+        step npm --prefix tests/e2e ci --engine-strict --no-audit --no-fund
+    fi
+}
+
+is_installed cargo || fail "Rust is not installed: see https://rustup.rs"
+is_installed npm || fail "Node.js 20 or later is not installed, with npm: see https://nodejs.org"
