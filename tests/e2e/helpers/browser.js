@@ -8,8 +8,7 @@ import { installed } from "./program.js";
 /** A new page. `options` are those of Playwright's `newPage`. */
 export async function openPage(t, options) {
   const browser = await chromium.launch({
-    executablePath:
-      process.env.CHROMIUM ?? installed("chromium", "chromium-browser", "google-chrome"),
+    executablePath: process.env.CHROMIUM ?? installed("chromium", "chromium-browser", "google-chrome"),
     args: ["--disable-gpu", "--disable-quic"],
   });
   t.after(() => browser.close());

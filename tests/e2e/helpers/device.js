@@ -1,5 +1,6 @@
 // The official SignalR client, playing one running copy of a game.
 
+import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 
@@ -17,6 +18,13 @@ import { tokenFor } from "./tokens.js";
 
 export const HUBS = ["multiplayer", "metadata", "spectator"];
 export const PROTOCOLS = ["json", "messagepack"];
+
+/** For each hub, a method and arguments that change nothing. */
+export const HARMLESS_CALLS = {
+  multiplayer: ["GetMatchmakingPools"],
+  metadata: ["GetChangesSince", 0],
+  spectator: ["EndWatchingUser", 0],
+};
 
 /** The official codec, which also shows `onMessage` all that it reads. */
 function tapped(protocol, onMessage) {
@@ -103,15 +111,21 @@ export class HubClient {
 
 /** A client instance. `device.metadata` and so on are its latest connections. */
 export class Device {
+  /** Whether it has obeyed a `DisconnectRequested`. */
+  loggedOut = false;
   #t;
-  #skipNegotiation;
+  #options;
+  #clients = [];
 
-  /** With `instance: null` it sends no id of its own, and is known by its token's `jti`. */
+  /**
+   * With `instance: null` it sends no id of its own, and is known by its token's `jti`.
+   * With `obedient: true` it answers `DisconnectRequested` as the game does, by logging out.
+   */
   constructor(t, server, user, options = {}) {
     const { protocol = "messagepack", token = tokenFor(user), instance = randomUUID() } = options;
     Object.assign(this, { server, user, protocol, token, instance });
     this.#t = t;
-    this.#skipNegotiation = options.skipNegotiation;
+    this.#options = options;
   }
 
   /** Connects to `hub` on `server`, which is anything with a `url`. */
@@ -120,8 +134,15 @@ export class Device {
       protocol: this.protocol,
       token: this.token,
       headers: this.instance ? { "X-Client-Session-ID": this.instance } : {},
-      skipNegotiation: this.#skipNegotiation,
+      skipNegotiation: this.#options.skipNegotiation,
     });
+    this.#clients.push(client);
+    if (this.#options.obedient) {
+      client.connection.on("DisconnectRequested", () => {
+        this.loggedOut = true;
+        this.stop();
+      });
+    }
     await within(`a connection to ${hub}`, client.connection.start());
     this[hub] = client;
     return client;
@@ -136,8 +157,17 @@ export class Device {
     return Promise.all(this.hubs.map((hub) => hub.next(target)));
   }
 
+  /** Fails unless every hub still serves this device and has never asked it to leave. */
+  async assertSeated() {
+    for (const hub of HUBS.filter((name) => this[name])) {
+      await this[hub].invoke(...HARMLESS_CALLS[hub]);
+      assert.deepEqual(this[hub].received("DisconnectRequested"), []);
+    }
+  }
+
+  /** Ends every connection, also those still starting. */
   async stop() {
-    await Promise.all(this.hubs.map((hub) => hub.stop()));
+    await Promise.all(this.#clients.map((client) => client.stop()));
   }
 }
 

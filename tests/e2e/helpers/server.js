@@ -4,13 +4,18 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
+import { Agent, setGlobalDispatcher } from "undici";
+
 import { eventually } from "./inbox.js";
 import { Program } from "./program.js";
 import { AUDIENCE, PUBLIC_KEY_FILE } from "./tokens.js";
 
+// No HTTP connection is reused. On a busy machine, a test could send its next request on one
+// before noticing that the server has closed it.
+setGlobalDispatcher(new Agent({ pipelining: 0 }));
+
 export const BINARY =
-  process.env.ONESEAT_BIN ??
-  fileURLToPath(new URL("../../../target/debug/oneseat", import.meta.url));
+  process.env.ONESEAT_BIN ?? fileURLToPath(new URL("../../../target/debug/oneseat", import.meta.url));
 
 /** The environment without the developer's own settings. */
 const CLEAN_ENV = Object.fromEntries(

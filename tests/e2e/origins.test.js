@@ -1,0 +1,134 @@
+// Pages on other origins: CORS, the upgrade's Origin, and the official client in a real browser.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { createRequire } from "node:module";
+import { test } from "node:test";
+
+import { openPage } from "./helpers/browser.js";
+import { PROTOCOLS, login } from "./helpers/device.js";
+import { startServer } from "./helpers/server.js";
+import { tokenFor } from "./helpers/tokens.js";
+import { negotiate, stranger, tryUpgrade } from "./helpers/wire.js";
+
+const GAME = "https://game.example";
+const FOREIGN = "https://other.example";
+const BROWSER_HEADERS = ["authorization", "x-requested-with", "x-signalr-user-agent"];
+
+function preflight(server, origin) {
+  return fetch(`${server.url}/metadata/negotiate?negotiateVersion=1`, {
+    method: "OPTIONS",
+    headers: {
+      Origin: origin,
+      "Access-Control-Request-Method": "POST",
+      "Access-Control-Request-Headers": BROWSER_HEADERS.join(),
+    },
+  });
+}
+
+for (const [flags, origin, allowed] of [
+  [["--allow-origin", GAME], GAME, true],
+  [["--allow-origin", "*"], FOREIGN, true],
+  [["--allow-origin", GAME], FOREIGN, false],
+  [["--allow-origin", GAME], `${GAME}.other.example`, false],
+  [["--allow-origin", GAME], "null", false],
+  [[], GAME, false],
+]) {
+  test(`${origin} is ${allowed ? "let in" : "kept out"} with ${flags.join(" ") || "no flag"}`, async (t) => {
+    const server = await startServer(t, flags);
+    const headers = { ...stranger(), Origin: origin };
+
+    const asked = await preflight(server, origin);
+    const answers = [asked, await negotiate(server, headers), await negotiate(server, { Origin: origin })];
+
+    for (const answer of answers) {
+      assert.equal(answer.headers.get("access-control-allow-origin"), allowed ? origin : null);
+      if (allowed) assert.equal(answer.headers.get("access-control-allow-credentials"), "true");
+    }
+    if (allowed) {
+      assert(asked.ok);
+      assert.deepEqual(
+        asked.headers.get("access-control-allow-headers").split(/, ?/).sort(),
+        BROWSER_HEADERS,
+      );
+    }
+    assert.equal((await tryUpgrade(t, server, { headers })).status, allowed ? 101 : 403);
+  });
+}
+
+/** Serves an empty page, and gives its origin. */
+async function startSite(t) {
+  const site = createServer((_, response) => response.end("<!doctype html>"));
+  await once(site.listen(0, "127.0.0.1"), "listening");
+  t.after(() => site.close().closeAllConnections());
+  return `http://127.0.0.1:${site.address().port}`;
+}
+
+async function loadOfficialClient(page, origin) {
+  const { resolve } = createRequire(import.meta.url);
+  await page.goto(origin);
+  for (const bundle of [
+    "@microsoft/signalr/dist/browser/signalr.js",
+    "@microsoft/signalr-protocol-msgpack/dist/browser/signalr-protocol-msgpack.js",
+  ]) {
+    await page.addScriptTag({ path: resolve(bundle) });
+  }
+}
+
+/** Runs in the page: connects, and gives the result of a call. */
+async function connectFromPage({ url, token, protocol, skipNegotiation }) {
+  const { HttpTransportType, HubConnectionBuilder, JsonHubProtocol, protocols } = globalThis.signalR;
+  const connection = new HubConnectionBuilder()
+    .withUrl(url, {
+      accessTokenFactory: () => token,
+      transport: HttpTransportType.WebSockets,
+      skipNegotiation,
+    })
+    .withHubProtocol(
+      protocol === "json" ? new JsonHubProtocol() : new protocols.msgpack.MessagePackHubProtocol(),
+    )
+    .build();
+  connection.on("DisconnectRequested", () => (globalThis.toldToLeave = true));
+  await connection.start();
+  return connection.invoke("GetChangesSince", 7);
+}
+
+test("the official client's browser bundle in Chromium", async (t) => {
+  const [home, elsewhere] = [await startSite(t), await startSite(t)];
+  const server = await startServer(t, ["--allow-origin", home]);
+  const page = await openPage(t);
+  const connect = (user, options) =>
+    page.evaluate(connectFromPage, {
+      url: `${server.url}/metadata?client_session_id=tab`,
+      token: tokenFor(user),
+      protocol: "json",
+      ...options,
+    });
+
+  for (const [user, protocol] of PROTOCOLS.entries()) {
+    await t.test(`calls, and is displaced, from an allowed origin in ${protocol}`, async (t) => {
+      await loadOfficialClient(page, home);
+      assert.deepEqual(Object.values(await connect(user, { protocol })), [[], 7]);
+
+      // A browser cannot set the header, so its parameter has to name the same instance.
+      const sameTab = await login(t, server, user, { instance: "tab", hubs: ["spectator"] });
+      await server.logged(`[user:${user}]`, "same client instance");
+
+      await login(t, server, user);
+      await sameTab.everyHubGets("DisconnectRequested");
+      await page.waitForFunction(() => globalThis.toldToLeave);
+    });
+  }
+
+  await t.test("cannot connect from another origin, even with a valid token", async (t) => {
+    const owner = await login(t, server, 13);
+    await loadOfficialClient(page, elsewhere);
+
+    await assert.rejects(connect(13), /Failed to complete negotiation/);
+    await assert.rejects(connect(13, { skipNegotiation: true }), /WebSocket failed to connect/);
+
+    await server.logged("this origin is not allowed");
+    await owner.assertSeated();
+  });
+});
