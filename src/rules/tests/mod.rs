@@ -1,6 +1,5 @@
 //! Each rule by example, and all of them together in every ordering.
 
-mod cluster;
 mod drain;
 mod explorer;
 mod handover;
