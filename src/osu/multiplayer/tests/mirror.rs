@@ -77,10 +77,15 @@ impl Mirror {
         self.position_of(self.0.settings.playlist_item_id);
     }
 
-    pub(super) fn assert_equals(&mut self, server: &Snapshot) {
+    /// The game's host is one of its users, and so as up to date as they are.
+    pub(super) fn room(&mut self) -> Snapshot {
         let host = self.0.host.as_ref().expect("a host").user_id;
         self.0.host = Some(self.user(host).clone());
-        assert_eq!(timeless(self.0.clone()), timeless(server.clone()));
+        self.0.clone()
+    }
+
+    pub(super) fn assert_equals(&mut self, server: &Snapshot) {
+        assert_eq!(timeless(self.room()), timeless(server.clone()));
     }
 
     fn user(&mut self, id: i32) -> &mut RoomUser {

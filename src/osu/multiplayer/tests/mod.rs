@@ -3,5 +3,6 @@
 mod fixtures;
 mod mirror;
 mod moves;
+mod random;
 mod rules;
 mod story;

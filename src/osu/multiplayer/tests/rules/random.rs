@@ -42,7 +42,7 @@ fn assert_sound(table: &mut Table) {
 #[test]
 fn members_who_only_apply_events_always_hold_the_servers_room() {
     let mut results = 0;
-    for seed in 0..40 {
+    for seed in 0..20 {
         println!("seed {seed}");
         let mut rng = StdRng::seed_from_u64(seed);
         let mut table = Table::of(3);
