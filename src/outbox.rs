@@ -15,6 +15,7 @@ pub(crate) struct Outbox {
     queue: VecDeque<Item>,
     bytes: usize,
     snapshots: u32,
+    overflowed: bool,
 }
 
 enum Item {
@@ -27,8 +28,10 @@ enum Item {
 pub(crate) struct Overflow;
 
 impl Outbox {
+    /// Takes nothing more after an overflow, so that what a client reads has no gap in it.
     pub fn push(&mut self, message: Bytes, cap: usize) -> Result<(), Overflow> {
-        if self.bytes + message.len() > cap {
+        self.overflowed |= self.bytes + message.len() > cap;
+        if self.overflowed {
             return Err(Overflow);
         }
         self.bytes += message.len();
@@ -39,6 +42,10 @@ impl Outbox {
     pub fn push_snapshot(&mut self, events: Vec<Push>) {
         self.snapshots += 1;
         self.queue.push_back(Item::Snapshot(events.into_iter()));
+    }
+
+    pub fn clear(&mut self) {
+        (self.queue, self.bytes, self.snapshots) = Default::default();
     }
 
     pub fn is_empty(&self) -> bool {

@@ -130,7 +130,7 @@ impl Peer {
         if shared.outbox.push(message, self.queue_cap).is_err()
             && self.retired.set(CloseReason::TooSlow).is_ok()
         {
-            shared.outbox = Outbox::default();
+            shared.outbox.clear();
         }
     }
 

@@ -88,6 +88,15 @@ async fn a_client_that_falls_behind_is_cut_while_others_get_everything() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn no_completion_follows_an_event_that_overflowed_the_queue() {
+    let (server, _) = start_with(|config| config.limits.max_outbound_queue = 1024).await;
+    let mut client = server.login(USER).join("a").await;
+    let error = refusal(&mut client, "Say", ("me", "x".repeat(1024))).await;
+    assert_eq!(error, "the connection ended");
+    client.expect_closed(CloseReason::TooSlow).await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn calls_beyond_those_in_flight_wait_in_the_socket_and_none_is_lost() {
     let (server, trace) =
         start_with(|config| config.limits.max_calls_in_flight = NonZero::new(2).unwrap()).await;
