@@ -2,7 +2,6 @@
 //!
 //! Run it with `cargo run --example chat -- --dev`.
 
-use clap::Parser;
 use oneseat::{Config, Connection, Hub, HubError, Methods, Server, ServerError, UserId};
 
 const CHANNEL: &str = "everyone";
@@ -54,16 +53,9 @@ impl Chat {
     }
 }
 
-/// A chat server.
-#[derive(Parser)]
-struct Flags {
-    #[command(flatten)]
-    config: Config,
-}
-
 fn main() -> Result<(), ServerError> {
-    env_logger::init_from_env(env_logger::Env::new().default_filter_or("info"));
-    Server::new(Flags::parse().config).hub::<Chat>(()).run()
+    let config: Config = oneseat::cli::parse();
+    Server::new(config).hub::<Chat>(()).run()
 }
 
 #[cfg(test)]
