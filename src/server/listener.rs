@@ -14,6 +14,7 @@ use actix_http::HttpService;
 use actix_service::{Service, ServiceFactory, fn_service, map_config};
 use actix_web::App;
 use actix_web::dev::AppConfig;
+use actix_web::middleware::DefaultHeaders;
 use actix_web::web::Data;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -61,7 +62,10 @@ pub(super) async fn serve_clients(
     listener: std::net::TcpListener,
     routes: Vec<Routes>,
 ) -> io::Result<()> {
+    // Clients assume longer, and would send a request just as the connection closes.
+    let keep_alive = ("keep-alive", format!("timeout={}", KEEP_ALIVE.as_secs()));
     let app = App::new()
+        .wrap(DefaultHeaders::new().add(keep_alive))
         .app_data(Data::from(node.clone()))
         .configure(|app| {
             negotiate::routes(&node, app);

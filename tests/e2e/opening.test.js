@@ -54,6 +54,13 @@ test("negotiation", async (t) => {
   }
 });
 
+test("an answer says how long its HTTP connection may be reused", async (t) => {
+  const server = await startServer(t);
+  for (const headers of [stranger(), {}]) {
+    assert.equal((await negotiate(server, headers)).headers.get("keep-alive"), "timeout=2");
+  }
+});
+
 test("one server takes the upgrade that another negotiated", async (t) => {
   const [first, second] = [await startServer(t), await startServer(t)];
   const headers = stranger();
