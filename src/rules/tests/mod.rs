@@ -1,5 +1,6 @@
 //! Each rule by example, and all of them together in every ordering.
 
+mod cluster;
 mod drain;
 mod explorer;
 mod handover;
