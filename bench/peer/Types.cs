@@ -13,11 +13,11 @@ public sealed record UserPresence(JsonElement? Activity, UserStatus? Status)
     public bool Visible => Status is UserStatus.DoNotDisturb or UserStatus.Online;
 }
 
-public sealed record SpectatorUser(int OnlineID, string Username);
+public sealed record SpectatorUser(int OnlineId, string Username);
 
 public sealed record Mod(string Acronym, Dictionary<string, JsonElement> Settings);
 
-public sealed record SpectatorState(int? BeatmapID, int? RulesetID, Mod[] Mods, int State, Dictionary<int, int> MaximumStatistics);
+public sealed record SpectatorState(int? BeatmapId, int? RulesetId, Mod[] Mods, int State, Dictionary<int, int> MaximumStatistics);
 
 public sealed record FrameDataBundle(FrameHeader Header, ReplayFrame[] Frames);
 

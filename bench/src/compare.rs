@@ -146,11 +146,8 @@ impl Bench<'_> {
         for &row in chosen(&plan.rows) {
             // The sides take turns, so that a slow minute of the machine falls on all of them.
             for run in 1..=plan.runs {
-                eprintln!(
-                    "{:.0?}: {row:?}, run {run} of {}",
-                    began.elapsed(),
-                    plan.runs
-                );
+                let seconds = began.elapsed().as_secs();
+                eprintln!("{seconds} s: {row:?}, run {run} of {}", plan.runs);
                 let (sides, table) = (chosen(&plan.sides), &mut report.comparison);
                 match row {
                     Row::Flat => in_time(scaling::flatness(self, report)).await,

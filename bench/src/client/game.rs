@@ -20,7 +20,7 @@ const LAST_FRAME_TIME: f64 = 91_234.5;
 pub fn playing(protocol: Protocol) -> Value {
     match protocol {
         Protocol::Json => {
-            json!({"beatmapID": 75, "rulesetID": 0, "mods": [], "state": 1, "maximumStatistics": {}})
+            json!({"beatmapId": 75, "rulesetId": 0, "mods": [], "state": 1, "maximumStatistics": {}})
         }
         Protocol::MessagePack => json!([75, 0, [], 1, {}]),
     }
@@ -30,9 +30,9 @@ pub fn playing(protocol: Protocol) -> Value {
 pub fn in_solo_game() -> Value {
     json!({
         "type": "InSoloGame",
-        "beatmapID": 75,
+        "beatmapId": 75,
         "beatmapDisplayTitle": "An Artist - A Song With a Fairly Long Title (Extended Mix) [Insane]",
-        "rulesetID": 0,
+        "rulesetId": 0,
         "rulesetPlayingVerb": "Clicking circles",
     })
 }
