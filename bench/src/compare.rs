@@ -190,7 +190,7 @@ impl Bench<'_> {
             _ => {
                 fresh = self.start(side).await?;
                 if side != Side::Floor {
-                    self.rig.warm_up(&fresh, Duration::ZERO).await?;
+                    self.rig.prime(&fresh).await?;
                 }
                 &fresh
             }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     client::{
-        Connection, Hub, Instance, Message, Protocol,
+        Connection, Hub, Instance, Message,
         game::{self, NO_ARGUMENTS, ONLINE},
         websocket,
     },
@@ -41,23 +41,37 @@ pub enum Scenario {
     Churn,
 }
 
+impl Scenario {
+    fn users(self, rig: &Rig) -> usize {
+        match self {
+            Self::Stalled => 22,
+            Self::Flood => 5,
+            Self::Largest | Self::Churn => rig.options.scaled(1_000),
+            Self::Snapshot => rig.options.scaled(10_000),
+        }
+    }
+}
+
 pub async fn run(rig: &Rig, scenarios: &[Scenario]) -> Result<()> {
-    let scaled = |count| rig.options.scaled(count);
-    let users = scaled(10_000).max(1_000) as u64;
-    let accounts = rig.issuer.accounts("first", 1..1 + users)?;
+    let scenarios = chosen(scenarios);
+    let users = scenarios.iter().map(|scenario| scenario.users(rig));
+    let accounts = rig
+        .issuer
+        .accounts("first", 1..1 + users.max().unwrap_or(0) as u64)?;
     rig.pin()?;
 
     let mut failures = 0;
-    for scenario in chosen(scenarios) {
+    for scenario in scenarios {
         println!("{scenario:?}");
         let outcome = in_time(async {
-            let server = &rig.warm_oneseat(Protocol::Json, &[]).await?;
+            let server = &rig.primed_oneseat(&[]).await?;
+            let accounts = &accounts[..scenario.users(rig)];
             match scenario {
-                Scenario::Stalled => stalled(server, &accounts[..22]).await,
-                Scenario::Flood => flood(server, &accounts[..5]).await,
-                Scenario::Largest => largest(server, &accounts[..scaled(1_000)]).await,
-                Scenario::Snapshot => snapshot(server, &accounts[..scaled(10_000)]).await,
-                Scenario::Churn => churn(server, &accounts[..scaled(1_000)]).await,
+                Scenario::Stalled => stalled(server, accounts).await,
+                Scenario::Flood => flood(server, accounts).await,
+                Scenario::Largest => largest(server, accounts).await,
+                Scenario::Snapshot => snapshot(server, accounts).await,
+                Scenario::Churn => churn(server, accounts).await,
             }
         });
         match outcome.await {

@@ -24,6 +24,8 @@ use crate::{
 /// Where `bench/run` builds the peer, and where keys, tokens and reports are kept.
 pub const TARGET: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target");
 
+const WARM_UP_USERS: usize = 50;
+
 #[derive(clap::Args)]
 pub struct Options {
     /// The oneseat binary [default: a release build of this checkout]
@@ -65,7 +67,7 @@ impl Rig {
         let (server_core, generator_core) = Core::pair()?;
         Ok(Self {
             warm_up_accounts: [
-                issuer.accounts("warm-up", 1_000_000..1_000_050)?,
+                issuer.accounts("warm-up", 1_000_000..1_000_000 + WARM_UP_USERS as u64)?,
                 issuer.accounts("second-warm-up", 1_000_000..1_000_010)?,
             ],
             options,
@@ -147,40 +149,47 @@ impl Rig {
         })
     }
 
-    /// Runs a little of every workload, once and then again until `time` has passed.
-    pub async fn warm_up(&self, server: &Server, time: Duration) -> Result<()> {
-        const MOMENT: Duration = Duration::from_millis(20);
-        let end = Instant::now() + time;
-        let endpoint = server.endpoint;
-        let [first, second] = &self.warm_up_accounts;
+    /// Runs each of the server's paths once, with too few users to grow its heap.
+    pub async fn prime(&self, server: &Server) -> Result<()> {
         server.ready().await?;
-        loop {
-            let mut crowd = Crowd::log_in(endpoint, first, STORM).await?;
-            crowd.go_online().await?;
-            crowd.call_for(MOMENT).await?;
-            crowd.burst().await?;
-            drop(crowd);
-
-            let mut relay = Relay::set_up(endpoint, endpoint, first, first.len() - 1).await?;
-            relay.stream_for(Pace::GAME, MOMENT).await?;
-            relay.stream_for(Pace::SATURATED, MOMENT).await?;
-            drop(relay);
-
-            let doomed = Doomed::log_in(endpoint, first, second).await?;
-            doomed.displace(MOMENT).await?;
-
-            // The JIT shares the server's core, and catches up while nothing else runs there.
-            server.process.settle().await?;
-            if Instant::now() >= end {
-                return Ok(());
-            }
-        }
+        self.rehearse(server, 3).await
     }
 
-    /// A new oneseat that has run each of its paths once.
-    pub async fn warm_oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
-        let server = self.oneseat(protocol, flags).await?;
-        self.warm_up(&server, Duration::ZERO).await?;
+    pub async fn warm_up(&self, server: &Server, time: Duration) -> Result<()> {
+        let end = Instant::now() + time;
+        while Instant::now() < end {
+            self.rehearse(server, WARM_UP_USERS).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs a little of every workload.
+    async fn rehearse(&self, server: &Server, users: usize) -> Result<()> {
+        const MOMENT: Duration = Duration::from_millis(20);
+        let endpoint = server.endpoint;
+        let [first, second] = &self.warm_up_accounts;
+        let first = &first[..users];
+
+        let mut crowd = Crowd::log_in(endpoint, first, STORM).await?;
+        crowd.go_online().await?;
+        crowd.call_for(MOMENT).await?;
+        crowd.burst().await?;
+        drop(crowd);
+
+        let mut relay = Relay::set_up(endpoint, endpoint, first, users - 1).await?;
+        relay.stream_for(Pace::GAME, MOMENT).await?;
+        relay.stream_for(Pace::SATURATED, MOMENT).await?;
+        drop(relay);
+
+        let doomed = Doomed::log_in(endpoint, first, second).await?;
+        doomed.displace(MOMENT).await?;
+        // The peer's JIT shares its core, and catches up while nothing else runs there.
+        server.process.settle().await
+    }
+
+    pub async fn primed_oneseat(&self, flags: &[&str]) -> Result<Server> {
+        let server = self.oneseat(Protocol::Json, flags).await?;
+        self.prime(&server).await?;
         Ok(server)
     }
 }

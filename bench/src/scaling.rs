@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::{
-    client::Protocol,
     compare::{AUDIENCE_SIZE, Bench, USERS},
     process::{Cost, Process},
     report::{Report, Table},
@@ -20,16 +19,12 @@ use crate::{
 const STORM_USERS: usize = 2_000;
 const WORKERS: usize = 4;
 
-async fn start(bench: &Bench<'_>, flags: &[&str]) -> Result<Server> {
-    bench.rig.warm_oneseat(Protocol::Json, flags).await
-}
-
 pub async fn flatness(bench: &Bench<'_>, report: &mut Report) -> Result<()> {
     let window = bench.window / 2;
     for (column, users) in [("1,500", USERS / 10), ("15,000", USERS)] {
         let Server {
             process, endpoint, ..
-        } = start(bench, &[]).await?;
+        } = bench.rig.primed_oneseat(&[]).await?;
         let users = bench.users(users);
         let empty = process.rss()?;
         let storm = Crowd::log_in(endpoint, users, STORM);
@@ -51,7 +46,7 @@ pub async fn flatness(bench: &Bench<'_>, report: &mut Report) -> Result<()> {
     for (column, size) in [("10", 10), ("100", 100), ("1,000", 1_000)] {
         let Server {
             process, endpoint, ..
-        } = start(bench, &[]).await?;
+        } = bench.rig.primed_oneseat(&[]).await?;
         let mut relay = Relay::set_up(endpoint, endpoint, bench.cast(size), size).await?;
         relay.stream_for(Pace::GAME, Pace::GAME.interval).await?;
         let (cost, delivered) = Cost::of(&[&process], relay.stream_for(Pace::GAME, window)).await?;
@@ -68,7 +63,10 @@ pub async fn flatness(bench: &Bench<'_>, report: &mut Report) -> Result<()> {
 pub async fn storms(bench: &Bench<'_>, table: &mut Table) -> Result<()> {
     let users = bench.users(STORM_USERS);
     for (column, at_once) in [("16", 16), ("1,024", 1_024)] {
-        let server = start(bench, &["--workers", &WORKERS.to_string()]).await?;
+        let server = bench
+            .rig
+            .primed_oneseat(&["--workers", &WORKERS.to_string()])
+            .await?;
         let before = server.process.cpu_by_thread()?;
         let storm = Crowd::log_in(server.endpoint, users, at_once);
         let (cost, _crowd) = Cost::of(&[&server.process], storm).await?;
@@ -100,13 +98,13 @@ fn serial_share(mut threads: Vec<Duration>, workers: usize) -> f64 {
 }
 
 pub async fn redis(bench: &Bench<'_>, table: &mut Table) -> Result<()> {
-    let alone = start(bench, &[]).await?;
+    let alone = bench.rig.primed_oneseat(&[]).await?;
     cluster_costs(bench, &[&alone], None, table, "No Redis").await?;
     drop(alone);
 
     let (redis, url) = bench.rig.redis().await?;
-    let first = start(bench, &["--redis-url", &url]).await?;
-    let second = start(bench, &["--redis-url", &url]).await?;
+    let first = bench.rig.primed_oneseat(&["--redis-url", &url]).await?;
+    let second = bench.rig.primed_oneseat(&["--redis-url", &url]).await?;
     cluster_costs(bench, &[&first, &second], Some(&redis), table, "Two nodes").await
 }
 
