@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Command, FromArgMatches};
 use ipnet::IpNet;
 
+use crate::admin::AdminConfig;
 use crate::auth::TokenConfig;
 use crate::cluster::ClusterConfig;
 
@@ -26,6 +27,10 @@ pub struct Config {
         default_value = "127.0.0.1:8081"
     )]
     pub admin_listen: SocketAddr,
+
+    /// Who may use the admin API.
+    #[command(flatten)]
+    pub admin: AdminConfig,
 
     /// Try things out: loopback only, a throwaway key, and a route that hands out tokens
     #[arg(long, env = "ONESEAT_DEV", value_parser = clap::builder::BoolishValueParser::new())]

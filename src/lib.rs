@@ -43,6 +43,7 @@ mod work;
 
 /// The version of actix-web that [`Server::routes`] takes.
 pub use actix_web;
+pub use admin::AdminConfig;
 pub use auth::{Claims, TokenConfig};
 pub use close::CloseReason;
 pub use cluster::ClusterConfig;

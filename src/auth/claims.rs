@@ -11,7 +11,7 @@ use super::error::TokenError;
 use crate::rules::ids::UserId;
 
 /// The longest `sub` or `jti`, in bytes. Both end up in logs and in the keys of tables.
-const MAX_ID_BYTES: usize = 256;
+pub(crate) const MAX_ID_BYTES: usize = 256;
 
 /// The end of the year 9999, the last time that can be printed. Later times are read as this one.
 const LAST_SECOND: f64 = 253_402_300_799.0;

@@ -14,6 +14,7 @@ mod tests;
 mod verifier;
 
 pub use claims::Claims;
+pub(crate) use claims::MAX_ID_BYTES;
 pub use config::TokenConfig;
 pub(crate) use error::{KeyError, TokenError};
 pub(crate) use issuer::Issuer;

@@ -16,10 +16,11 @@ use actix_web::App;
 use actix_web::dev::AppConfig;
 use actix_web::middleware::DefaultHeaders;
 use actix_web::web::Data;
+use futures_util::FutureExt;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, RwLock, Semaphore};
 
 use super::{Routes, ServerError, negotiate, upgrade};
 use crate::admin;
@@ -33,6 +34,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a failed accept, as when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long the exit waits for operators' requests.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const MAX_OPERATOR_SOCKETS: usize = 256;
 
 pub(super) fn bind(
@@ -91,20 +94,26 @@ pub(super) async fn serve_operators(
     node: Arc<Node>,
     listener: std::net::TcpListener,
 ) -> io::Result<()> {
+    // Each request holds this shared while it is being answered.
+    let answering = Arc::new(RwLock::new(()));
+    let shared = answering.clone();
     let app = App::new()
         .app_data(Data::from(node.clone()))
-        .configure(|app| admin::routes(&node, app));
+        .configure(|app| admin::routes(&node, app))
+        .wrap_fn(move |request, routes| {
+            let (hold, answer) = (shared.clone().try_read_owned(), routes.call(request));
+            answer.inspect(|_| drop(hold))
+        });
     let http = HttpService::build()
         .client_request_timeout(REQUEST_TIMEOUT)
         .client_disconnect_timeout(DISCONNECT_TIMEOUT)
         .h1(map_config(app, |()| AppConfig::default()));
-    serve(
-        &node,
-        listener,
-        Arc::new(Semaphore::new(MAX_OPERATOR_SOCKETS)),
-        http,
-    )
-    .await
+    let permits = Arc::new(Semaphore::new(MAX_OPERATOR_SOCKETS));
+    serve(&node, listener, permits, http).await?;
+    // An empty server's drain ends before the request that began it is answered. An answer is
+    // written in the poll that completes it, on this thread, so it is out once the lock is free.
+    drop(tokio::time::timeout(LAST_ANSWERS, answering.write()).await);
+    Ok(())
 }
 
 async fn serve<F>(

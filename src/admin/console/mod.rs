@@ -1,0 +1,62 @@
+//! Serves the console's files from the binary. They hold no data, so they need no token.
+
+use std::net::{IpAddr, Ipv6Addr};
+
+use actix_web::HttpResponse;
+use actix_web::web::{self, Data, Json, ServiceConfig};
+use serde_json::{Value, json};
+
+use crate::config::Config;
+use crate::node::Node;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+#[rustfmt::skip]
+const FILES: [(&str, &str, &str); 10] = [
+    ("/",                      "text/html; charset=utf-8", include_str!("index.html")),
+    ("/console/style.css",     "text/css; charset=utf-8",  include_str!("style.css")),
+    ("/console/icon.svg",      "image/svg+xml",            include_str!("icon.svg")),
+    ("/console/main.js",       SCRIPT, include_str!("main.js")),
+    ("/console/api.js",        SCRIPT, include_str!("api.js")),
+    ("/console/dom.js",        SCRIPT, include_str!("dom.js")),
+    ("/console/chart.js",      SCRIPT, include_str!("chart.js")),
+    ("/console/user.js",       SCRIPT, include_str!("user.js")),
+    ("/console/playground.js", SCRIPT, include_str!("playground.js")),
+    ("/console/device.js",     SCRIPT, include_str!("device.js")),
+];
+
+pub(super) fn routes(app: &mut ServiceConfig) {
+    for (path, kind, text) in FILES {
+        let serve = move || async move { HttpResponse::Ok().content_type(kind).body(text) };
+        app.service(web::resource(path).get(serve));
+    }
+}
+
+/// The page loads only its own files, cannot be framed, and cannot turn text into markup.
+pub(super) fn policy(config: &Config) -> String {
+    let playground = playground_host(config).map(|host| format!(" http://{host} ws://{host}"));
+    format!(
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'{}; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'",
+        playground.unwrap_or_default()
+    )
+}
+
+/// Where the playground's devices connect, or `null` without `--dev`.
+pub(super) async fn playground(node: Data<Node>) -> Json<Option<Value>> {
+    let hubs = node.hubs.iter();
+    let hubs: Vec<_> = hubs
+        .map(|hub| json!({ "name": hub.name, "path": hub.path }))
+        .collect();
+    Json(playground_host(&node.config).map(|host| json!({ "host": host, "hubs": hubs })))
+}
+
+fn playground_host(config: &Config) -> Option<String> {
+    let address = config.listen_address();
+    config.dev.then(|| match address.ip() {
+        // A content security policy cannot name an IPv6 address.
+        IpAddr::V6(Ipv6Addr::LOCALHOST) => format!("localhost:{}", address.port()),
+        _ => address.to_string(),
+    })
+}

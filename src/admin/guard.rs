@@ -1,0 +1,85 @@
+//! Who may use the admin API: the holder of the token, and never a page on another origin.
+
+use std::net::IpAddr;
+
+use actix_http::RequestHead;
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
+use actix_web::http::uri::Authority;
+use actix_web::middleware::Next;
+use actix_web::web::Data;
+use aws_lc_rs::constant_time::verify_slices_are_equal;
+use aws_lc_rs::digest::{SHA256, digest};
+
+use super::error::ApiError;
+use crate::config::Config;
+use crate::node::Node;
+
+pub(super) async fn guard(
+    node: Data<Node>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let Err(refusal) = check(&node.config, request.head()) else {
+        return Ok(next.call(request).await?.map_into_boxed_body());
+    };
+    // The console asks without a token first, to learn whether it needs one.
+    if let Some(from) = request.peer_addr()
+        && !matches!(refusal, ApiError::NoToken)
+    {
+        let complaint = format_args!("refused an admin request from {}: {refusal}", from.ip());
+        node.journal.complain(log::Level::Warn, None, complaint);
+    }
+    Ok(request.error_response(refusal))
+}
+
+fn check(config: &Config, request: &RequestHead) -> Result<(), ApiError> {
+    if is_from_another_origin(request) {
+        return Err(ApiError::OtherOrigin);
+    }
+    match config.admin.token() {
+        Some(token) => check_token(token, request),
+        None if !config.dev => Err(ApiError::Off),
+        None if names_loopback(request) => Ok(()),
+        None => Err(ApiError::OtherHost),
+    }
+}
+
+/// `Sec-Fetch-Site` decides where a browser sends it, since it holds even if a proxy rewrites `Host`.
+fn is_from_another_origin(request: &RequestHead) -> bool {
+    let headers = &request.headers;
+    if let Some(site) = headers.get("sec-fetch-site") {
+        return site != "same-origin" && site != "none";
+    }
+    headers.get(ORIGIN).is_some_and(|origin| {
+        let origin = origin.to_str().ok().and_then(|it| it.split_once("://"));
+        let pair = origin.zip(headers.get(HOST));
+        pair.is_none_or(|((_, authority), host)| host != authority)
+    })
+}
+
+/// A page whose own name was pointed at this machine counts as same-origin. Only `Host` shows it.
+fn names_loopback(request: &RequestHead) -> bool {
+    let host = request.headers.get(HOST).map(HeaderValue::as_bytes);
+    let authority = host.and_then(|host| Authority::try_from(host).ok());
+    authority.is_some_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
+}
+
+fn check_token(expected: &str, request: &RequestHead) -> Result<(), ApiError> {
+    const SCHEME: &[u8] = b"bearer ";
+
+    let (_, given) = request
+        .headers
+        .get(AUTHORIZATION)
+        .and_then(|value| value.as_bytes().split_at_checked(SCHEME.len()))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(SCHEME))
+        .ok_or(ApiError::NoToken)?;
+    // Comparing digests hides the token's length as well.
+    let [given, expected] = [given.trim_ascii(), expected.as_bytes()].map(|it| digest(&SHA256, it));
+    verify_slices_are_equal(given.as_ref(), expected.as_ref()).map_err(|_| ApiError::WrongToken)
+}

@@ -1,0 +1,93 @@
+//! The admin routes in front of a real node, on a paused clock.
+
+mod api;
+mod guard;
+mod metrics;
+
+use std::sync::Arc;
+
+use actix_web::App;
+use actix_web::http::header::HeaderMap;
+use actix_web::test::{self, TestRequest};
+use actix_web::web::Data;
+use serde_json::Value;
+
+use crate::node::Node;
+use crate::testing::TestServer;
+use crate::{Config, Connection, Hub, HubError, Methods, Server, Work};
+
+/// Hub `a` or `b`, whose one method begins work.
+struct Game<const N: usize>(Option<Work>);
+
+impl<const N: usize> Hub for Game<N> {
+    const NAME: &str = ["AHub", "BHub"][N];
+    const PATH: &str = ["/a", "/b"][N];
+    type Shared = ();
+    type Event = ();
+
+    fn methods(methods: &mut Methods<Self>) {
+        methods.add("Play", Self::play);
+    }
+
+    async fn connected(_: &Connection<Self>) -> Result<Self, HubError> {
+        Ok(Self(None))
+    }
+}
+
+impl<const N: usize> Game<N> {
+    async fn play(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        self.0 = Some(connection.begin_work(None).await?);
+        Ok(())
+    }
+}
+
+/// A server as under `--dev`, with no admin token.
+async fn start() -> TestServer {
+    let server = Server::new(Config::default());
+    TestServer::start(server.hub::<Game<0>>(()).hub::<Game<1>>(())).await
+}
+
+struct Reply {
+    status: u16,
+    headers: HeaderMap,
+    text: String,
+}
+
+impl Reply {
+    /// The JSON of a success.
+    fn ok(self) -> Value {
+        assert_eq!(self.status, 200, "{}", self.text);
+        serde_json::from_str(&self.text).unwrap()
+    }
+
+    #[track_caller]
+    fn expect_error(&self, status: u16, cause: &str) {
+        assert_eq!(self.status, status, "{}", self.text);
+        let body: Value = serde_json::from_str(&self.text).unwrap();
+        assert!(body["error"].as_str().unwrap().contains(cause), "{body}");
+    }
+}
+
+/// `line` is a method and a path, as in `GET /status`.
+fn request(line: &str) -> TestRequest {
+    let (method, path) = line.split_once(' ').unwrap();
+    TestRequest::with_uri(path)
+        .method(method.parse().unwrap())
+        .insert_header(("Host", "localhost:8081"))
+}
+
+async fn send(node: &Arc<Node>, request: TestRequest) -> Reply {
+    let app = App::new()
+        .app_data(Data::from(node.clone()))
+        .configure(|app| super::routes(node, app));
+    let response = test::call_service(&test::init_service(app).await, request.to_request()).await;
+    Reply {
+        status: response.status().as_u16(),
+        headers: response.headers().clone(),
+        text: String::from_utf8(test::read_body(response).await.into()).unwrap(),
+    }
+}
+
+async fn ask(server: &TestServer, line: &str) -> Reply {
+    send(&server.node, request(line)).await
+}
