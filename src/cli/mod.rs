@@ -1,5 +1,6 @@
 //! The `oneseat` command, and its handling of settings and logs for a server of your own.
 
+mod admin;
 mod config_file;
 mod connect;
 mod logging;
@@ -13,6 +14,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
+use self::admin::Admin;
 use self::connect::Connect;
 use self::serve::Serve;
 
@@ -30,6 +32,8 @@ enum Oneseat {
     Check(Serve),
     /// Join the hubs as one client, print what arrives, and make calls from standard input
     Connect(Connect),
+    #[command(flatten)]
+    Admin(Admin),
 }
 
 /// Runs the `oneseat` command on the process's arguments.
@@ -59,6 +63,7 @@ async fn run() -> Result<(), Failure> {
             serve.check().await
         }
         Oneseat::Connect(connect) => connect.run().await,
+        Oneseat::Admin(admin) => admin.run().await,
     }
 }
 

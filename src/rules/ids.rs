@@ -50,6 +50,12 @@ impl From<&str> for InstanceId {
     }
 }
 
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// A hub's name, as it appears in logs.
 pub(crate) type HubName = Arc<str>;
 

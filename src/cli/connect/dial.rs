@@ -122,7 +122,7 @@ fn encode(text: &str) -> String {
 }
 
 /// Reads a server's address as people write it, and gives it as an HTTP URL with no final slash.
-pub(super) fn parse_url(text: &str) -> Result<String, &'static str> {
+pub(in crate::cli) fn parse_url(text: &str) -> Result<String, &'static str> {
     const EXPECTED: &str = "expected an address such as https://example.com or 127.0.0.1:8080";
 
     let (scheme, rest) = match text.split_once("://").unwrap_or(("http", text)) {

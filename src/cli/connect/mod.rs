@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use self::call::Call;
+pub(super) use self::dial::parse_url;
 use self::dial::{Instance, Login};
 use self::link::{Ending, Link};
 use super::Failure;
@@ -27,7 +28,7 @@ const NOTICE_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Connect {
     /// The server's address
     #[arg(long, env = "ONESEAT_URL", default_value = DEFAULT_URL)]
-    #[arg(value_parser = dial::parse_url)]
+    #[arg(value_parser = parse_url)]
     url: String,
 
     /// Log in as this user, with a token from a server that runs with --dev

@@ -1,5 +1,7 @@
 //! The real binary, used as a person would: `serve`, `check` and `connect`.
 
+mod admin;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -1,0 +1,152 @@
+//! Requests to the admin API, and the choice between printing its JSON and printing words.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use awc::error::{ConnectError, SendRequestError};
+use awc::http::{Method, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+
+use crate::admin::ErrorBody;
+use crate::cli::Failure;
+use crate::cli::connect::parse_url;
+use crate::cli::output::{is_unprintable, say};
+
+/// Only a variable, since other users of the machine can see flags.
+const TOKEN_VARIABLE: &str = "ONESEAT_ADMIN_TOKEN";
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Target {
+    /// The server's admin listener. Its token is read from ONESEAT_ADMIN_TOKEN
+    #[arg(long, env = "ONESEAT_ADMIN_URL", value_name = "URL", value_parser = parse_url)]
+    #[arg(default_value = "http://127.0.0.1:8081")]
+    admin_url: String,
+
+    /// Print the server's answer as one line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) struct Client {
+    target: Target,
+    http: awc::Client,
+    token: Option<String>,
+}
+
+pub(super) struct Answer<T> {
+    pub value: T,
+    /// As it came, so that the fields of a newer server survive.
+    json: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(
+        "nothing listens at {0}; start the server, or name its admin listener with --admin-url"
+    )]
+    NotListening(String),
+    #[error("no answer from {0}: {1}")]
+    NoAnswer(String, String),
+    #[error("{0} answered {1}, but not as the admin API does; see --admin-url")]
+    Foreign(String, StatusCode),
+    #[error("the server needs its admin token: set {TOKEN_VARIABLE}")]
+    NoToken,
+    #[error("the server refused: {0}")]
+    Refused(String),
+}
+
+impl Target {
+    pub(super) fn client(self) -> Result<Client, Failure> {
+        let token = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
+        let token = token.trim();
+        if token.contains(char::is_control) {
+            return Err(format!("{TOKEN_VARIABLE} must be one line of text").into());
+        }
+        Ok(Client {
+            target: self,
+            http: crate::http_client::new()?,
+            token: (!token.is_empty()).then(|| token.to_owned()),
+        })
+    }
+}
+
+impl Client {
+    /// Makes a request and prints its answer.
+    pub async fn show<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        in_words: impl FnOnce(&T),
+    ) -> Result<(), Failure> {
+        self.print(&self.ask(method, path).await?, in_words);
+        Ok(())
+    }
+
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+    ) -> Result<Answer<T>, Fault> {
+        let url = &self.target.admin_url;
+        let mut request = self.http.request(method, format!("{url}{path}"));
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let sent = request.timeout(TIMEOUT).force_close().send().await;
+        let response = sent.map_err(|error| match error {
+            SendRequestError::Connect(ConnectError::Io(error))
+                if error.kind() == ErrorKind::ConnectionRefused =>
+            {
+                Fault::NotListening(url.clone())
+            }
+            error => Fault::NoAnswer(url.clone(), error.to_string()),
+        })?;
+        let status = response.status();
+        let body = response.timeout(TIMEOUT).body().await;
+        let body = body.map_err(|error| Fault::NoAnswer(url.clone(), error.to_string()))?;
+        let json = String::from_utf8_lossy(&body).into_owned();
+
+        let foreign = |_| Fault::Foreign(url.clone(), status);
+        if status.is_success() {
+            let value = serde_json::from_str(&json).map_err(foreign)?;
+            return Ok(Answer { value, json });
+        }
+        let ErrorBody { error } = serde_json::from_str(&json).map_err(foreign)?;
+        Err(match (status, &self.token) {
+            (StatusCode::UNAUTHORIZED, None) => Fault::NoToken,
+            _ => Fault::Refused(error),
+        })
+    }
+
+    pub fn print<T>(&self, answer: &Answer<T>, in_words: impl FnOnce(&T)) {
+        if self.target.json {
+            say(printable_json(&answer.json));
+        } else {
+            in_words(&answer.value);
+        }
+    }
+
+    /// Prints something that the server did not say.
+    pub fn print_own(&self, json: &str, words: &str) {
+        say(if self.target.json { json } else { words });
+    }
+}
+
+/// An id as one segment of a path.
+pub(super) fn segment(id: &str) -> Result<String, &'static str> {
+    match id {
+        "" => Err("the id is empty"),
+        id => Ok(utf8_percent_encode(id, NON_ALPHANUMERIC).to_string()),
+    }
+}
+
+/// JSON lets some characters that steer a terminal stand unescaped in a string.
+fn printable_json(json: &str) -> String {
+    let escape = |c: char| match is_unprintable(c) {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.to_string(),
+    };
+    json.chars().map(escape).collect()
+}

@@ -1,0 +1,174 @@
+//! The operator's commands, each a request to a running server's admin API.
+
+mod client;
+mod show;
+
+use std::time::{Duration, Instant};
+
+use awc::http::Method;
+use serde::de::IgnoredAny;
+
+use self::client::{Client, Fault, Target, segment};
+use super::Failure;
+use super::output::say;
+use crate::admin::{Denied, Kicked};
+use crate::config;
+use crate::operator::Status;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// A drain's progress is printed when it changes, and this often while it does not.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(10);
+/// Failed polls in a row before a drain's server counts as out of reach.
+const MAX_FAILED_POLLS: u32 = 5;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Admin {
+    /// Show a server's counts, and what its drain is waiting for
+    Status(Target),
+    /// Show a user's connections and history, and why they were last logged out
+    User {
+        /// The user's id
+        id: String,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Log a user out. They may log in again
+    Kick {
+        /// The user's id
+        id: String,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Log a user out and refuse their logins
+    Ban {
+        /// The user's id
+        id: String,
+        #[command(flatten)]
+        term: Term,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Log out whoever uses a token, and refuse it from now on
+    Revoke {
+        /// The token's id, which `oneseat user` shows
+        jti: String,
+        #[command(flatten)]
+        term: Term,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Drain a server, and show its progress until it exits. Ctrl-C ends only the watching
+    Drain {
+        /// Return as soon as the drain has begun
+        #[arg(long)]
+        no_wait: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Term {
+    /// How long it lasts, such as 30m or 7d [default: until lifted]
+    #[arg(long = "for", value_name = "TIME", value_parser = config::duration)]
+    duration: Option<Duration>,
+
+    /// End it instead
+    #[arg(long, conflicts_with = "duration")]
+    lift: bool,
+}
+
+impl Admin {
+    pub async fn run(self) -> Result<(), Failure> {
+        match self {
+            Self::Status(target) => {
+                target
+                    .client()?
+                    .show(Method::GET, "/status", show::status)
+                    .await
+            }
+            Self::User { id, target } => {
+                let path = format!("/users/{}", segment(&id)?);
+                target.client()?.show(Method::GET, &path, show::user).await
+            }
+            Self::Kick { id, target } => {
+                let path = format!("/users/{}/kick", segment(&id)?);
+                let report = |kicked: &Kicked| match kicked.disconnected {
+                    0 => say(format_args!("User {id} is not connected.")),
+                    count => say(format_args!("Kicked user {id}. {}", show::told(count))),
+                };
+                target.client()?.show(Method::POST, &path, report).await
+            }
+            Self::Ban { id, term, target } => {
+                let path = format!("/users/{}/ban", segment(&id)?);
+                term.apply(&target.client()?, &path, &format!("User {id}"), "banned")
+                    .await
+            }
+            Self::Revoke { jti, term, target } => {
+                let path = format!("/tokens/{}/revocation", segment(&jti)?);
+                term.apply(&target.client()?, &path, &format!("Token {jti}"), "revoked")
+                    .await
+            }
+            Self::Drain { no_wait, target } => {
+                let client = target.client()?;
+                let first = client.ask(Method::POST, "/drain").await?;
+                client.print(&first, show::progress);
+                if !no_wait {
+                    follow_drain(&client, first.value).await?;
+                    client.print_own(r#"{"exited":true}"#, "The server has exited.");
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Term {
+    async fn apply(
+        self,
+        client: &Client,
+        path: &str,
+        subject: &str,
+        denied: &str,
+    ) -> Result<(), Failure> {
+        if self.lift {
+            let report = |_: &IgnoredAny| say(format_args!("{subject} is not {denied} now."));
+            return client.show(Method::DELETE, path, report).await;
+        }
+        let path = match self.duration {
+            Some(duration) => format!("{path}?duration={}ms", duration.as_millis()),
+            None => path.to_owned(),
+        };
+        let report = |answer: &Denied| {
+            let (end, told) = (answer.restriction.end(), show::told(answer.disconnected));
+            say(format_args!("{subject} is {denied} until {end}. {told}"));
+        };
+        client.show(Method::PUT, &path, report).await
+    }
+}
+
+/// Returns once nothing listens at the address, or another server does.
+async fn follow_drain(client: &Client, mut shown: Status) -> Result<(), Failure> {
+    let (mut shown_at, mut failures) = (Instant::now(), 0);
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        match client.ask::<Status>(Method::GET, "/status").await {
+            Err(Fault::NotListening(_)) => return Ok(()),
+            Ok(answer) if answer.value.node != shown.node => return Ok(()),
+            Ok(answer) => {
+                failures = 0;
+                let [before, now] = [&shown, &answer.value]
+                    .map(|status| status.drain.as_ref().map(|drain| &drain.waiting_for));
+                if before != now || shown_at.elapsed() >= REMINDER_INTERVAL {
+                    client.print(&answer, show::progress);
+                    (shown, shown_at) = (answer.value, Instant::now());
+                }
+            }
+            // An exit can cut a request short, and the next one tells.
+            Err(_) if failures < MAX_FAILED_POLLS => failures += 1,
+            Err(fault) => {
+                return Err(format!("cannot tell whether the drain has ended: {fault}").into());
+            }
+        }
+    }
+}

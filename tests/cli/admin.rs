@@ -1,0 +1,191 @@
+//! The operator's commands against a running server.
+
+use serde_json::{Value, json};
+
+use super::{HUBS, Oneseat, assert_holds};
+
+const TOKEN: (&str, &str) = ("ONESEAT_ADMIN_TOKEN", "open sésame\n");
+
+/// A server that an idle user keeps draining, and its operator.
+struct Site {
+    server: Oneseat,
+    url: String,
+    admin_url: String,
+}
+
+impl Site {
+    fn start() -> Self {
+        let (mut server, url) = Oneseat::serve("--dev --drain-notice 1h", &[TOKEN]);
+        let admin_url = server.expect("admin on ").replace("admin on ", "");
+        Self {
+            server,
+            url,
+            admin_url,
+        }
+    }
+
+    fn command(&self, arguments: &str) -> Oneseat {
+        Oneseat::start(arguments, &[TOKEN, ("ONESEAT_ADMIN_URL", &self.admin_url)])
+    }
+
+    fn run(&self, arguments: &str) -> String {
+        self.command(arguments).exits_with(0)
+    }
+
+    fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} --json"))).unwrap()
+    }
+
+    #[cfg(unix)]
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.server.child.id());
+        let status = std::process::Command::new("sh")
+            .args(["-c", &kill])
+            .status();
+        assert!(status.unwrap().success());
+    }
+}
+
+#[test]
+fn an_operator_finds_a_user_kicks_them_and_reads_why_they_left() {
+    let mut site = Site::start();
+    let player = Oneseat::log_in(&site.url);
+    assert_holds(
+        &site.run("status"),
+        "MetadataHub 1, MultiplayerHub 1, SpectatorHub 1",
+    );
+    assert_eq!(site.json("status")["users"], 1);
+    assert_holds(&site.run("user 13"), "online");
+
+    assert_eq!(
+        site.run("kick 13"),
+        "Kicked user 13. Told 3 connections to log out.\n"
+    );
+    let output = player.exits_with(0);
+    for hub in HUBS {
+        assert_holds(&output, &format!("[{hub}] DisconnectRequested()"));
+    }
+    site.server.expect("closed by the server: kicked");
+    assert_holds(
+        &site.run("user 13"),
+        "at 127.0.0.1 was kicked by an operator",
+    );
+    assert_eq!(site.run("kick 14"), "User 14 is not connected.\n");
+}
+
+#[test]
+fn bans_and_revocations_are_set_and_lifted() {
+    let mut site = Site::start();
+    let ban = site.json("ban 13 --for 2h");
+    let left = ban["until"]
+        .as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        - jiff::Timestamp::now();
+    assert_eq!((left.total(jiff::Unit::Hour).unwrap()).round(), 2.0);
+    site.server
+        .expect("[user:13] an operator banned this user until 2");
+    let refused = Oneseat::start(&format!("connect --user 13 --url {}", site.url), &[]);
+    assert_holds(&refused.exits_with(1), "this user is banned");
+    assert_eq!(site.run("ban 13 --lift"), "User 13 is not banned now.\n");
+
+    let player = Oneseat::log_in(&site.url);
+    let user = site.json("user 13");
+    let jti = user["connections"][0]["token_id"].as_str().unwrap();
+    let revoked = site.run(&format!("revoke -- {jti}"));
+    assert_holds(&revoked, "is revoked until lifted. Told 3 connections");
+    assert_holds(&player.exits_with(0), "DisconnectRequested()");
+    assert_eq!(site.json("revoke other --lift"), json!({}));
+
+    assert_holds(
+        &site.command("ban 13 --for 0s").exits_with(1),
+        "bad duration",
+    );
+    site.command("ban 13 --for 1h --lift").exits_with(2);
+    assert!(site.json("user 13")["ban"].is_null());
+}
+
+#[test]
+fn a_user_id_reaches_the_server_whole_and_the_terminal_escaped() {
+    let site = Site::start();
+    let id = "a/b%2F?\x1b[2J\u{9b}\u{202e}";
+    let banned = site.run(&format!("ban {id}"));
+    assert_holds(&banned, r"User a/b%2F?\u{1b}[2J\u{9b}\u{202e} is banned");
+    assert_holds(&site.run(&format!("user {id}")), "Banned until  lifted");
+    for flags in ["", "--json"] {
+        assert!(
+            !site
+                .run(&format!("user {id} {flags}"))
+                .contains(['\x1b', '\u{9b}', '\u{202e}'])
+        );
+    }
+    assert_eq!(site.json(&format!("user {id}"))["user"], id);
+}
+
+#[test]
+fn a_command_that_fails_says_what_to_change_and_never_shows_a_token() {
+    let site = Site::start();
+    let status = |url: &str, variables| {
+        Oneseat::start(&format!("status --admin-url {url}"), variables).exits_with(1)
+    };
+    assert_holds(&status(&site.admin_url, &[]), "set ONESEAT_ADMIN_TOKEN");
+    assert_holds(
+        &status(&site.admin_url, &[(TOKEN.0, "sésame")]),
+        "token is wrong",
+    );
+    assert_holds(&status(&site.url, &[TOKEN]), "not as the admin API does");
+    for arguments in ["serve --help", "check --dev"] {
+        assert!(!site.run(arguments).contains("sésame"));
+    }
+
+    site.run("drain");
+    let log = site.server.exits_with(0);
+    assert_holds(&log, "refused an admin request from 127.0.0.1");
+    assert!(!log.contains("sésame"));
+}
+
+#[test]
+fn an_empty_server_answers_a_drain_before_it_exits() {
+    let site = Site::start();
+    assert_eq!(
+        site.run("drain"),
+        "Draining: no user or room is left\nThe server has exited.\n"
+    );
+    site.server.exits_with(0);
+}
+
+#[test]
+fn a_drain_is_followed_until_the_server_exits() {
+    let site = Site::start();
+    let mut player = Oneseat::log_in(&site.url);
+    let (mut words, mut json) = (site.command("drain"), site.command("drain --json"));
+    words.expect("Draining: waiting for 1 idle user; at most");
+    json.expect(r#""idle_users":1"#);
+    player.expect("ServerShuttingDown()");
+
+    drop(player);
+    assert!(words.exits_with(0).ends_with("The server has exited.\n"));
+    assert!(json.exits_with(0).ends_with("{\"exited\":true}\n"));
+    site.server.exits_with(0);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_drain_begun_through_the_api_is_not_the_first_signal() {
+    for (signals, cut_short) in [(&["TERM"][..], false), (&["TERM", "INT"], true)] {
+        let site = Site::start();
+        let player = Oneseat::log_in(&site.url);
+        site.run("drain --no-wait");
+        for signal in signals {
+            site.signal(signal);
+        }
+        if !cut_short {
+            // The thread that answers this has seen the signal.
+            assert_eq!(site.json("status")["connections"]["MetadataHub"], 1);
+            drop(player);
+        }
+        let log = site.server.exits_with(0);
+        assert_eq!(log.contains("stopping without waiting"), cut_short, "{log}");
+    }
+}
