@@ -70,6 +70,8 @@ pub(crate) enum Request {
     },
     /// Nothing, once the entity has let the member go.
     Leave(Member),
+    /// Nothing, once the node publishes the group's events again.
+    Wake(GroupKey),
     /// A boolean.
     IsMember(Member),
     /// A boolean.
@@ -188,15 +190,17 @@ pub(super) enum Lua {
     SwapSeat,
     Pin,
     NextId,
+    Hush,
 }
 
 /// In the order of [`Lua`]. Each new connection loads them.
-pub(super) static SCRIPTS: LazyLock<[Script; 4]> = LazyLock::new(|| {
+pub(super) static SCRIPTS: LazyLock<[Script; 5]> = LazyLock::new(|| {
     [
         include_str!("scripts/beat.lua"),
         include_str!("scripts/swap_seat.lua"),
         include_str!("scripts/pin.lua"),
         include_str!("scripts/next_id.lua"),
+        include_str!("scripts/hush.lua"),
     ]
     .map(Script::new)
 });

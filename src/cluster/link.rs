@@ -51,7 +51,7 @@ struct Queued {
 
 enum Purpose {
     Write,
-    Query(oneshot::Sender<Value>),
+    Query(Box<dyn FnOnce(Value) + Send>),
     /// An event that nothing would bring back, so its group is told if it may be lost.
     Event(GroupKey),
 }
@@ -65,19 +65,24 @@ impl Link {
         self.enqueue(command, Purpose::Event(group));
     }
 
+    /// Calls `answered` on the writer's thread, unless the link is cut first.
+    pub fn then<T: FromRedisValue>(&self, command: Cmd, answered: impl FnOnce(T) + Send + 'static) {
+        let decode = |answer| match T::from_redis_value(answer) {
+            Ok(answer) => answered(answer),
+            Err(error) => log::error!("Redis gave an unexpected answer: {error}"),
+        };
+        self.enqueue(command, Purpose::Query(Box::new(decode)));
+    }
+
     /// Queues the command now, whether or not the future is polled.
-    pub fn query<T: FromRedisValue>(
+    pub fn query<T: FromRedisValue + Send + 'static>(
         &self,
         command: Cmd,
     ) -> impl Future<Output = Result<T, Away>> + use<T> {
         let (sender, answer) = oneshot::channel();
-        self.enqueue(command, Purpose::Query(sender));
-        async {
-            T::from_redis_value(answer.await.map_err(|_| Away)?).map_err(|error| {
-                log::error!("Redis gave an unexpected answer: {error}");
-                Away
-            })
-        }
+        // The asker may have given up.
+        self.then(command, |answer: T| drop(sender.send(answer)));
+        async { answer.await.map_err(|_| Away) }
     }
 
     /// Resolves once Redis has everything queued so far, subscriptions included.
@@ -143,8 +148,7 @@ impl Link {
             let purposes = std::mem::take(&mut self.state.lock().in_flight);
             for (purpose, answer) in purposes.into_iter().zip(answers) {
                 if let Purpose::Query(asker) = purpose {
-                    // The asker may have given up.
-                    let _ = asker.send(answer);
+                    asker(answer);
                 }
             }
         }

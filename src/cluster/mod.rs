@@ -8,6 +8,7 @@ mod config;
 mod denials;
 mod format;
 mod guests;
+mod hush;
 mod lease;
 mod link;
 mod membership;
@@ -30,6 +31,7 @@ use self::actor::ClusterActor;
 pub use self::config::ClusterConfig;
 use self::format::{Envelope, Message, Names};
 pub(crate) use self::format::{Member, Request};
+use self::hush::Hushes;
 use self::lease::Lease;
 pub(crate) use self::link::Away;
 use self::link::Link;
@@ -49,6 +51,7 @@ pub(crate) struct Cluster {
     lease: Lease,
     view: watch::Sender<View>,
     pending: Pending,
+    hushes: Hushes,
     actor: Addr<ClusterActor>,
 }
 
@@ -85,6 +88,7 @@ impl Cluster {
             lease: Lease::new(),
             view: watch::Sender::default(),
             pending: Pending::default(),
+            hushes: Hushes::default(),
             actor: Addr::new(address),
         };
         Ok(Some((Arc::new(cluster), Unstarted(mailbox))))
@@ -139,7 +143,11 @@ impl Cluster {
     }
 
     /// Reads a set or hash in pages, since Redis drops a subscriber for one large answer.
-    async fn scan<T: FromRedisValue>(&self, verb: &str, key: &str) -> Result<Vec<T>, Away> {
+    async fn scan<T: FromRedisValue + Send + 'static>(
+        &self,
+        verb: &str,
+        key: &str,
+    ) -> Result<Vec<T>, Away> {
         let (mut cursor, mut all) = (0, Vec::new());
         loop {
             let (next, page): (u64, Vec<T>) = self

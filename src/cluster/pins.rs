@@ -8,6 +8,9 @@ use crate::rules::ids::{ConnectionId, NodeId};
 
 impl Cluster {
     pub fn send(&self, group: GroupKey, event: &Push) {
+        if self.is_hushed(&group) {
+            return;
+        }
         let message = Message::Send {
             group: group.clone(),
             event: event.clone(),
@@ -17,6 +20,7 @@ impl Cluster {
     }
 
     pub fn pin(&self, group: &GroupKey, owner: ConnectionId, pin: &Pin) {
+        self.hushes.handle_pin(group, owner);
         let message = Message::Pin {
             group: group.clone(),
             owner,
@@ -26,6 +30,7 @@ impl Cluster {
     }
 
     pub fn unpin(&self, group: &GroupKey, owner: ConnectionId, last: Option<Push>) {
+        self.hushes.handle_unpin(group, owner);
         self.store_pin(
             group,
             owner,
@@ -61,6 +66,16 @@ impl Cluster {
         group: &GroupKey,
     ) -> Result<Vec<(ConnectionId, Pin)>, Away> {
         let stored: Vec<(Vec<u8>, Vec<u8>)> = self.scan("HSCAN", &self.names.pins(group)).await?;
+        let (marks, stored): (Vec<_>, Vec<_>) = stored
+            .into_iter()
+            .partition(|(field, _)| field.ends_with(b"?"));
+        self.wake(
+            group,
+            marks
+                .iter()
+                .filter_map(|(_, node)| format::decode(node).ok()),
+        )
+        .await;
         let mut pins: Vec<(ConnectionId, Pin)> = stored
             .iter()
             .filter_map(|(_, value)| format::decode(value).ok())

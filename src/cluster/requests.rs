@@ -175,6 +175,10 @@ fn respond(
         Request::Deny { subject, until } => {
             body(async move { node.enforce(subject, until).await.unwrap_or_default() })
         }
+        Request::Wake(group) => {
+            cluster.hushes.handle_follower(&group);
+            body(async {})
+        }
         Request::Allow(subject) => {
             node.denylist.remove(&subject);
             body(async {})

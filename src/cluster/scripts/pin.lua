@@ -6,7 +6,7 @@ if redis.call('HEXISTS', nodes, me) == 0 then
   return redis.error_reply('ERR this node has no lease')
 end
 if value == '' then
-  redis.call('HDEL', pins, owner)
+  redis.call('HDEL', pins, owner, owner .. '?')
   redis.call('SREM', index, entry)
 else
   redis.call('HSET', pins, owner, value)

@@ -1,0 +1,10 @@
+-- If no node follows a group, leaves a mark beside a pin there, and returns 1.
+-- A node that subscribes later is sure to find the mark when it loads the pins.
+local pins = KEYS[1]
+local owner, mark, channel = unpack(ARGV)
+
+if redis.call('PUBSUB', 'NUMSUB', channel)[2] > 0 or redis.call('HEXISTS', pins, owner) == 0 then
+  return 0
+end
+redis.call('HSET', pins, owner .. '?', mark)
+return 1
