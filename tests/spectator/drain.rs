@@ -109,3 +109,25 @@ async fn an_interrupted_play_resumes_with_its_token_for_its_own_user_alone() {
     player.call_ok(SEND, (11, bundle(1))).await;
     assert!(!server.has_exited().await);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_next_play_of_a_room_member_is_not_new_work() {
+    let server = start().await;
+    let device = server.login("1");
+    let mut member = device.join("multiplayer").await;
+    let mut player = device.join("spectator").await;
+    let room = json!({
+        "settings": { "name": "Last call", "matchType": 1 },
+        "playlist": [{ "beatmapId": 7 }],
+    });
+    member.call_ok("CreateRoom", (room,)).await;
+    server.drain().await;
+
+    for token in [11, 12] {
+        player.call_ok(BEGIN, (token, playing(7))).await;
+    }
+
+    member.call_ok("LeaveRoom", ()).await;
+    let next = refusal(&mut player, BEGIN, (13, playing(7))).await;
+    assert_eq!(next, SHUTTING_DOWN);
+}
