@@ -32,8 +32,7 @@ pub(super) fn parse(text: &str) -> Result<World, WorldError> {
 }
 
 fn read(text: &str) -> Result<World, Fault> {
-    let file: File = toml::from_str(text)
-        .map_err(|error| Fault::new(error.span().unwrap_or_default().start, error.message()))?;
+    let file: File = toml::from_str(text).map_err(|error| explain(&error, text))?;
     let closed = file.open == Some(false);
 
     let users = distinct_ids(file.users.iter().map(|user| &user.id), "user")?;
@@ -53,6 +52,16 @@ fn read(text: &str) -> Result<World, Fault> {
         users: users.collect::<Result<_, _>>()?,
         beatmaps: beatmaps.collect::<Result<_, _>>()?,
     })
+}
+
+/// Text copied from a web page may hold a space that looks like any other, but is none to TOML.
+fn explain(error: &toml::de::Error, text: &str) -> Fault {
+    let span = error.span().unwrap_or_default();
+    let mut fault = Fault::new(span.start, error.message());
+    if text.get(span).is_some_and(|part| part.contains('\u{a0}')) {
+        fault.message += " (there is a no-break space here: retype it)";
+    }
+    fault
 }
 
 #[derive(Default, Deserialize)]

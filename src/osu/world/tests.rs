@@ -100,6 +100,14 @@ fn a_mistake_is_reported_with_its_line() {
 }
 
 #[test]
+fn a_no_break_space_is_pointed_out() {
+    for text in ["open\u{a0}= true", "open =\u{a0}true"] {
+        let error = text.parse::<World>().unwrap_err().to_string();
+        assert!(error.contains("no-break space"), "{error}");
+    }
+}
+
+#[test]
 fn an_unreadable_file_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("world.toml");
