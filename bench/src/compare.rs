@@ -282,7 +282,7 @@ impl Bench<'_> {
         Ok(vec![
             (goals::DELIVERY, paced.micros_each(few.count)),
             (goals::DELIVERY_SATURATED, saturated.micros_each(many.count)),
-            (goals::BUSY_SATURATED, saturated.percent_busy()),
+            (goals::BUSY_SATURATED, saturated.percent_busy),
         ])
     }
 

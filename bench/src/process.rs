@@ -138,8 +138,10 @@ impl Drop for Process {
 
 /// What a piece of work cost.
 pub struct Cost {
-    pub cpu: Duration,
+    cpu: Duration,
     pub elapsed: Duration,
+    /// How much of the elapsed time the core was at work.
+    pub percent_busy: f64,
 }
 
 impl Cost {
@@ -148,26 +150,26 @@ impl Cost {
         processes: &[&Process],
         work: impl Future<Output = Result<T>>,
     ) -> Result<(Self, T)> {
+        let cpu = || -> Result<Duration> { processes.iter().map(|process| process.cpu()).sum() };
         let settled_cpu = async || {
             for process in processes {
                 process.settle().await?;
             }
-            let times = processes.iter().map(|process| process.cpu());
-            times.sum::<Result<Duration>>()
+            cpu()
         };
         let before = settled_cpu().await?;
         let started = Instant::now();
         let outcome = work.await?;
         let elapsed = started.elapsed();
-        let cpu = settled_cpu().await? - before;
-        Ok((Self { cpu, elapsed }, outcome))
+        let cost = Self {
+            elapsed,
+            percent_busy: 100.0 * (cpu()? - before).div_duration_f64(elapsed),
+            cpu: settled_cpu().await? - before,
+        };
+        Ok((cost, outcome))
     }
 
     pub fn micros_each(&self, count: usize) -> f64 {
         self.cpu.as_secs_f64() * 1e6 / count as f64
-    }
-
-    pub fn percent_busy(&self) -> f64 {
-        100.0 * self.cpu.div_duration_f64(self.elapsed)
     }
 }

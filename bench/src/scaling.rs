@@ -81,7 +81,7 @@ pub async fn storms(bench: &Bench<'_>, table: &mut Table) -> Result<()> {
             .map(|(after, before)| after.saturating_sub(before));
 
         table.record("CPU µs a login", column, cost.micros_each(users.len()));
-        table.record("Core busy, %", column, cost.percent_busy());
+        table.record("Core busy, %", column, cost.percent_busy);
         let serial = 100.0 * serial_share(spent.collect(), WORKERS);
         table.record("Work that only one thread does, %", column, serial);
     }
