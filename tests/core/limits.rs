@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use oneseat::CloseReason;
+use oneseat::encoding::Protocol;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -23,6 +24,21 @@ async fn a_message_may_be_32_kib_and_no_more() {
             .metrics()
             .contains(r#"oneseat_closes_total{reason="message_too_large"} 1"#)
     );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_argument_nested_too_deeply_fails_its_call_and_nothing_else() {
+    // The list of arguments is the first of the 32 levels.
+    let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
+    for protocol in [Protocol::Json, Protocol::MessagePack] {
+        let (server, _) = start().await;
+        let mut client = server.login(USER).with_protocol(protocol).join("a").await;
+        assert_eq!(
+            refusal(&mut client, "Take", (nested(32),)).await,
+            "Failed to invoke 'Take' due to an error on the server."
+        );
+        client.call_ok("Take", (nested(31),)).await;
+    }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

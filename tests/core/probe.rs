@@ -88,6 +88,7 @@ impl<const N: usize> Hub for Probe<N> {
     fn methods(methods: &mut Methods<Self>) {
         methods
             .add("Add", Self::add)
+            .add("Take", Self::take)
             .add("Note", Self::note)
             .add("Do", Self::misbehave)
             .add("Say", Self::say)
@@ -132,6 +133,10 @@ async fn behave(how: Option<String>) -> Result<(), HubError> {
 impl<const N: usize> Probe<N> {
     async fn add(&mut self, _: &Connection<Self>, a: i32, b: i32) -> Result<i32, HubError> {
         Ok(a + b)
+    }
+
+    async fn take(&mut self, _: &Connection<Self>, _: Value) -> Result<(), HubError> {
+        Ok(())
     }
 
     async fn note(
