@@ -1,0 +1,150 @@
+//! The promises about who owns a user, and how that changes.
+
+use std::collections::BTreeMap;
+
+use oneseat::CloseReason::{Displaced, Reconnected};
+
+use super::{Socket, Story};
+use crate::history::{Done, Fact, NOT_VALID, SHUTTING_DOWN, Seen, Time};
+use crate::run::ALL_QUIET;
+
+const TIME_TO_LEAVE: Time = 3_000;
+/// The time to leave, and a second each to write the Close and to wait for the client's.
+const LONGEST_GOODBYE: Time = TIME_TO_LEAVE + 2_000;
+/// Entities answer at once here, so the longest wait is for a hook that hangs.
+const LONGEST_CLEANUP: Time = 2_000;
+
+pub fn one_owner(story: &Story) {
+    for state in &story.states {
+        let quiet = |done: &Done| matches!(done, Done::Stood | Done::WorkEnded | Done::Dropped);
+        let holds = state.after(state.retired()).all(quiet);
+        state.ensure(holds, "a retired connection's call took effect");
+    }
+    for (socket, notice) in told(story) {
+        let refusal = |error: &String| error.ends_with(NOT_VALID) || error.ends_with(SHUTTING_DOWN);
+        let refused = |seen: &Seen| match seen {
+            Seen::Completion { error, .. } => error.as_ref().is_some_and(refusal),
+            _ => true,
+        };
+        let holds = socket.after(notice).all(refused);
+        socket.ensure(holds, "a call was served after DisconnectRequested");
+    }
+}
+
+pub fn clean_handover(story: &Story) {
+    for state in &story.states {
+        let (user, instance, hub) = state.login();
+        let began = state.began();
+        for old in story.states_of(user).filter(|old| old.began() < began) {
+            let (_, old_instance, old_hub) = old.login();
+            let clean = old.dropped() < began && old.seats_at(began) == 0;
+            let companion = old_instance == instance && old_hub != hub;
+            state.ensure(
+                clean || companion,
+                "served before its predecessor's cleanup",
+            );
+        }
+        let count = |fact: Done| state.each(|done| *done == fact).count();
+        let hooks = state.each(|done| matches!(done, Done::Disconnected(_)));
+        state.ensure(
+            hooks.count() == count(Done::Connected),
+            "not cleaned up once",
+        );
+        state.ensure(count(Done::Sat) == count(Done::Stood), "a seat is left");
+    }
+    for (socket, notice) in told(story) {
+        let quiet = !socket.after(notice).any(|it| matches!(it, Seen::Event(..)));
+        socket.ensure(quiet, "an event followed DisconnectRequested");
+    }
+}
+
+pub fn enforced(story: &Story) {
+    for (socket, state) in story.pairs() {
+        let Some((retired, reason @ (Displaced | Reconnected))) = state.disconnected() else {
+            continue;
+        };
+        let deadline = retired.at + TIME_TO_LEAVE;
+        let closed = socket.catch_ups().all(|(_, to)| to <= deadline);
+        socket.ensure(closed, "a retired socket stayed open");
+
+        let stayed = socket.when(&Seen::Left).is_none() && socket.when(&Seen::Ended).is_some();
+        if stayed && socket.when(&Seen::StoppedReading).is_none() {
+            let notices = socket.events("DisconnectRequested").count();
+            socket.ensure(notices == usize::from(reason == Displaced), "wrong notice");
+            let is_final = |seen: &Seen| match seen {
+                Seen::Close { error, reconnect } => error.is_some() && !reconnect,
+                _ => false,
+            };
+            let in_time = socket.each(is_final).any(|close| close.at >= deadline);
+            socket.ensure(in_time, "no final Close after the time to leave");
+        }
+    }
+    for (at, sockets, _) in story.samples() {
+        let may_be_open = |socket: &&Socket| {
+            let over = match story.state_of(socket) {
+                Some(state) => Some(state.retired()),
+                None => socket
+                    .each(|it| matches!(it, Seen::Refused(_) | Seen::Ended))
+                    .next(),
+            };
+            socket.began().at <= at && over.is_none_or(|over| at <= over.at + LONGEST_GOODBYE)
+        };
+        let most = story.sockets.iter().filter(may_be_open).count();
+        assert!(
+            sockets <= most,
+            "broken promise: a retired socket is uncut at {at} ms"
+        );
+    }
+}
+
+pub fn exactly_one_survives(story: &Story) {
+    for entry in story.history {
+        if let Fact::RaceEnded { kept, hubs } = &entry.fact {
+            let survivors = Vec::from_iter(kept.iter().filter(|kept| **kept > 0));
+            assert!(survivors == [hubs], "broken promise: a race left {kept:?}");
+        }
+    }
+}
+
+pub fn nobody_waits(story: &Story) {
+    for socket in &story.sockets {
+        if let Some((_, reason)) = socket.refusal() {
+            socket.ensure(reason == SHUTTING_DOWN, reason);
+        } else if let Some(asked) = socket.when(&Seen::SentHandshake) {
+            let answer = socket.when(&Seen::Accepted);
+            let mut late = socket
+                .catch_ups()
+                .filter(|(_, to)| *to > asked.at + LONGEST_CLEANUP);
+            let holds = late.all(|(moment, _)| answer.is_some_and(|answer| answer < moment));
+            socket.ensure(holds, "a handshake waited for more than a cleanup");
+            let dropped = answer.is_none() && socket.when(&Seen::Ended).is_some();
+            socket.ensure(!dropped, "a handshake was never answered");
+        }
+    }
+}
+
+/// Whoever is still there when all players have gone sees no presence and no play of theirs.
+pub fn nobody_is_shown_after_leaving(story: &Story) {
+    let stayed = |socket: &&Socket| socket.catch_ups().any(|(_, to)| to >= ALL_QUIET);
+    for socket in story.sockets.iter().filter(stayed) {
+        let mut shown = BTreeMap::new();
+        for (_, seen) in &socket.facts {
+            let Seen::Event(target, arguments) = seen else {
+                continue;
+            };
+            let is_shown = match target.as_str() {
+                "UserPresenceUpdated" => !arguments[1].is_null(),
+                "UserBeganPlaying" | "Post" => true,
+                "UserFinishedPlaying" | "Gone" => false,
+                _ => continue,
+            };
+            shown.insert(arguments[0].as_u64(), is_shown);
+        }
+        socket.ensure(!shown.values().any(|it| *it), "a ghost is still shown");
+    }
+}
+
+fn told<'a>(story: &'a Story) -> impl Iterator<Item = (&'a Socket<'a>, super::Moment)> {
+    let notice = |socket: &Socket| socket.events("DisconnectRequested").next();
+    (story.sockets.iter()).filter_map(move |socket| Some((socket, notice(socket)?)))
+}

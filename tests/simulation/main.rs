@@ -1,0 +1,102 @@
+//! The real actors and hubs on a paused clock, under clients and hub code that misbehave by seed.
+//!
+//! A run records its history, which [`checks`] holds against the promises. `SEEDS=7` replays one
+//! run and prints its history; `SEEDS=0..1000` makes many.
+
+mod checks;
+mod history;
+mod osu;
+mod player;
+mod probe;
+mod run;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use crate::history::{Entry, Record};
+use crate::run::Game;
+
+/// Any of these going missing would mean that the runs have become too tame to show much.
+const ALWAYS_SEEN: [&str; 5] = [
+    "DisconnectRequested",
+    "ServerShuttingDown",
+    "a refusal",
+    "a refused call of a retired connection",
+    "a race",
+];
+
+#[test]
+fn hubs_that_fail_panic_and_hang_keep_the_promises() {
+    let expected = ["Reconnected", "TooSlow", "TimedOut", "HubFailed", "Table"];
+    simulate(&probe::GAME, 0..8, &expected);
+}
+
+#[test]
+fn the_osu_hubs_keep_the_promises() {
+    let events = [
+        "UserPresenceUpdated",
+        "UserFinishedPlaying",
+        "UserLeft",
+        "HostChanged",
+        "LoadRequested",
+    ];
+    simulate(&osu::GAME, 0..4, &events);
+}
+
+#[test]
+fn a_seed_replays_its_history_exactly() {
+    for game in [&probe::GAME, &osu::GAME] {
+        for seed in chosen_seeds().unwrap_or(0..1) {
+            let [first, second] = [(); 2].map(|()| checked_run(game, seed, false));
+            let difference = first.iter().zip(&second).find(|(one, other)| one != other);
+            assert_eq!(difference, None, "seed {seed}");
+            assert_eq!(first.len(), second.len(), "seed {seed}");
+        }
+    }
+}
+
+fn simulate(game: &'static Game, quick: Range<u64>, expected: &[&str]) {
+    let chosen = chosen_seeds();
+    let seeds = chosen.clone().unwrap_or(quick);
+    let mut tally = BTreeMap::new();
+    for seed in seeds.clone() {
+        let history = checked_run(game, seed, seeds.end - seeds.start == 1);
+        for label in history.iter().filter_map(Entry::label) {
+            *tally.entry(label).or_insert(0_u64) += 1;
+        }
+    }
+    println!("{} hubs, seeds {seeds:?}: {tally:#?}", game.name);
+    if chosen.is_none() {
+        for label in ALWAYS_SEEN.iter().chain(expected) {
+            assert!(tally.contains_key(*label), "no run had {label}");
+        }
+    }
+}
+
+fn checked_run(game: &'static Game, seed: u64, print: bool) -> Vec<Entry> {
+    let record = Record::new(seed);
+    let outcome = catch_unwind(|| {
+        run::run(game, seed, &record);
+        checks::all(&record.history());
+    });
+    let history = record.history();
+    if print {
+        history.iter().for_each(|entry| println!("{entry}"));
+    }
+    assert!(
+        outcome.is_ok(),
+        "seed {seed} fails with the {} hubs. Replay it with: scripts/simulate {seed}",
+        game.name
+    );
+    history
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("SEEDS").ok()?;
+    let number = |text: &str| text.parse().expect("SEEDS is like 7 or 0..1000");
+    Some(match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    })
+}

@@ -1,0 +1,303 @@
+//! Two hubs whose hooks and calls are slow, fail, panic or hang, and which record all they do.
+
+use std::collections::BTreeMap;
+use std::future::pending;
+use std::panic::resume_unwind;
+use std::time::Duration;
+
+use oneseat::{CloseReason, Connection, Entity, EntityId, Hub, HubError, Members, Methods};
+use oneseat::{UserId, Work};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::history::{Done, Fact, Record, Time, wait};
+use crate::run::{Call, Game, has_calm_hubs};
+
+pub const GAME: Game = Game {
+    name: "probe",
+    hubs: &["a", "b"],
+    add_hubs: |server, record| {
+        let server = server.hub::<Probe<0>>(record.clone());
+        server.hub::<Probe<1>>(record)
+    },
+    play,
+    observe: |_| vec![act(Action::Watch, 0)],
+};
+
+const BOARD: &str = "board";
+/// A dozen of these fill the socket and the queue of a client that does not read.
+const LARGE_POST: usize = 7_000;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Action {
+    Fail,
+    Panic,
+    Hang,
+    Watch,
+    Post { padding: usize },
+    Work,
+    Rest,
+    OpenTable,
+    Ask(EntityId, Command),
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Command {
+    Sit,
+    Stand,
+    SetAlarm,
+    Panic,
+}
+
+fn act(action: Action, delay: Time) -> Call {
+    ("Act", json!([action, delay]))
+}
+
+fn play(dice: &Record, _hub: &str) -> Vec<Call> {
+    let ask = |command| {
+        let latest = dice.count(|fact| matches!(fact, Fact::State(_, Done::OpenedTable)));
+        Action::Ask(EntityId(latest.saturating_sub(dice.roll(0..3))), command)
+    };
+    let action = match dice.roll(0..100) {
+        0 => Action::Panic,
+        1 => Action::Hang,
+        2 => ask(Command::Panic),
+        3 => {
+            let padding = LARGE_POST;
+            return vec![act(Action::Post { padding }, 1); 12];
+        }
+        4..8 => Action::Fail,
+        8..30 => Action::Watch,
+        30..36 => Action::Work,
+        36..42 => Action::Rest,
+        42..47 => Action::OpenTable,
+        47..62 => ask(Command::Sit),
+        62..68 => ask(Command::Stand),
+        68..72 => ask(Command::SetAlarm),
+        _ => Action::Post { padding: 0 },
+    };
+    vec![act(action, dice.delay(400))]
+}
+
+#[derive(Serialize)]
+enum Event {
+    /// The state's number, which ties it to its socket.
+    Welcome(u64),
+    /// Sent by each call just before it returns.
+    Echo(u64),
+    Post(u64, u64, String),
+    Gone(u64),
+    Table,
+}
+
+struct Probe<const N: usize> {
+    record: Record,
+    state: u64,
+    calls: u64,
+    watching: bool,
+    work: Option<Work>,
+}
+
+impl<const N: usize> Hub for Probe<N> {
+    const NAME: &str = ["AHub", "BHub"][N];
+    const PATH: &str = ["/a", "/b"][N];
+    type Shared = Record;
+    type Event = Event;
+
+    fn methods(methods: &mut Methods<Self>) {
+        methods.add("Act", Self::act);
+    }
+
+    async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
+        let record = connection.shared().clone();
+        let hub = Self {
+            state: record.next_number(),
+            record,
+            calls: 0,
+            watching: false,
+            work: None,
+        };
+        hub.note(Done::Connecting {
+            user: user_of(connection),
+            instance: connection.claims().get("instance").unwrap(),
+            hub: N,
+        });
+        connection.send(Event::Welcome(hub.state));
+        misbehave(connection).await?;
+        hub.note(Done::Connected);
+        Ok(hub)
+    }
+
+    async fn disconnected(self, connection: &Connection<Self>, reason: CloseReason) {
+        self.note(Done::Disconnected(reason));
+        // This hook has nobody to report a failure to.
+        let _ = misbehave(connection).await;
+    }
+}
+
+impl<const N: usize> Drop for Probe<N> {
+    fn drop(&mut self) {
+        self.rest();
+        self.note(Done::Dropped);
+    }
+}
+
+fn user_of<H: Hub>(connection: &Connection<H>) -> u64 {
+    connection.user().as_str().parse().unwrap()
+}
+
+async fn misbehave<H: Hub<Shared = Record>>(connection: &Connection<H>) -> Result<(), HubError> {
+    let dice = connection.shared();
+    match dice.roll(0..30) {
+        0..4 => dice.pause(1_500).await,
+        _ if has_calm_hubs(user_of(connection)) => {}
+        4 | 5 => pending().await,
+        6 => panic_quietly(),
+        7 => return Err(HubError::new("not welcome")),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Skips the panic hook, so that the output shows only real failures.
+fn panic_quietly() -> ! {
+    resume_unwind(Box::new("on purpose"))
+}
+
+impl<const N: usize> Probe<N> {
+    fn note(&self, done: Done) {
+        self.record.note(Fact::State(self.state, done));
+    }
+
+    fn rest(&mut self) {
+        if self.work.take().is_some() {
+            self.note(Done::WorkEnded);
+        }
+    }
+
+    /// `call` is the client's count, which the player appends to every call of this method.
+    async fn act(
+        &mut self,
+        connection: &Connection<Self>,
+        action: Action,
+        delay: Time,
+        call: u64,
+    ) -> Result<(), HubError> {
+        self.calls = call;
+        self.note(Done::CallBegan(call));
+        wait(delay).await;
+        self.note(Done::CallTookEffect(call));
+        let outcome = self.perform(connection, action).await;
+        connection.send(Event::Echo(call));
+        self.note(Done::CallEnded(call));
+        outcome
+    }
+
+    async fn perform(
+        &mut self,
+        connection: &Connection<Self>,
+        action: Action,
+    ) -> Result<(), HubError> {
+        let state = self.state;
+        match action {
+            Action::Fail => return Err(HubError::new("on purpose")),
+            Action::Panic => panic_quietly(),
+            Action::Hang => pending().await,
+            Action::Watch if !self.watching => {
+                connection.join(BOARD).await?;
+                self.watching = true;
+                self.note(Done::Watching);
+            }
+            Action::Post { padding } => {
+                let post = Event::Post(state, self.calls, "x".repeat(padding));
+                connection.pin(BOARD, post, Event::Gone(state))?;
+                self.note(Done::Posted(self.calls));
+            }
+            Action::Work if self.work.is_none() => {
+                self.work = Some(connection.begin_work(None).await?);
+                self.note(Done::WorkBegan);
+            }
+            Action::Watch | Action::Work => {}
+            Action::Rest => self.rest(),
+            Action::OpenTable => {
+                let table = |_| Table::<N> {
+                    record: self.record.clone(),
+                    seats: BTreeMap::new(),
+                    alarm: None,
+                };
+                connection.create(table, (state, Command::Sit)).await?;
+            }
+            Action::Ask(id, command) => {
+                connection.ask::<Table<N>>(id, (state, command)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Table<const N: usize> {
+    record: Record,
+    /// The state through which each user sits here.
+    seats: BTreeMap<UserId, u64>,
+    alarm: Option<Instant>,
+}
+
+impl<const N: usize> Table<N> {
+    fn note(&self, state: u64, done: Done) {
+        self.record.note(Fact::State(state, done));
+    }
+}
+
+impl<const N: usize> Entity for Table<N> {
+    const KIND: &str = "table";
+    type Hub = Probe<N>;
+    type Command = (u64, Command);
+    type Reply = ();
+
+    fn handle(
+        &mut self,
+        caller: &UserId,
+        (state, command): (u64, Command),
+        members: &mut Members<'_, Probe<N>>,
+    ) -> Result<(), HubError> {
+        self.note(state, Done::Commanded);
+        if self.seats.is_empty() {
+            self.note(state, Done::OpenedTable);
+        }
+        match command {
+            Command::Sit => {
+                members.admit_caller(Event::Table);
+                if self.seats.insert(caller.clone(), state) != Some(state) {
+                    self.note(state, Done::Sat);
+                }
+            }
+            Command::Stand => {
+                members.remove(caller);
+                self.left(caller, members);
+            }
+            Command::SetAlarm => self.alarm = Some(Instant::now() + Duration::from_secs(2)),
+            Command::Panic => {
+                (self.seats.values()).for_each(|state| self.note(*state, Done::Stood));
+                panic_quietly();
+            }
+        }
+        Ok(())
+    }
+
+    fn left(&mut self, user: &UserId, members: &mut Members<'_, Probe<N>>) {
+        if let Some(state) = self.seats.remove(user) {
+            self.note(state, Done::Stood);
+            members.send_all(Event::Table);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Instant> {
+        self.alarm
+    }
+
+    fn timer(&mut self, members: &mut Members<'_, Probe<N>>) {
+        self.alarm = None;
+        members.send_all(Event::Table);
+    }
+}
