@@ -61,6 +61,7 @@ fn idleness_comes_with_the_last_socket_and_counts_denials_too() {
     let mut handover = serving(2);
     assert_eq!(handover.handle_denial(), []);
     assert_eq!(handover.handle_closed(id(1)), []);
+    assert!(handover.is_unclean(id(2)));
     assert_eq!(handover.handle_closed(id(2)), [Idle { seen: 3 }]);
     assert_eq!(handover.handle_denial(), [Idle { seen: 4 }]);
 }

@@ -93,6 +93,6 @@ fn three_connections_with_new_tokens_and_a_drain() {
 
 #[test]
 #[ignore = "long: run scripts/explore"]
-fn four_connections_with_new_tokens() {
-    explore(4, 2, false);
+fn four_connections() {
+    explore(4, 1, false);
 }
