@@ -192,6 +192,7 @@ impl Membership {
             lease,
             ..
         } = &*self.cluster;
+        let was_there = !self.epoch.borrow().is_empty() || self.suspended_since.get().is_some();
         let mut call =
             Lua::Beat.with_keys(&["cluster", "nodes", "unswept"].map(|name| names.key(name)));
         call.arg((
@@ -204,7 +205,7 @@ impl Membership {
             &*self.restored_in.borrow(),
             micros(LEASE) / 1000,
         ))
-        .arg((self.suspended_since.get().is_some(), names.deaths()));
+        .arg((was_there, names.deaths()));
         if !self.epoch.borrow().is_empty() {
             call.arg(Vec::from_iter(
                 self.cluster.other_nodes().iter().map(NodeId::to_string),

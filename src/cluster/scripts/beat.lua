@@ -4,12 +4,12 @@
 -- An epoch lasts for as long as Redis has lost nothing.
 local cluster, nodes, unswept = KEYS[1], KEYS[2], KEYS[3]
 local me, run, fresh_epoch, known_epoch, restored_epoch = unpack(ARGV, 1, 5)
-local lease, returning, dead_channel = tonumber(ARGV[6]), ARGV[7] == '1', ARGV[8]
+local lease, was_there, dead_channel = tonumber(ARGV[6]), ARGV[7] == '1', ARGV[8]
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local function renew(node, epoch)
-  redis.call('HSET', nodes, node, string.format('%d %s', now + lease, epoch))
+local function grant(node, ends, restored)
+  redis.call('HSET', nodes, node, string.format('%d %s', ends, restored))
 end
 
 local epoch, known_run, last_beat = unpack(redis.call('HMGET', cluster, 'epoch', 'run', 'beat'))
@@ -26,22 +26,26 @@ if epoch ~= known_epoch then
   -- The nodes that this one remembers get a whole lease in which to come back.
   for index = 9, #ARGV do
     if redis.call('HEXISTS', nodes, ARGV[index]) == 0 then
-      renew(ARGV[index], '-')
+      grant(ARGV[index], now + lease, '-')
     end
   end
 end
-renew(me, restored_epoch)
+grant(me, now + lease, restored_epoch)
 
--- If nobody could reach Redis, nobody is to blame for a late renewal.
-local was_away = returning and (lost_data or now - tonumber(last_beat) > lease / 3)
+-- Time in which nobody could reach Redis counts against no lease. Only a node that was there
+-- can tell that from a time in which no node ran.
+local silence = lost_data and 0 or now - tonumber(last_beat)
+local was_away = was_there and silence > lease / 3
 local live, fields = {}, redis.call('HGETALL', nodes)
 for index = 1, #fields, 2 do
   local node = fields[index]
   local ends, restored = string.match(fields[index + 1], '(%d+) (%S+)')
-  if was_away then
-    renew(node, restored)
+  ends = tonumber(ends)
+  if lost_data or was_away then
+    ends = lost_data and now + lease or math.min(ends + silence, now + lease)
+    grant(node, ends, restored)
   end
-  if was_away or tonumber(ends) >= now then
+  if ends >= now then
     live[#live + 1] = {node, restored == epoch and 1 or 0}
   else
     redis.call('HDEL', nodes, node)
