@@ -1,7 +1,8 @@
 -- Renews this node's lease, and declares dead every node whose lease has run out.
 --
 -- A field of `nodes` is "<lease end in ms> <epoch in which the node has restored its data>".
--- An epoch lasts for as long as Redis has lost nothing.
+-- An epoch lasts for as long as Redis has lost nothing. '?' stands for it until the node has
+-- learnt of the loss.
 local cluster, nodes, unswept = KEYS[1], KEYS[2], KEYS[3]
 local me, run, fresh_epoch, known_epoch, restored_epoch = unpack(ARGV, 1, 5)
 local lease, was_there, dead_channel = tonumber(ARGV[6]), ARGV[7] == '1', ARGV[8]
@@ -26,7 +27,7 @@ if epoch ~= known_epoch then
   -- The nodes that this one remembers get a whole lease in which to come back.
   for index = 9, #ARGV do
     if redis.call('HEXISTS', nodes, ARGV[index]) == 0 then
-      grant(ARGV[index], now + lease, '-')
+      grant(ARGV[index], now + lease, '?')
     end
   end
 end

@@ -2,7 +2,9 @@
 local nodes, seat, index = KEYS[1], KEYS[2], KEYS[3]
 local me, user, expected, new, seated_here = unpack(ARGV)
 
-if redis.call('HEXISTS', nodes, me) == 0 then
+-- A node that has yet to learn of a loss of data would take a lost seat for an empty one.
+local lease = redis.call('HGET', nodes, me)
+if not lease or string.sub(lease, -1) == '?' then
   return redis.error_reply('ERR this node has no lease')
 end
 local current = redis.call('GET', seat) or ''
