@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, Context, Handler, Message as ActorMessage};
+use actix::{Actor, AsyncContext, Context, Handler, Message as ActorMessage};
 use redis::aio::{AsyncPushSender, SendError};
 use redis::{Msg, PushInfo, PushKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,12 +15,11 @@ use super::Cluster;
 use super::format::{self, Envelope, Message};
 use super::guests::Guests;
 use super::link::MAX_BACKLOG;
-use super::mirrors::Mirrors;
+use super::mirrors::{Mirrors, Reload};
+use super::view::Surprises;
 use crate::entity::NodeNews;
 use crate::node::Node;
 use crate::rules::ids::NodeId;
-
-const REMEMBERED_DEATHS: usize = 64;
 
 pub(super) struct ClusterActor {
     pub node: Arc<Node>,
@@ -113,11 +112,9 @@ impl ClusterActor {
         self.withdraw_pins_of(dead);
         self.free_guests_of(dead);
         self.node.entities.tell_all(NodeNews::Died(dead));
-        self.cluster.view.send_modify(|view| {
-            view.live.retain(|node| *node != dead);
-            view.dead.truncate(REMEMBERED_DEATHS - 1);
-            view.dead.push_front(dead);
-        });
+        self.cluster
+            .view
+            .send_modify(|view| view.handle_death(dead, Instant::now()));
     }
 }
 
@@ -150,17 +147,21 @@ impl Handler<Inbound> for ClusterActor {
 impl Handler<Roll> for ClusterActor {
     type Result = ();
 
-    fn handle(&mut self, Roll { live, as_of }: Roll, _: &mut Context<Self>) {
+    fn handle(&mut self, Roll { live, as_of }: Roll, ctx: &mut Context<Self>) {
+        let mut surprises = Surprises::default();
+        self.cluster
+            .view
+            .send_modify(|view| surprises = view.handle_roll(&live, as_of));
         // Deaths are announced, but not to a node whose link was down.
-        let known = self.cluster.view.borrow().live.clone();
-        for dead in known.into_iter().filter(|node| !live.contains(node)) {
+        for dead in surprises.died {
             self.bury(dead);
         }
-        self.cluster.view.send_modify(|view| {
-            // Only a loss of Redis's data can bring a dead node back.
-            view.dead.retain(|node| !live.contains(node));
-            (view.live, view.as_of) = (live, Some(as_of));
-        });
+        // What they have said since they came back was ignored. A suspended node reloads anyway.
+        let delivers = self.cluster.lease.may_deliver();
+        for node in surprises.revived.into_iter().filter(|_| delivers) {
+            ctx.address().do_send(Reload);
+            self.handle(Resynchronized(Some(node)), ctx);
+        }
     }
 }
 
@@ -170,11 +171,9 @@ impl Handler<Resynchronized> for ClusterActor {
     fn handle(&mut self, Resynchronized(node): Resynchronized, ctx: &mut Context<Self>) {
         if let Some(node) = node {
             // This is also how a new node becomes known at once.
-            self.cluster.view.send_if_modified(|view| {
-                let new = !view.live.contains(&node);
-                view.live.extend(new.then_some(node));
-                new
-            });
+            self.cluster
+                .view
+                .send_modify(|view| view.handle_arrival(node, Instant::now()));
         }
         self.node.entities.tell_all(NodeNews::Resynchronized(node));
         self.confirm_guests_of(node, ctx);

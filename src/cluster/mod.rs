@@ -17,8 +17,8 @@ mod pins;
 mod requests;
 mod resync;
 mod seats;
+mod view;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::dev::channel::{AddressReceiver, channel};
@@ -37,6 +37,7 @@ pub(crate) use self::link::Away;
 use self::link::Link;
 use self::requests::Pending;
 pub(crate) use self::seats::StoredSeat;
+use self::view::View;
 use crate::node::{Identity, Node};
 use crate::rules::ids::NodeId;
 use crate::server::ServerError;
@@ -53,16 +54,6 @@ pub(crate) struct Cluster {
     pending: Pending,
     hushes: Hushes,
     actor: Addr<ClusterActor>,
-}
-
-/// The other nodes, as this one last saw them.
-#[derive(Default)]
-struct View {
-    live: Vec<NodeId>,
-    /// When Redis was asked. A node missing from `live` may simply have started since.
-    as_of: Option<Instant>,
-    /// The most recent deaths, so that what those nodes still had on its way is ignored.
-    dead: VecDeque<NodeId>,
 }
 
 /// The cluster's actor, which cannot start before the node exists.
@@ -118,15 +109,13 @@ impl Cluster {
     }
 
     fn is_dead(&self, node: NodeId) -> bool {
-        self.view.borrow().dead.contains(&node)
+        self.view.borrow().is_dead(node)
     }
 
     /// Resolves once `node` is known to have no lease.
     async fn outlive(&self, node: NodeId) {
-        let since = Some(Instant::now());
-        let gone = |view: &View| {
-            view.dead.contains(&node) || (view.as_of > since && !view.live.contains(&node))
-        };
+        let since = Instant::now();
+        let gone = |view: &View| view.has_outlived(node, since);
         // The sender lives as long as `self`.
         let _ = self.view.subscribe().wait_for(gone).await;
     }
