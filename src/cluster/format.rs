@@ -60,7 +60,7 @@ pub(super) enum Message {
 /// Each says what its response holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Nothing, once the connection is cleaned up.
+    /// Once the connection is cleaned up: whether the other nodes have been told all of that.
     Replace { user: UserId, old: Retiring },
     /// The entity's answer.
     Ask {

@@ -1,6 +1,6 @@
 //! This node's own view of its lease, which always ends before the others' view of it does.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,24 +13,31 @@ pub(super) const LEASE: Duration = Duration::from_secs(6);
 /// From sending that renewal until this node stops serving.
 const OWN_LEASE: Duration = Duration::from_secs(5);
 
+/// How far the node has come in resynchronising.
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    Suspended,
+    /// The farewells that it could not send are on their way, so successors may speak.
+    Swept,
+    /// Every connection here has been checked against its seat, and may get events.
+    Delivering,
+    /// The cluster is whole again too, and calls may run.
+    Serving,
+}
+
 pub(super) struct Lease {
     origin: Instant,
     /// In microseconds from `origin`.
     ends: AtomicU64,
-    /// Every connection here has been checked against its seat, and may get events.
-    checked: AtomicBool,
-    /// The cluster is whole again too, and calls may run.
-    serving: AtomicBool,
+    stage: AtomicU8,
 }
 
 impl Lease {
     pub fn new() -> Self {
-        let (ends, checked, serving) = Default::default();
         Self {
             origin: Instant::now(),
-            ends,
-            checked,
-            serving,
+            ends: 0.into(),
+            stage: (Stage::Suspended as u8).into(),
         }
     }
 
@@ -43,25 +50,24 @@ impl Lease {
         micros(self.origin.elapsed()) < self.ends.load(SeqCst)
     }
 
+    pub fn enter(&self, stage: Stage) {
+        self.stage.store(stage as u8, SeqCst);
+    }
+
+    pub fn has_reached(&self, stage: Stage) -> bool {
+        self.stage.load(SeqCst) >= stage as u8
+    }
+
     pub fn may_deliver(&self) -> bool {
-        self.checked.load(SeqCst) && self.is_held()
+        self.has_reached(Stage::Delivering) && self.is_held()
     }
 
     pub fn is_serving(&self) -> bool {
-        self.serving.load(SeqCst) && self.is_held()
-    }
-
-    pub fn begin_delivering(&self) {
-        self.checked.store(true, SeqCst);
-    }
-
-    pub fn begin_serving(&self) {
-        self.serving.store(true, SeqCst);
+        self.has_reached(Stage::Serving) && self.is_held()
     }
 
     /// Whether the node was serving.
     pub fn suspend(&self) -> bool {
-        self.checked.store(false, SeqCst);
-        self.serving.swap(false, SeqCst)
+        self.stage.swap(Stage::Suspended as u8, SeqCst) == Stage::Serving as u8
     }
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::actor::{Inbound, Roll};
 use super::format::{Lua, SCRIPTS, parse_node};
-use super::lease::{BEAT_INTERVAL, LEASE};
+use super::lease::{BEAT_INTERVAL, LEASE, Stage};
 use super::{Away, Cluster, command};
 use crate::clock::micros;
 use crate::close::CloseReason;
@@ -212,7 +212,7 @@ impl Membership {
             ));
         }
 
-        let (asked_at, was_delivering) = (Instant::now(), lease.may_deliver());
+        let asked_at = Instant::now();
         type Answer = ((u64, u64), String, Vec<(String, bool)>, Vec<String>);
         let answer = timeout(REDIS_TIMEOUT, link.query::<Answer>(call)).await;
         let ((seconds, microseconds), epoch, nodes, unswept) = answer
@@ -222,7 +222,7 @@ impl Membership {
             self.become_a_new_node();
             return Err("the other nodes have declared this one dead".to_owned());
         }
-        if was_delivering && !lease.is_held() {
+        if lease.has_reached(Stage::Delivering) && !lease.is_held() {
             return Err("this node's lease ran out".to_owned());
         }
         if *self.epoch.borrow() != epoch {

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::Cluster;
 use super::format::{self, Message, Request};
+use super::lease::Stage;
 use crate::entity::EntityId;
 use crate::node::Node;
 use crate::rules::ids::NodeId;
@@ -158,6 +159,7 @@ fn respond(
                 });
                 let _ = cleaned.await;
             }
+            cluster.lease.has_reached(Stage::Swept)
         }),
         Request::IsWorking(user) => body(async move {
             node.connections_of(&user)

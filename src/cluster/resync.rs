@@ -10,6 +10,7 @@ use super::Away;
 use super::actor::Resynchronized;
 use super::command;
 use super::format::Message;
+use super::lease::Stage;
 use super::membership::Membership;
 use super::mirrors::Reload;
 use crate::push::Notice;
@@ -26,18 +27,20 @@ impl Membership {
         let (node, cluster, me) = (&self.node, &self.cluster, self.cluster.me.get());
         let lost_data = *self.restored_in.borrow() != *self.epoch.borrow();
 
-        self.reclaim_seats().await?;
-        self.sweep_seats(me).await?;
+        // A farewell must go out before its connection's seat is free for a successor.
         cluster
             .sweep_pins(me, |group, owner| node.groups.has_pin(group, owner))
             .await?;
+        cluster.lease.enter(Stage::Swept);
+        self.reclaim_seats().await?;
+        self.sweep_seats(me).await?;
         node.groups
             .each_pin_of(me, |group, owner, pin| cluster.pin(group, owner, pin));
         if lost_data {
             cluster.restore_denials(node);
         }
         cluster.link.flush().await?;
-        cluster.lease.begin_delivering();
+        cluster.lease.enter(Stage::Delivering);
 
         // Until every node has written what it holds, an empty seat or a missing pin means nothing.
         self.restored_in.replace(self.epoch.borrow().clone());
@@ -49,7 +52,7 @@ impl Membership {
         cluster.load_denials(node).await?;
         cluster.actor.send(Reload).await.map_err(|_| Away)??;
 
-        cluster.lease.begin_serving();
+        cluster.lease.enter(Stage::Serving);
         cluster
             .link
             .write(cluster.publication(&cluster.names.everyone(), Message::Resynchronized));

@@ -53,10 +53,10 @@ impl Cluster {
         let node = old.connection.node;
         let request = Request::Replace { user, old };
         let confirmed = async {
-            while self
-                .request::<()>(To::Node(node), request.clone())
+            while !self
+                .request(To::Node(node), request.clone())
                 .await
-                .is_err()
+                .unwrap_or(false)
             {
                 sleep(RETRY_PAUSE).await;
             }
