@@ -16,10 +16,10 @@ use tokio::time::timeout;
 use super::Cluster;
 use super::format::{self, Message, Request};
 use super::lease::Stage;
+use super::seats::replace_here;
 use crate::entity::EntityId;
 use crate::node::Node;
 use crate::rules::ids::NodeId;
-use crate::user::Replace;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -151,14 +151,7 @@ fn respond(
         Request::Leave(member) => body(node.entities.dismiss(member)),
         Request::IsMember(member) => body(node.entities.has_member(member)),
         Request::Replace { user, old } => body(async move {
-            let (confirm, cleaned) = oneshot::channel();
-            if let Some(actor) = node.users(Some(user)).await.pop() {
-                actor.do_send(Replace {
-                    old,
-                    confirm: Some(confirm),
-                });
-                let _ = cleaned.await;
-            }
+            replace_here(&node, user, old).await;
             cluster.lease.has_reached(Stage::Swept)
         }),
         Request::IsWorking(user) => body(async move {

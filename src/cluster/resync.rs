@@ -13,6 +13,7 @@ use super::format::Message;
 use super::lease::Stage;
 use super::membership::Membership;
 use super::mirrors::Reload;
+use super::seats::replace_here;
 use crate::push::Notice;
 use crate::rules::ids::{NodeId, UserId};
 use crate::rules::seat::Seat;
@@ -32,7 +33,8 @@ impl Membership {
             .sweep_pins(me, |group, owner| node.groups.has_pin(group, owner))
             .await?;
         cluster.lease.enter(Stage::Swept);
-        self.reclaim_seats().await?;
+        // After a loss of data a loser may hold pins, whose farewells must precede the winner's.
+        self.reclaim_seats(lost_data).await?;
         self.sweep_seats(me).await?;
         node.groups
             .each_pin_of(me, |group, owner, pin| cluster.pin(group, owner, pin));
@@ -48,7 +50,7 @@ impl Membership {
         let _ = roll.changed().await;
         let _ = roll.wait_for(|roll| roll.whole).await;
         // A newer login may have reclaimed a seat after this node did.
-        self.reclaim_seats().await?;
+        self.reclaim_seats(false).await?;
         cluster.load_denials(node).await?;
         cluster.actor.send(Reload).await.map_err(|_| Away)??;
 
@@ -67,13 +69,24 @@ impl Membership {
         Ok(())
     }
 
-    async fn reclaim_seats(&self) -> Result<(), Away> {
+    async fn reclaim_seats(&self, outwait_losers: bool) -> Result<(), Away> {
         let users = stream::iter(self.node.users(None).await).map(Ok);
         let reclaim = async |user: Addr<UserConnectionsActor>| {
             let (done, reclaimed) = oneshot::channel();
             user.do_send(Reclaim(done));
             // An actor that has stopped has nothing to reclaim.
-            reclaimed.await.unwrap_or(Ok(()))
+            let Ok(reclaimed) = reclaimed.await else {
+                return Ok(());
+            };
+            let (user, losers) = reclaimed?;
+            for old in losers.into_iter().filter(|_| outwait_losers) {
+                if old.connection.node == self.cluster.me.get() {
+                    replace_here(&self.node, user.clone(), old).await;
+                } else {
+                    self.cluster.replace(user.clone(), old).await;
+                }
+            }
+            Ok(())
         };
         users.try_for_each_concurrent(CONCURRENCY, reclaim).await
     }

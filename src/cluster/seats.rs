@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::format::{self, Lua, Request};
 use super::requests::To;
 use super::{Away, Cluster};
+use crate::node::Node;
 use crate::rules::ids::UserId;
 use crate::rules::seat::{Retiring, Seat};
+use crate::user::Replace;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
@@ -65,6 +68,16 @@ impl Cluster {
             () = confirmed => {}
             () = self.outlive(node) => {}
         }
+    }
+}
+
+/// Resolves once a connection of this node is retired and cleaned up.
+pub(super) async fn replace_here(node: &Node, user: UserId, old: Retiring) {
+    let (confirm, cleaned) = oneshot::channel();
+    if let Some(actor) = node.users(Some(user)).await.pop() {
+        let confirm = Some(confirm);
+        actor.do_send(Replace { old, confirm });
+        let _ = cleaned.await;
     }
 }
 

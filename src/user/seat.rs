@@ -13,7 +13,7 @@ use crate::close::CloseReason;
 use crate::cluster::{Away, Cluster};
 use crate::push::{Notice, Push};
 use crate::refusal::Refusal;
-use crate::rules::ids::ConnectionId;
+use crate::rules::ids::{ConnectionId, UserId};
 use crate::rules::seat::{Retiring, Seat};
 
 /// By now the session that waits for another node has answered its handshake with an error.
@@ -22,7 +22,10 @@ const HANDOVER_DEADLINE: Duration = Duration::from_secs(12);
 /// Redis may have lost or missed something: put this node's connections back, or retire them.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Reclaim(pub oneshot::Sender<Result<(), Away>>);
+pub(crate) struct Reclaim(pub oneshot::Sender<Result<Losers, Away>>);
+
+/// The connections of a user, on any node, that have lost their place and are not cleaned up yet.
+pub(crate) type Losers = (UserId, Vec<Retiring>);
 
 /// The node is serving again after a fault.
 #[derive(Message)]
@@ -122,7 +125,8 @@ impl Handler<Reclaim> for UserConnectionsActor {
                         .filter(|peer| peer.id().node != actor.node.id());
                     orphans.for_each(|peer| peer.retire(CloseReason::ClusterLost));
                 }
-                let _ = done.send(reclaimed);
+                let losers = (actor.user.clone(), actor.seat.retiring().to_vec());
+                let _ = done.send(reclaimed.map(|()| losers));
             },
         );
     }
