@@ -30,7 +30,7 @@ struct Loading {
     /// Tells this load from an earlier one that is still on its way.
     number: u64,
     /// Pins that changed during the load, of which its copy may be the older.
-    changed: HashSet<ConnectionId>,
+    changed: HashMap<ConnectionId, Option<Pin>>,
     /// Dropped to let their joins go on.
     waiting: Vec<oneshot::Sender<()>>,
 }
@@ -69,7 +69,7 @@ impl Cluster {
 
 impl ClusterActor {
     pub(super) fn copy_pin(&mut self, group: GroupKey, owner: ConnectionId, pin: Pin) {
-        if let Some(mirror) = self.changing(&group, owner) {
+        if let Some(mirror) = self.changing(&group, owner, Some(&pin)) {
             mirror.pins.insert(owner);
             self.node.groups.pin(group, owner, pin);
         }
@@ -77,7 +77,7 @@ impl ClusterActor {
 
     pub(super) fn copy_unpin(&mut self, group: GroupKey, owner: ConnectionId, last: Option<Push>) {
         if self
-            .changing(&group, owner)
+            .changing(&group, owner, None)
             .is_some_and(|mirror| mirror.pins.remove(&owner))
         {
             self.node.groups.unpin(group, owner, last);
@@ -92,10 +92,15 @@ impl ClusterActor {
         }
     }
 
-    fn changing(&mut self, group: &GroupKey, owner: ConnectionId) -> Option<&mut Mirror> {
+    fn changing(
+        &mut self,
+        group: &GroupKey,
+        owner: ConnectionId,
+        pin: Option<&Pin>,
+    ) -> Option<&mut Mirror> {
         let mirror = self.mirrors.get_mut(group)?;
         if let Some(loading) = &mut mirror.loading {
-            loading.changed.insert(owner);
+            loading.changed.insert(owner, pin.cloned());
         }
         Some(mirror)
     }
@@ -136,14 +141,13 @@ impl ClusterActor {
         let Some(loading) = mirror.loading.take_if(|loading| loading.number == number) else {
             return Ok(());
         };
-        pins.retain(|(owner, _)| {
-            !loading.changed.contains(owner) && !self.cluster.is_dead(owner.node)
-        });
+        pins.retain(|(owner, _)| !loading.changed.contains_key(owner));
+        // Members have heard of these, but a farewell below may be that of a predecessor.
+        let changed = loading.changed.into_iter();
+        pins.extend(changed.filter_map(|(owner, pin)| Some((owner, pin?))));
+        pins.retain(|(owner, _)| !self.cluster.is_dead(owner.node));
         let stored: HashSet<ConnectionId> = pins.iter().map(|(owner, _)| *owner).collect();
-        for gone in mirror
-            .pins
-            .extract_if(|owner| !stored.contains(owner) && !loading.changed.contains(owner))
-        {
+        for gone in mirror.pins.extract_if(|owner| !stored.contains(owner)) {
             self.node.groups.unpin(group.clone(), gone, None);
         }
         mirror.pins.extend(stored);
