@@ -10,10 +10,11 @@ use actix::{AsyncContext, Context, Handler, Message as ActorMessage};
 use futures_util::FutureExt;
 use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
+use tokio::time::sleep;
 
 use super::actor::ClusterActor;
 use super::format::{Lua, Member, Message, Request};
-use super::requests::{To, Unanswered};
+use super::requests::{RETRY_PAUSE, To, Unanswered};
 use super::{Away, Cluster};
 use crate::entity::{Answer, Delivery, EntityId};
 use crate::hub::HubError;
@@ -216,47 +217,42 @@ impl ClusterActor {
 impl Handler<AskAfar> for ClusterActor {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        AskAfar {
-            peer,
-            entity,
-            kind,
-            command,
-            answer,
-        }: AskAfar,
-        ctx: &mut Context<Self>,
-    ) {
-        if peer.retired().is_some() {
+    fn handle(&mut self, ask: AskAfar, ctx: &mut Context<Self>) {
+        if ask.peer.retired().is_some() || ask.answer.is_closed() {
             return;
         }
-        let member = peer.as_member(entity);
-        let guest = self.guests.entry((entity, peer.id())).or_insert(Guest {
-            peer,
+        let member = ask.peer.as_member(ask.entity);
+        let place = self.guests.entry((ask.entity, member.connection));
+        let guest = place.or_insert(Guest {
+            peer: ask.peer.clone(),
             asking: 0,
             stay: None,
         });
         guest.asking += 1;
-        let (route, actor) = (guest.route(entity), ctx.address());
-        let asked = self.cluster.request(
-            route,
-            Request::Ask {
-                member: member.clone(),
-                kind,
-                command,
-            },
-        );
+        let (route, actor) = (guest.route(ask.entity), ctx.address());
+        let request = Request::Ask {
+            member: member.clone(),
+            kind: ask.kind.clone(),
+            command: ask.command.clone(),
+        };
+        let asked = self.cluster.request(route, request);
         actix::spawn(async move {
-            let answered = match (asked.await, route) {
+            let asked = asked.await;
+            actor.do_send(Answered(member));
+            let answered = match (asked, route) {
                 (Ok(answered), _) => answered,
                 (Err(Unanswered::NobodyListens), To::Entity(_)) => Ok(None),
-                (Err(_), _) => Err(HubError::new(
+                // The command has not run. Its host comes back, or dies and so ends the stay.
+                (Err(Unanswered::NobodyListens), To::Node(_)) => {
+                    sleep(RETRY_PAUSE).await;
+                    return actor.do_send(ask);
+                }
+                (Err(Unanswered::Lost), _) => Err(HubError::new(
                     "The server that holds this room did not answer. Try again.",
                 )),
             };
-            actor.do_send(Answered(member));
             // The caller may have been retired meanwhile.
-            let _ = answer.send(answered);
+            let _ = ask.answer.send(answered);
         });
     }
 }

@@ -22,6 +22,7 @@ use crate::node::Node;
 use crate::rules::ids::NodeId;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub(super) enum To {

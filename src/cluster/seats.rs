@@ -1,19 +1,15 @@
 //! A user's seat in Redis. The rule runs here, in Rust; Redis only compares and swaps.
 
-use std::time::Duration;
-
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 use super::format::{self, Lua, Request};
-use super::requests::To;
+use super::requests::{RETRY_PAUSE, To};
 use super::{Away, Cluster};
 use crate::node::Node;
 use crate::rules::ids::UserId;
 use crate::rules::seat::{Retiring, Seat};
 use crate::user::Replace;
-
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// A seat's bytes as last seen, which are the next swap's guess. Empty for no seat.
 #[derive(Clone, Default)]
