@@ -93,7 +93,7 @@ impl ClusterActor {
             Message::Send { group, event } => self.node.groups.send(&group, &event),
             Message::Pin { group, owner, pin } => self.copy_pin(group, owner, pin),
             Message::Unpin { group, owner, last } => self.copy_unpin(group, owner, last),
-            Message::Deliver(delivery) => self.deliver(from, delivery),
+            Message::Deliver(delivery) => self.deliver(from, delivery, ctx),
             Message::Resynchronized => self.handle(Resynchronized(Some(from)), ctx),
         }
     }

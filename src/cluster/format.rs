@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::denylist::{Subject, Until};
-use crate::entity::{Delivery, EntityId};
+use crate::entity::{Delivery, EntityId, Place};
 use crate::groups::{GroupKey, GroupName, Pin};
 use crate::push::Push;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
@@ -72,8 +72,8 @@ pub(crate) enum Request {
     Leave(Member),
     /// Nothing, once the node publishes the group's events again.
     Wake(GroupKey),
-    /// A boolean.
-    IsMember(Member),
+    /// Whether it still is a member, after a replay of what it has missed.
+    CatchUp { member: Member, place: Place },
     /// A boolean.
     IsWorking(UserId),
     /// The number of connections retired.

@@ -1,7 +1,7 @@
 //! This node's connections as guests of entities on other nodes.
 //!
-//! An entity numbers what it sends each guest and keeps the latest. After a fault it sends those
-//! again, so a guest either misses nothing or is told that the entity is lost.
+//! An entity numbers what it sends each guest and keeps the latest. After a fault each guest asks
+//! for what it has missed, and so either misses nothing or is told that the entity is lost.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::actor::ClusterActor;
 use super::format::{Lua, Member, Message, Request};
 use super::requests::{RETRY_PAUSE, To, Unanswered};
 use super::{Away, Cluster};
-use crate::entity::{Answer, Delivery, EntityId};
+use crate::entity::{Answer, Delivery, EntityId, Place};
 use crate::hub::HubError;
 use crate::peer::Peer;
 use crate::rules::ids::{ConnectionId, NodeId, Stamp};
@@ -33,9 +33,7 @@ pub(super) struct Guest {
 #[derive(Clone, Copy)]
 struct Stay {
     host: NodeId,
-    admitted: Stamp,
-    /// The number of the next item.
-    next: u64,
+    place: Place,
 }
 
 #[derive(ActorMessage)]
@@ -119,7 +117,7 @@ impl Guest {
 }
 
 impl ClusterActor {
-    pub(super) fn deliver(&mut self, host: NodeId, delivery: Delivery) {
+    pub(super) fn deliver(&mut self, host: NodeId, delivery: Delivery, ctx: &Context<Self>) {
         let Delivery {
             to,
             admitted,
@@ -135,27 +133,28 @@ impl ClusterActor {
             );
         };
         let mut stay = match guest.stay {
-            Some(stay) if stay.admitted > admitted => return,
-            Some(stay) if stay.admitted == admitted => stay,
+            Some(stay) if stay.place.admitted > admitted => return,
+            Some(stay) if stay.place.admitted == admitted => stay,
             _ => Stay {
                 host,
-                admitted,
-                next: 0,
+                place: Place { admitted, next: 0 },
             },
         };
-        let Some(seen) = stay.next.checked_sub(first) else {
-            // A gap means a fault, after which a replay follows. A gap in that is for good.
+        let Some(seen) = stay.place.next.checked_sub(first) else {
+            // A gap means a fault, after which a probe follows. A gap in a replay is for good.
             if is_replay {
                 self.free_guest(&to);
                 drop(
                     self.cluster
                         .request::<()>(To::Node(host), Request::Leave(to)),
                 );
+            } else if items.is_empty() {
+                self.catch_up(to, stay, ctx);
             }
             return;
         };
         for item in items.into_iter().skip(seen as usize) {
-            stay.next += 1;
+            stay.place.next += 1;
             item.apply(to.entity, &guest.peer);
         }
         guest.stay = guest.peer.is_member_of(to.entity).then_some(stay);
@@ -168,20 +167,25 @@ impl ClusterActor {
         }
     }
 
-    /// The end of a stay is not replayed, since its host has forgotten the guest by then.
     pub(super) fn confirm_guests_of(&self, host: Option<NodeId>, ctx: &Context<Self>) {
         for (member, stay) in self.stays_at(host) {
-            let known = self
-                .cluster
-                .request(To::Node(stay.host), Request::IsMember(member.clone()));
-            let actor = ctx.address();
-            actix::spawn(async move {
-                // No answer means another fault, and so another round of this or a death.
-                if let Ok(false) = known.await {
-                    actor.do_send(Unknown(member, stay.admitted));
-                }
-            });
+            self.catch_up(member, stay, ctx);
         }
+    }
+
+    /// The end of a stay is not replayed, since its host has forgotten the guest by then.
+    fn catch_up(&self, member: Member, Stay { host, place }: Stay, ctx: &Context<Self>) {
+        let request = Request::CatchUp {
+            member: member.clone(),
+            place,
+        };
+        let (known, actor) = (self.cluster.request(To::Node(host), request), ctx.address());
+        actix::spawn(async move {
+            // No answer means another fault, and so another round of this or a death.
+            if let Ok(false) = known.await {
+                actor.do_send(Unknown(member, place.admitted));
+            }
+        });
     }
 
     fn stays_at(&self, host: Option<NodeId>) -> Vec<(Member, Stay)> {
@@ -290,7 +294,7 @@ impl Handler<Unknown> for ClusterActor {
             .guests
             .get(&(member.entity, member.connection))
             .and_then(|guest| guest.stay);
-        if stay.is_some_and(|stay| stay.admitted == admitted) {
+        if stay.is_some_and(|stay| stay.place.admitted == admitted) {
             self.free_guest(&member);
         }
     }

@@ -150,7 +150,7 @@ fn respond(
                 .ask_from_afar(cluster, member, kind, command, node.clock.now()),
         ),
         Request::Leave(member) => body(node.entities.dismiss(member)),
-        Request::IsMember(member) => body(node.entities.has_member(member)),
+        Request::CatchUp { member, place } => body(node.entities.catch_up(member, place)),
         Request::Replace { user, old } => body(async move {
             replace_here(&node, user, old).await;
             cluster.lease.has_reached(Stage::Swept)

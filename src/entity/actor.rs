@@ -13,7 +13,7 @@ use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::link::Link;
+use super::link::{Link, Place};
 use super::members::{Members, Roll};
 use super::{Entity, EntityId};
 use crate::cluster::Member;
@@ -45,9 +45,10 @@ pub(crate) struct Ask {
 #[rtype("()")]
 pub(crate) struct Leave(pub Member, pub oneshot::Sender<()>);
 
+/// Sends a member on another node what it has missed. Answers whether it still is one.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct HasMember(pub Member, pub oneshot::Sender<bool>);
+pub(crate) struct CatchUp(pub Member, pub Place, pub oneshot::Sender<bool>);
 
 /// What has become of the nodes that members may be on.
 #[derive(Clone, Copy, Message)]
@@ -255,11 +256,16 @@ impl Handler<Leave> for EntityActor {
     }
 }
 
-impl Handler<HasMember> for EntityActor {
+impl Handler<CatchUp> for EntityActor {
     type Result = ();
 
-    fn handle(&mut self, HasMember(member, answer): HasMember, _: &mut Context<Self>) {
-        let _ = answer.send(self.has(&member));
+    fn handle(&mut self, CatchUp(member, place, answer): CatchUp, _: &mut Context<Self>) {
+        let link = self
+            .roll
+            .links
+            .get(&member.user)
+            .filter(|_| self.has(&member));
+        let _ = answer.send(link.inspect(|link| link.replay(place)).is_some());
     }
 }
 
@@ -278,7 +284,7 @@ impl Handler<NodeNews> for EntityActor {
                 let links = self.roll.links.values();
                 links
                     .filter(|link| node.is_none_or(|node| node == link.id().node))
-                    .for_each(Link::replay);
+                    .for_each(Link::probe);
             }
             NodeNews::Abandoned => ctx.stop(),
         }

@@ -10,8 +10,8 @@ use futures_util::future::OptionFuture;
 use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 
-use super::actor::{Answer, Ask, EntityActor, HasMember, Leave, NodeNews};
-use super::link::Link;
+use super::actor::{Answer, Ask, CatchUp, EntityActor, Leave, NodeNews};
+use super::link::{Link, Place};
 use super::{Entity, EntityId};
 use crate::cluster::{Cluster, Member};
 use crate::hub::{Hub, HubError};
@@ -68,10 +68,10 @@ impl Directory {
         confirmed.map(drop)
     }
 
-    pub fn has_member(&self, member: Member) -> impl Future<Output = bool> + use<> {
+    pub fn catch_up(&self, member: Member, place: Place) -> impl Future<Output = bool> + use<> {
         let (answer, answered) = oneshot::channel();
         if let Some(actor) = self.find(member.entity) {
-            actor.do_send(HasMember(member, answer));
+            actor.do_send(CatchUp(member, place, answer));
         }
         answered.map(|answer| answer.unwrap_or(false))
     }

@@ -51,6 +51,14 @@ impl Item {
     }
 }
 
+/// How far a member on another node has come in its items.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub admitted: Stamp,
+    /// The number of the next item.
+    pub next: u64,
+}
+
 /// Items for a member on another node, numbered from its admission.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Delivery {
@@ -58,7 +66,7 @@ pub(crate) struct Delivery {
     pub admitted: Stamp,
     pub first: u64,
     pub items: Vec<Item>,
-    /// These are all the items that the entity still has.
+    /// These are all that the entity still has of the items that were missed.
     pub is_replay: bool,
 }
 
@@ -121,9 +129,27 @@ impl Link {
         }
     }
 
-    pub(super) fn replay(&self) {
+    /// Shows a remote member's node how far the items go, so that it notices any that are missing.
+    pub(super) fn probe(&self) {
         if let Self::Remote(remote) = self {
-            remote.deliver(remote.backlog.iter().cloned().collect(), true);
+            remote.deliver(Vec::new(), false);
+        }
+    }
+
+    /// Sends again what comes after `place`, as far as it is still kept.
+    pub(super) fn replay(&self, place: Place) {
+        if let Self::Remote(remote) = self {
+            let seen = if place.admitted == remote.admitted {
+                place.next
+            } else {
+                0
+            };
+            let oldest = remote.sent - remote.backlog.len() as u64;
+            let missed = remote
+                .backlog
+                .iter()
+                .skip(seen.saturating_sub(oldest) as usize);
+            remote.deliver(missed.cloned().collect(), true);
         }
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 pub(crate) use self::actor::{Answer, Ask, BeginEntityDrain, EntityActor, NodeNews};
 pub(crate) use self::directory::{Directory, ask, create, leave, next_id};
-pub(crate) use self::link::{Delivery, Membership};
+pub(crate) use self::link::{Delivery, Membership, Place};
 pub use self::members::Members;
 use crate::hub::{Hub, HubError};
 use crate::rules::ids::UserId;
