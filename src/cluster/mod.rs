@@ -108,6 +108,18 @@ impl Cluster {
             .collect()
     }
 
+    /// The nodes that have a lease now, this one included.
+    async fn leased_nodes(&self) -> Result<Vec<NodeId>, Away> {
+        let nodes: Vec<Vec<u8>> = self
+            .link
+            .query(command("HKEYS", self.names.key("nodes")))
+            .await?;
+        Ok(nodes
+            .iter()
+            .filter_map(|node| format::parse_node(node))
+            .collect())
+    }
+
     fn is_dead(&self, node: NodeId) -> bool {
         self.view.borrow().is_dead(node)
     }

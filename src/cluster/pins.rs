@@ -82,14 +82,7 @@ impl Cluster {
             .collect();
         if !pins.is_empty() {
             // A dead node's pins stay in Redis until they are swept.
-            let live: Vec<Vec<u8>> = self
-                .link
-                .query(super::command("HKEYS", self.names.key("nodes")))
-                .await?;
-            let live: Vec<NodeId> = live
-                .iter()
-                .filter_map(|node| format::parse_node(node))
-                .collect();
+            let live = self.leased_nodes().await?;
             pins.retain(|(owner, _)| owner.node != self.me.get() && live.contains(&owner.node));
         }
         Ok(pins)

@@ -104,7 +104,13 @@ impl Cluster {
                 self.request(To::Node(node), request.clone()).await.ok(),
             )
         };
-        join_all(self.other_nodes().into_iter().map(ask)).await
+        // A node that has only just started may have read the bans, and not yet made itself known.
+        let nodes = self
+            .leased_nodes()
+            .await
+            .unwrap_or_else(|_| self.other_nodes());
+        let others = nodes.into_iter().filter(|node| *node != self.me.get());
+        join_all(others.map(ask)).await
     }
 
     pub(super) fn serve(
