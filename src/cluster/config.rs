@@ -1,6 +1,7 @@
 //! Where a cluster's Redis is.
 
 use std::fmt;
+use std::time::Duration;
 
 use clap::Args;
 use redis::io::tcp::TcpSettings;
@@ -43,10 +44,11 @@ impl ClusterConfig {
                 .redis_settings()
                 .clone()
                 .set_protocol(ProtocolVersion::RESP3);
-            Client::open(
-                info.set_redis_settings(settings)
-                    .set_tcp_settings(TcpSettings::default().set_nodelay(true)),
-            )
+            // What a cut link had not sent must not arrive after the next link's commands.
+            let tcp = TcpSettings::default()
+                .set_nodelay(true)
+                .set_linger_time(Duration::ZERO);
+            Client::open(info.set_redis_settings(settings).set_tcp_settings(tcp))
         };
         let client = self.redis_url.as_deref().map(open).transpose();
         client.map_err(|_| ServerError::new("--redis-url must look like redis://:PASSWORD@HOST:6379/0 or rediss://HOST, with special characters in the password percent-encoded"))
