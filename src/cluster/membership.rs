@@ -124,13 +124,13 @@ impl Membership {
             .client
             .get_multiplexed_async_connection_with_config(&config)
             .await?;
+        let mut greeting = redis::pipe();
         for script in SCRIPTS.iter() {
-            script.load_async(&mut connection).await?;
+            greeting.load_script(script).ignore();
         }
         // A restarted Redis may hold an older copy of its data, which only this id gives away.
-        let info: InfoDict = command("INFO", "server")
-            .query_async(&mut connection)
-            .await?;
+        greeting.add_command(command("INFO", "server"));
+        let (info,): (InfoDict,) = greeting.query_async(&mut connection).await?;
         Ok((connection, info.get("run_id").unwrap_or_default()))
     }
 
