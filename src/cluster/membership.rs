@@ -299,9 +299,15 @@ impl Membership {
 
     fn refused(&self, error: &RedisError) -> ServerError {
         let address = self.cluster.client.get_connection_info().addr();
-        ServerError::new(format!(
-            "cannot use Redis at {address}: {error}; check --redis-url, and that it is Redis 7 or Valkey"
-        ))
+        ServerError::new(match error.code() {
+            Some("NOAUTH") => format!("Redis at {address} wants a password; put it in --redis-url"),
+            Some("WRONGPASS") => {
+                format!("Redis at {address} refused the user or password in --redis-url")
+            }
+            _ => format!(
+                "cannot use Redis at {address}: {error}; check --redis-url, and that it is Redis 7 or Valkey"
+            ),
+        })
     }
 }
 
