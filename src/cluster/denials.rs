@@ -46,7 +46,7 @@ impl Cluster {
                 // An operator's request came in meanwhile, and may be missing from what was read.
                 continue;
             }
-            let until = |score: f64| score.is_finite().then_some(Stamp(score as u64));
+            let until = |score: f64| (score < f64::INFINITY).then_some(Stamp(score as u64));
             node.denylist.replace(
                 stored
                     .iter()
