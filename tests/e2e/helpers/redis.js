@@ -1,0 +1,77 @@
+// A real Redis for one test.
+
+import { createClient } from "@redis/client";
+
+import { Program, freePort, installed, scratchDirectory } from "./program.js";
+
+class Redis {
+  /** The running `redis-server`. */
+  program;
+  #t;
+  #flags;
+  #client;
+  #directory = scratchDirectory();
+
+  constructor(t, port, flags) {
+    this.port = port;
+    this.url = `redis://127.0.0.1:${port}`;
+    this.#t = t;
+    this.#flags = flags;
+  }
+
+  /** Starts with what the last `SAVE` wrote, or else empty. */
+  async start() {
+    const server = process.env.REDIS_SERVER ?? installed("redis-server");
+    const place = ["--bind", "127.0.0.1", "--port", this.port, "--dir", this.#directory];
+    this.program = new Program(this.#t, [server, ...place, "--save", "", ...this.#flags]);
+    await this.program.logged("Ready to accept connections");
+  }
+
+  async kill() {
+    this.program.signal("SIGKILL");
+    await this.program.exited();
+    this.#client = undefined;
+  }
+
+  /** A command's answer. */
+  async call(...command) {
+    this.#client ??= createClient({ url: this.url, socket: { reconnectStrategy: false } })
+      .on("error", () => {})
+      .connect();
+    return (await this.#client).sendCommand(command.map(String));
+  }
+
+  async subscribers(channel) {
+    return (await this.call("PUBSUB", "NUMSUB", `oneseat:v1:db0:${channel}`))[1];
+  }
+
+  /** A program whose output is every command from now on. */
+  async monitor() {
+    const monitor = new Program(this.#t, [installed("redis-cli"), "-p", this.port, "MONITOR"]);
+    await monitor.logged("OK");
+    return monitor;
+  }
+
+  /** What clients sent while `action` ran, less lease renewals, as counts by command. */
+  async commandsDuring(action) {
+    const monitor = await this.monitor();
+    await action();
+    await this.call("ECHO", "over");
+    await monitor.logged('"ECHO"');
+    monitor.signal("SIGKILL");
+
+    const counts = {};
+    for (const line of monitor.lines("127.0.0.1:")) {
+      const [, verb] = line.match(/] "(\w+)"/);
+      if (verb !== "ECHO" && !line.includes(":unswept")) counts[verb] = (counts[verb] ?? 0) + 1;
+    }
+    return counts;
+  }
+}
+
+/** Set `REDIS_SERVER` to try another server, such as Valkey. */
+export async function startRedis(t, flags = []) {
+  const redis = new Redis(t, await freePort(), flags);
+  await redis.start();
+  return redis;
+}
