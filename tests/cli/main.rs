@@ -5,6 +5,7 @@ mod admin;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
@@ -274,4 +275,33 @@ fn check_finds_what_would_stop_the_server() {
         let check = Oneseat::start("check", &[("ONESEAT_CONFIG", config.to_str().unwrap())]);
         assert_holds(check.exits_with(1).lines().last().unwrap(), cause);
     }
+}
+
+#[test]
+fn every_server_flag_is_in_the_docs() {
+    let pages = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs")).unwrap();
+    let pages = pages.map(|page| page.unwrap().path());
+    let pages = pages.filter(|page| page.extension() == Some("md".as_ref()));
+    let docs: String = pages
+        .map(|page| fs::read_to_string(page).unwrap())
+        .collect();
+    let documented: Vec<_> = docs
+        .split(|c: char| !c.is_alphanumeric() && c != '-')
+        .collect();
+
+    let help = Oneseat::start("serve --help", &[]).exits_with(0);
+    let first_words = help
+        .lines()
+        .filter_map(|line| line.split_whitespace().next());
+    let flags: Vec<_> = first_words.filter(|word| word.starts_with("--")).collect();
+    assert!(flags.contains(&"--listen"), "{help}");
+    let names = flags
+        .iter()
+        .map(|flag| flag.trim_end_matches(|c: char| !c.is_alphanumeric()));
+    assert_eq!(
+        names
+            .filter(|flag| !documented.contains(flag))
+            .collect::<Vec<_>>(),
+        [""; 0]
+    );
 }
