@@ -6,6 +6,7 @@ import { describe, test } from "node:test";
 import {
   ONLINE,
   TOGETHER,
+  finishUncut,
   goOnline,
   leavesNothing,
   onlooker,
@@ -47,12 +48,8 @@ async function startScene(t, size = 2) {
 /** Fails unless the scene's match goes on to its end, with everyone seated and seen. */
 async function assertCarriesOn({ players, watcher }) {
   for (const player of players) await player.multiplayer.next("Resynchronized");
-  await finishMatch(...players);
-  for (const player of players) {
-    await player.assertSeated();
-    assert.deepEqual([...player.multiplayer.received("UserLeft"), ...player.multiplayer.received("UserKicked")], []);
-    assert.deepEqual(watcher.sees(player.user), ONLINE);
-  }
+  await finishUncut(players);
+  for (const { user } of players) assert.deepEqual(watcher.sees(user), ONLINE);
 }
 
 describe("faults", TOGETHER, () => {

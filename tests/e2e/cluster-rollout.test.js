@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 
-import { TOGETHER, leavesNothing, operate, startCluster, startNode } from "./helpers/cluster.js";
+import { TOGETHER, finishUncut, leavesNothing, operate, startCluster, startNode } from "./helpers/cluster.js";
 import { login } from "./helpers/device.js";
 import { History } from "./helpers/history.js";
 import { PlayState, finishMatch, gather, startMatch, values } from "./helpers/osu.js";
@@ -40,11 +40,7 @@ describe("a rollout", TOGETHER, () => {
       await host.invoke("SendFrameDataV2", 1, frames(100));
       assert.equal(timeOf((await newcomer.spectator.next("UserSentFrames", 1))[1]), 100);
       await host.invoke("EndPlaySessionV2", 1, PlayState.Passed);
-      await finishMatch(...players);
-      for (const player of players) {
-        assert.deepEqual(player.multiplayer.received("UserLeft"), []);
-        await player.assertSeated();
-      }
+      await finishUncut(players);
 
       for (const player of players) await player.multiplayer.invoke("LeaveRoom");
       assert.equal(await old.exited(), 0);

@@ -209,7 +209,7 @@ describe("traffic", TOGETHER, () => {
     const { play, frames, hasBeatmap } = values("messagepack");
     const [host, guest] = [await login(t, nodes[0], 1), await login(t, nodes[1], 2)];
     const watcher = await onlooker(t, nodes[1], 3);
-    const costs = async (expected, action) => assert.deepEqual(await redis.commandsDuring(action), expected);
+    const costs = (expected, action) => redis.assertCost(expected, action);
     await gather(host, guest);
     await Promise.all([host.assertSeated(), guest.assertSeated()]);
     await host.spectator.invoke("BeginPlaySessionV2", 1, play());

@@ -5,7 +5,7 @@ import assert from "node:assert/strict";
 import { layCable } from "./cable.js";
 import { login } from "./device.js";
 import { eventually } from "./inbox.js";
-import { Status, values } from "./osu.js";
+import { Status, finishMatch, values } from "./osu.js";
 import { startRedis } from "./redis.js";
 import { startServer } from "./server.js";
 
@@ -74,6 +74,15 @@ export async function leavesNothing(redis, nodes, devices) {
     left = [...keys, ...channels.filter((channel) => /:(group|entity):/.test(channel))];
     return left.length === 0;
   }).catch((error) => assert.fail(`${error.message}: ${left}`));
+}
+
+/** Takes a match to its results. Fails if any player has lost their place in the room, or their seat. */
+export async function finishUncut(players) {
+  await finishMatch(...players);
+  for (const player of players) {
+    for (const loss of ["UserLeft", "UserKicked"]) assert.deepEqual(player.multiplayer.received(loss), []);
+    await player.assertSeated();
+  }
 }
 
 export const ONLINE = values("messagepack").presence(Status.Online);

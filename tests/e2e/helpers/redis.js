@@ -1,7 +1,10 @@
 // A real Redis for one test.
 
+import assert from "node:assert/strict";
+
 import { createClient } from "@redis/client";
 
+import { eventually } from "./inbox.js";
 import { Program, freePort, installed, scratchDirectory } from "./program.js";
 
 class Redis {
@@ -52,20 +55,21 @@ class Redis {
     return monitor;
   }
 
-  /** What clients sent while `action` ran, less lease renewals, as counts by command. */
-  async commandsDuring(action) {
+  /** Fails unless `action` costs these counts of commands, lease renewals aside. */
+  async assertCost(expected, action) {
     const monitor = await this.monitor();
+    const sent = () => monitor.lines("127.0.0.1:").filter((line) => !/:unswept|"ECHO"/.test(line));
+    const total = Object.values(expected).reduce((sum, count) => sum + count, 0);
     await action();
+    // A call is answered without waiting for its writes.
+    await eventually(`${total} commands`, () => sent().length >= total);
     await this.call("ECHO", "over");
     await monitor.logged('"ECHO"');
     monitor.signal("SIGKILL");
 
     const counts = {};
-    for (const line of monitor.lines("127.0.0.1:")) {
-      const [, verb] = line.match(/] "(\w+)"/);
-      if (verb !== "ECHO" && !line.includes(":unswept")) counts[verb] = (counts[verb] ?? 0) + 1;
-    }
-    return counts;
+    for (const verb of sent().map((line) => line.match(/] "(\w+)"/)[1])) counts[verb] = (counts[verb] ?? 0) + 1;
+    assert.deepEqual(counts, expected);
   }
 }
 
