@@ -25,8 +25,9 @@ const OBSERVER: u64 = 9;
 
 /// Until when players play. Then each leaves, or stays frozen with its socket open.
 pub const PLAY_ENDS: Time = 20_000;
-/// By when the frozen have timed out and been cleaned up.
-pub const ALL_QUIET: Time = PLAY_ENDS + 40_000;
+/// By when the frozen have timed out. That counts from when their last call is read, which may
+/// have waited behind slow ones.
+pub const ALL_QUIET: Time = PLAY_ENDS + 120_000;
 pub const DRAIN_NOTICE: Time = 5_000;
 
 /// A method and its arguments.
@@ -58,6 +59,8 @@ pub fn run(game: &'static Game, seed: u64, record: &Record) {
         config.drain_notice = Duration::from_millis(DRAIN_NOTICE);
         config.limits.max_outbound_queue = 16 * 1024;
         config.limits.max_calls_in_flight = 4.try_into().unwrap();
+        // A burst of logins would reach this limit, which cuts short the time to leave.
+        config.limits.max_retired_sockets = usize::MAX;
         let server = (game.add_hubs)(Server::new(config), record.clone());
         let run = Run {
             server: TestServer::start(server).await,
