@@ -3,11 +3,13 @@
 //! Every thread accepts for itself from the one listening socket, so a connection never changes
 //! threads, and a busy thread takes fewer.
 
+use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use actix_http::HttpService;
@@ -32,6 +34,7 @@ const BACKLOG: i32 = 4096;
 const KEEP_ALIVE: Duration = Duration::from_secs(2);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const ANSWER_CHECK: Duration = Duration::from_secs(15);
 /// After a failed accept, as when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long the exit waits for operators' requests.
@@ -137,9 +140,13 @@ where
                 Ok((stream, from)) => {
                     // Taken after the accept, so that an idle thread holds none.
                     let permit = permits.clone().acquire_owned().await.ok();
-                    let exchange = http.call((Accepted { stream, permit }, Some(from)));
-                    // A broken exchange concerns that client alone.
-                    actix::spawn(async { drop(exchange.await) });
+                    let answered = Rc::new(Cell::new(false));
+                    let socket = Accepted {
+                        stream,
+                        permit,
+                        answered: answered.clone(),
+                    };
+                    actix::spawn(while_answered(http.call((socket, Some(from))), answered));
                 }
                 Err(error) => {
                     let complaint = format_args!("cannot accept a connection: {error}");
@@ -155,10 +162,22 @@ where
     }
 }
 
+/// Ends an exchange in which nothing is written any more, as behind a body that never comes.
+async fn while_answered(exchange: impl Future, answered: Rc<Cell<bool>>) {
+    let mut exchange = pin!(exchange);
+    // However an exchange ends, that concerns its client alone.
+    while tokio::time::timeout(ANSWER_CHECK, &mut exchange)
+        .await
+        .is_err()
+        && answered.take()
+    {}
+}
+
 /// A socket, and its place among those that have not finished a handshake.
 pub(super) struct Accepted {
     pub stream: TcpStream,
     pub permit: Option<OwnedSemaphorePermit>,
+    answered: Rc<Cell<bool>>,
 }
 
 impl Transport for TcpStream {
@@ -184,7 +203,9 @@ impl AsyncWrite for Accepted {
         cx: &mut Context<'_>,
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, buf)
+        let written = ready!(Pin::new(&mut self.stream).poll_write(cx, buf));
+        self.answered.set(true);
+        Poll::Ready(written)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -193,5 +214,25 @@ impl AsyncWrite for Accepted {
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_exchange_lasts_only_while_it_is_answered() {
+        let answered = Rc::new(Cell::new(false));
+        let exchange = async {
+            for _ in 0..6 {
+                answered.set(true);
+                tokio::time::sleep(Duration::from_secs(10)).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        let began = tokio::time::Instant::now();
+        while_answered(exchange, answered.clone()).await;
+        assert_eq!(began.elapsed().as_secs(), 75);
     }
 }

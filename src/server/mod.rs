@@ -49,7 +49,7 @@ impl Server {
         self
     }
 
-    /// Serves actix-web routes beside the hubs. They are not authenticated, and cannot be
+    /// Serves actix-web routes beside the hubs. They are not authenticated, must answer within 15 seconds, and cannot be
     /// websockets. `configure` runs once on each thread.
     pub fn routes(
         mut self,
