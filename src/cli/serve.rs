@@ -23,12 +23,14 @@ impl Serve {
     pub async fn run(self) -> Result<(), Failure> {
         let dev = self.config.dev;
         let server = self.server()?.bind().await?;
-        say(format_args!("listening on http://{}", server.address()));
-        say(format_args!("admin on http://{}", server.admin_address()));
+        let (address, admin_address) = (server.address(), server.admin_address());
+        let running = server.run();
+        say(format_args!("listening on http://{address}"));
+        say(format_args!("admin on http://{admin_address}"));
         if dev {
-            suggest_next_steps(server.address());
+            suggest_next_steps(address);
         }
-        Ok(server.run().await?)
+        Ok(running.await?)
     }
 
     pub async fn check(self) -> Result<(), Failure> {

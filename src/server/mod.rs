@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use actix_web::web::ServiceConfig;
+use futures_util::future::try_join;
 
 use self::signals::Signals;
 use crate::auth::{Issuer, Verifier};
@@ -88,7 +89,6 @@ impl Server {
                 .extend([format!("http://{admin_address}"), localhost]);
         }
         Ok(BoundServer {
-            signals: Signals::listen().map_err(ServerError::new)?,
             node: Node::start(self.config, self.hubs).await?,
             routes: self.routes,
             public,
@@ -125,7 +125,6 @@ pub struct BoundServer {
     routes: Vec<Routes>,
     public: TcpListener,
     admin: TcpListener,
-    signals: Signals,
 }
 
 impl BoundServer {
@@ -144,14 +143,35 @@ impl BoundServer {
     /// # Errors
     ///
     /// If a thread or a listener cannot be started.
-    pub async fn run(self) -> Result<(), ServerError> {
+    pub fn run(self) -> impl Future<Output = Result<(), ServerError>> {
+        // Before the first poll, so that a caller can announce the server in between.
+        let (signals, supervisor) = (Signals::listen(), self.node.supervisor.clone());
+        async move {
+            let mut signals = signals.map_err(ServerError::new)?;
+            let signalled = async {
+                signals.next().await;
+                supervisor.do_send(BeginDrain);
+                signals.next().await;
+                supervisor.do_send(StopNow);
+            };
+            self.run_until(signalled).await
+        }
+    }
+
+    /// Serves until a drain has ended, and begins one when `drain` resolves. It leaves signals
+    /// alone. Dropping the future stops the other threads, with no drain.
+    ///
+    /// # Errors
+    ///
+    /// If a thread or a listener cannot be started.
+    pub async fn run_until(self, drain: impl Future<Output = ()>) -> Result<(), ServerError> {
         let Self {
             node,
             routes,
             public,
             admin,
-            mut signals,
         } = self;
+        let _finish = FinishOnDrop(&node);
         let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         for worker in 1..node.config.workers.unwrap_or_else(cores).get() {
             let (node, routes) = (node.clone(), routes.clone());
@@ -169,24 +189,33 @@ impl BoundServer {
                 .map_err(ServerError::new)?;
         }
 
-        let supervisor = node.supervisor.clone();
-        let signals = actix::spawn(async move {
-            signals.next().await;
-            supervisor.do_send(BeginDrain);
-            signals.next().await;
-            supervisor.do_send(StopNow);
-        });
-        let served = tokio::try_join!(
+        let draining = async {
+            drain.await;
+            node.begin_drain().await;
+            std::future::pending().await
+        };
+        let serving = try_join(
             listener::serve_clients(node.clone(), public, routes),
             listener::serve_operators(node.clone(), admin),
         );
-        signals.abort();
+        let served = tokio::select! {
+            served = serving => served,
+            never = draining => never,
+        };
         if let Some(cluster) = &node.cluster {
             cluster.leave().await;
         }
         served.map_err(ServerError::new)?;
         log::info!("stopped");
         Ok(())
+    }
+}
+
+struct FinishOnDrop<'a>(&'a Node);
+
+impl Drop for FinishOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.finish();
     }
 }
 

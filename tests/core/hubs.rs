@@ -1,8 +1,11 @@
 //! How calls and hooks run, and how they fail.
 
+use oneseat::actix_web::web;
 use oneseat::encoding::Protocol;
-use oneseat::{CloseReason, Config, Server};
+use oneseat::{Clients, CloseReason, Config, Server};
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::probe::*;
 
@@ -156,4 +159,36 @@ async fn a_server_that_cannot_start_says_why() {
 
     config.listen = "0.0.0.0:0".parse().ok();
     assert!(error(Server::new(config)).await.contains("loopback only"));
+}
+
+#[tokio::test(flavor = "local")]
+async fn an_embedded_server_serves_its_routes_until_its_program_drains_it() {
+    let mut config = Config::default();
+    config.dev = true;
+    (config.listen, config.admin_listen) =
+        ("127.0.0.1:0".parse().ok(), "127.0.0.1:0".parse().unwrap());
+    let routes = |app: &mut web::ServiceConfig| {
+        app.route(
+            "/motd",
+            web::get().to(async |_: web::Data<Clients<Probe<0>>>| "hello"),
+        );
+    };
+    let server = Server::new(config)
+        .hub::<Probe<0>>(Trace::default())
+        .routes(routes)
+        .bind()
+        .await
+        .unwrap();
+
+    let (address, mut response) = (server.address(), String::new());
+    let fetch = async {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        socket
+            .write_all(b"GET /motd HTTP/1.1\r\nhost: x\r\nconnection: close\r\n\r\n")
+            .await
+            .unwrap();
+        socket.read_to_string(&mut response).await.unwrap();
+    };
+    server.run_until(fetch).await.unwrap();
+    assert!(response.ends_with("\r\n\r\nhello"), "{response}");
 }
