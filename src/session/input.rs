@@ -11,6 +11,7 @@ use log::Level;
 use tokio::time::Instant;
 
 use super::phase::{CLOSING_STEP, Phase, REGISTRATION_DEADLINE};
+use super::socket::End;
 use super::{SessionActor, SessionContext};
 use crate::close::CloseReason;
 use crate::hub::HubError;
@@ -30,7 +31,11 @@ impl SessionActor {
                 if std::mem::replace(&mut has_read, true) {
                     break;
                 }
-                if !self.socket.borrow_mut().fill(cx) {
+                let filled = self.socket.borrow_mut().fill(cx);
+                if let Err(end) = filled {
+                    if end == End::Closed {
+                        self.acknowledge();
+                    }
                     self.client_closed = true;
                     self.input_ended(CloseReason::ConnectionLost, ctx);
                 }
@@ -133,12 +138,19 @@ impl SessionActor {
             }
             Phase::Serving => self.enter(Phase::Leaving(reason), CLOSING_STEP),
             Phase::Lingering(retired) => {
-                if let (CloseReason::ClientClosed, Some(ticket)) = (reason, &self.ticket) {
-                    ticket.acknowledge(self.node.clock.now());
+                if reason == CloseReason::ClientClosed {
+                    self.acknowledge();
                 }
                 self.enter(Phase::Closing(retired), CLOSING_STEP);
             }
             Phase::Leaving(_) | Phase::Closing(_) | Phase::Closed | Phase::Gone => {}
+        }
+    }
+
+    /// The client has itself closed this connection. If it was told to leave, it knows.
+    fn acknowledge(&self) {
+        if let (Phase::Lingering(_), Some(ticket)) = (self.phase, &self.ticket) {
+            ticket.acknowledge(self.node.clock.now());
         }
     }
 

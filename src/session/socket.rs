@@ -18,6 +18,14 @@ pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + 'static {
     fn abort(&self) {}
 }
 
+/// How a socket's input ended.
+#[derive(PartialEq)]
+pub(super) enum End {
+    /// The client shut its side.
+    Closed,
+    Broken,
+}
+
 pub(crate) struct Socket {
     /// `None` once closed or broken.
     io: Option<Box<dyn Transport>>,
@@ -41,10 +49,10 @@ impl Socket {
         }
     }
 
-    /// Reads once, and wakes the task if there may be more. False at the end of the stream.
-    pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> bool {
+    /// Reads once, and wakes the task if there may be more.
+    pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> Result<(), End> {
         let Some(io) = &mut self.io else {
-            return false;
+            return Err(End::Broken);
         };
         let mut space = [MaybeUninit::uninit(); READ_SIZE];
         let mut space = ReadBuf::uninit(&mut space);
@@ -54,11 +62,15 @@ impl Socket {
             match Pin::new(&mut *io).poll_read(cx, &mut space) {
                 Poll::Pending => {
                     self.unread.extend_from_slice(space.filled());
-                    return true;
+                    return Ok(());
                 }
                 Poll::Ready(Ok(())) if space.filled().len() > before => {}
-                Poll::Ready(_) if before == 0 => return false,
-                Poll::Ready(_) => break,
+                Poll::Ready(Ok(())) if before == 0 => return Err(End::Closed),
+                Poll::Ready(Ok(())) => break,
+                Poll::Ready(Err(_)) => {
+                    self.io = None;
+                    break;
+                }
             }
             if space.remaining() == 0 {
                 break;
@@ -66,7 +78,7 @@ impl Socket {
         }
         self.unread.extend_from_slice(space.filled());
         cx.waker().wake_by_ref();
-        true
+        Ok(())
     }
 
     pub(super) fn next_frame(&mut self) -> Result<Option<Frame>, ProtocolError> {

@@ -1,12 +1,15 @@
 //! A client instance, and how it opens connections.
 
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use actix_http::RequestHead;
 use actix_http::header::{AUTHORIZATION, HeaderName};
 use actix_web::ResponseError;
 use serde_json::Value;
-use tokio::io::DuplexStream;
+use tokio::io::{AsyncRead, AsyncReadExt, Chain, DuplexStream, Join, ReadBuf, ReadHalf, WriteHalf};
 
 use super::Client;
 use crate::node::Node;
@@ -18,7 +21,20 @@ use crate::signalr::{Protocol, write};
 /// What a client that stops reading can have in flight, as a kernel's buffers would hold.
 const LINK_CAPACITY: usize = 64 * 1024;
 
-impl Transport for DuplexStream {}
+/// Follows the last byte of a client that was dropped, since a lost network is no goodbye.
+struct Reset;
+
+impl AsyncRead for Reset {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()))
+    }
+}
+
+impl Transport for Join<Chain<ReadHalf<DuplexStream>, Reset>, WriteHalf<DuplexStream>> {}
 
 /// One running copy of a game: a token and a client instance id. Its clones are the same instance.
 #[derive(Clone)]
@@ -159,7 +175,14 @@ impl Negotiation {
                 reason: refusal.to_string(),
             })?;
         let (ours, theirs) = tokio::io::duplex(LINK_CAPACITY);
-        approved.start(node, theirs, &[], &[], None);
+        let (input, output) = tokio::io::split(theirs);
+        approved.start(
+            node,
+            tokio::io::join(input.chain(Reset), output),
+            &[],
+            &[],
+            None,
+        );
         Ok(Client::new(ours, protocol))
     }
 }
