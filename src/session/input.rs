@@ -53,6 +53,7 @@ impl SessionActor {
         let has_room = || self.inbox.len() < self.node.config.limits.max_calls_in_flight.get();
         match self.phase {
             _ if self.client_closed => false,
+            Phase::Registering if self.ended_early.is_some() => false,
             Phase::Handshaking | Phase::Closed => true,
             Phase::Registering | Phase::Serving | Phase::Lingering(_) => has_room(),
             Phase::Leaving(_) | Phase::Closing(_) | Phase::Gone => false,
@@ -121,17 +122,16 @@ impl SessionActor {
             Phase::Handshaking => {
                 self.refuse_handshake(&HandshakeError::Canceled, "bad_handshake", ctx)
             }
-            Phase::Registering => {
-                self.accept_handshake(ctx);
-                self.retire(reason);
-                self.enter(Phase::Closing(reason), CLOSING_STEP);
-            }
+
             _ => self.input_ended(reason, ctx),
         }
     }
 
     fn input_ended(&mut self, reason: CloseReason, ctx: &mut SessionContext) {
         match self.phase {
+            Phase::Registering if !(self.client_closed && self.inbox.is_empty()) => {
+                self.ended_early = Some(reason)
+            }
             Phase::Handshaking | Phase::Registering => {
                 self.retire(reason);
                 self.close_websocket(ctx);

@@ -57,6 +57,8 @@ pub(crate) struct SessionActor {
     ping: Option<Bytes>,
     /// The client has closed its side, and would not read a Close message.
     client_closed: bool,
+    /// Why the input ended before the handshake was answered. The calls before that still run.
+    ended_early: Option<CloseReason>,
     pending: Option<OwnedSemaphorePermit>,
     _open: Counted,
 }
@@ -98,6 +100,7 @@ impl SessionActor {
             timer: Box::pin(sleep_until(deadline)),
             ping: None,
             client_closed: false,
+            ended_early: None,
             pending,
             _open: open,
         };

@@ -61,7 +61,10 @@ impl SessionActor {
                 .unwrap_or_default(),
             false => NEVER,
         };
-        self.enter(Phase::Serving, allowed);
+        match self.ended_early {
+            Some(reason) => self.enter(Phase::Leaving(reason), CLOSING_STEP),
+            None => self.enter(Phase::Serving, allowed),
+        }
     }
 
     pub(super) fn refuse(&mut self, refusal: &Refusal, ctx: &mut SessionContext) {

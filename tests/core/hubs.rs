@@ -192,3 +192,25 @@ async fn an_embedded_server_serves_its_routes_until_its_program_drains_it() {
     server.run_until(fetch).await.unwrap();
     assert!(response.ends_with("\r\n\r\nhello"), "{response}");
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_handshake_a_call_and_a_close_may_share_one_frame() {
+    let (server, trace) = start().await;
+    let mut client = server.login(USER).negotiate("a").upgrade().await.unwrap();
+    let messages = [
+        r#"{"protocol":"json","version":1}"#,
+        r#"{"type":1,"target":"Note","arguments":["only call",0]}"#,
+        r#"{"type":7}"#,
+    ];
+    client.send_bytes(
+        messages
+            .map(|message| format!("{message}\x1e"))
+            .concat()
+            .as_bytes(),
+    );
+    client.expect_closed(CloseReason::ClientClosed).await;
+    assert_eq!(
+        trace.take(),
+        ["/a connected", "only call", "/a ClientClosed"]
+    );
+}
