@@ -208,7 +208,7 @@ impl EntityActor {
             }
             if member.is_some_and(|member| member != caller.id()) {
                 // The older connection's departure is late, or was lost with its node.
-                roll.remove(&user);
+                roll.supplant(&user);
                 machine.left(&user, roll);
                 if roll.links.is_empty() {
                     return Ok(None);

@@ -25,6 +25,13 @@ impl Roll {
         }
     }
 
+    /// Tells and frees a member whose place a newer connection takes. It may be live on an exempt hub.
+    pub fn supplant(&mut self, user: &UserId) {
+        if let Some(mut link) = self.links.remove(user) {
+            link.tell(self.entity, Item::Lost);
+        }
+    }
+
     /// Tells and frees everyone, because the entity cannot go on.
     pub fn lose_all(&mut self) {
         for mut link in std::mem::take(&mut self.links).into_values() {
@@ -48,7 +55,7 @@ impl<'a, H: Hub> Members<'a, H> {
     }
 
     /// Makes the caller of the current command a member. Their client gets `if_lost` should the
-    /// entity panic or its node die. Outside a command this does nothing.
+    /// entity panic, its node die, or a newer connection of theirs take their place. Outside a command this does nothing.
     pub fn admit_caller(&mut self, if_lost: H::Event) {
         let Roll {
             entity,

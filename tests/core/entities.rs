@@ -83,3 +83,23 @@ async fn members_of_an_entity_that_panics_are_told_and_freed() {
     }
     assert!(server.metrics().contains("oneseat_rooms 0\n"));
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn on_an_exempt_hub_a_users_newer_connection_takes_the_olders_place() {
+    let hub = oneseat::Server::new(oneseat::Config::default()).hub::<Probe<3>>(Trace::default());
+    let server = TestServer::start(hub).await;
+    let mut host = server.login("1").join("open").await;
+    let mut older = server.login(USER).join("open").await;
+    let mut newer = server.login(USER).join("open").await;
+    let table: u64 = host.call("Create", (Command::Sit,)).await.unwrap();
+    older.call_ok("Ask", (table, Command::Sit)).await;
+    newer.call_ok("Ask", (table, Command::Sit)).await;
+
+    assert_eq!(heard(&mut host).await, ["13 sat", "13 left", "13 sat"]);
+    assert_eq!(heard(&mut older).await, ["table lost"]);
+    assert!(
+        refusal(&mut older, "Ask", (table, Command::Sit))
+            .await
+            .ends_with(NOT_VALID)
+    );
+}
