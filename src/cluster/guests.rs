@@ -253,7 +253,8 @@ impl Handler<AskAfar> for ClusterActor {
                 }
                 (Err(Unanswered::Lost), _) => Err(HubError::new(
                     "The server that holds this room did not answer. Try again.",
-                )),
+                )
+                .0),
             };
             // The caller may have been retired meanwhile.
             let _ = ask.answer.send(answered);

@@ -17,7 +17,7 @@ use super::link::{Link, Place};
 use super::members::{Members, Roll};
 use super::{Entity, EntityId};
 use crate::cluster::Member;
-use crate::hub::{Hub, HubError};
+use crate::hub::{Failure, Hub, HubError};
 use crate::node::Node;
 use crate::rules::ids::{NodeId, UserId};
 use crate::signalr::{Layout, msgpack};
@@ -28,7 +28,7 @@ use crate::telemetry::panic_message;
 const SUSPENDED_TIMER: Duration = Duration::from_millis(250);
 
 /// The encoded reply, or `None` if there is no such entity.
-pub(crate) type Answer = Result<Option<ByteBuf>, HubError>;
+pub(crate) type Answer = Result<Option<ByteBuf>, Failure>;
 
 #[derive(Message)]
 #[rtype("()")]
@@ -219,7 +219,8 @@ impl EntityActor {
                 .handle(&user, command, roll)
                 .map(|reply| Some(reply.into()))
         });
-        answer.unwrap_or_else(|| Err(HubError::internal("the entity panicked")))
+        let answer = answer.unwrap_or_else(|| Err(HubError::internal("the entity panicked")));
+        answer.map_err(|error| error.0)
     }
 }
 

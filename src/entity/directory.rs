@@ -159,6 +159,8 @@ fn settled(answered: Result<Answer, oneshot::error::RecvError>) -> Answer {
 }
 
 fn decode<E: Entity>(answer: Answer) -> Result<Option<E::Reply>, HubError> {
-    let reply = answer?.map(|reply| msgpack::from_slice(&reply));
+    let reply = answer
+        .map_err(HubError)?
+        .map(|reply| msgpack::from_slice(&reply));
     reply.transpose().map_err(HubError::internal)
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// The failure of a call. The connection stays open.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HubError(Repr);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HubError(pub(crate) Failure);
 
+/// What crosses nodes. `HubError` is not serialisable, so that no hidden cause reaches a client.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Repr {
+pub(crate) enum Failure {
     Shown { kind: String, message: String },
     Hidden { cause: String },
     ShuttingDown,
@@ -24,17 +25,17 @@ impl HubError {
     /// A refusal that the client gets as `<kind>: <message>`.
     pub fn named(kind: &str, message: impl Into<String>) -> Self {
         let (kind, message) = (kind.to_owned(), message.into());
-        Self(Repr::Shown { kind, message })
+        Self(Failure::Shown { kind, message })
     }
 
     /// A failure whose cause is logged, while the client learns only that the call failed.
     pub fn internal(cause: impl fmt::Display) -> Self {
         let cause = cause.to_string();
-        Self(Repr::Hidden { cause })
+        Self(Failure::Hidden { cause })
     }
 
     pub(crate) fn shutting_down() -> Self {
-        Self(Repr::ShuttingDown)
+        Self(Failure::ShuttingDown)
     }
 
     pub(crate) fn retired() -> Self {
@@ -45,12 +46,12 @@ impl HubError {
     }
 
     pub(crate) fn is_shutting_down(&self) -> bool {
-        self.0 == Repr::ShuttingDown
+        self.0 == Failure::ShuttingDown
     }
 
     /// The part that the client may see.
     pub(crate) fn shown(&self) -> Option<String> {
-        (!matches!(self.0, Repr::Hidden { .. })).then(|| self.to_string())
+        (!matches!(self.0, Failure::Hidden { .. })).then(|| self.to_string())
     }
 
     /// The completion's error. The game shows what follows the first colon.
@@ -66,9 +67,9 @@ impl HubError {
 impl fmt::Display for HubError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Repr::Shown { kind, message } => write!(f, "{kind}: {message}"),
-            Repr::Hidden { cause } => f.write_str(cause),
-            Repr::ShuttingDown => {
+            Failure::Shown { kind, message } => write!(f, "{kind}: {message}"),
+            Failure::Hidden { cause } => f.write_str(cause),
+            Failure::ShuttingDown => {
                 f.write_str("ServerShuttingDownException: Server is shutting down.")
             }
         }

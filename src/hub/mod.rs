@@ -13,6 +13,7 @@ use serde::Serialize;
 pub use self::clients::Clients;
 pub use self::connection::Connection;
 pub(crate) use self::endpoint::Endpoint;
+pub(crate) use self::error::Failure;
 pub use self::error::HubError;
 pub(crate) use self::inbox::Inbox;
 pub use self::methods::{Method, Methods};

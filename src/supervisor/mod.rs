@@ -183,7 +183,7 @@ impl Handler<StartEntity> for SupervisorActor {
             return actor.do_send(first);
         };
         // The caller may have been retired meanwhile.
-        let _ = first.answer.send(Err(refusal));
+        let _ = first.answer.send(Err(refusal.0));
     }
 }
 
