@@ -7,8 +7,9 @@ use bytes::{Bytes, BytesMut};
 use crate::push::Push;
 use crate::signalr::Protocol;
 
-/// Messages are joined into one websocket frame until it is this large.
-const BATCH_SIZE: usize = 32 * 1024;
+/// Messages are joined into one websocket frame until it is this large. That is more than a
+/// sender's turn reads, or a burst would outrun even a receiver that keeps up.
+const BATCH_SIZE: usize = 128 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Outbox {

@@ -10,8 +10,9 @@ use actix_http::ws::{Codec, Frame, ProtocolError};
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-/// One read a poll, so that a flood from one client cannot starve the others on its thread.
-const READ_SIZE: usize = 16 * 1024;
+/// One read a poll, so that a flood from one client cannot starve the others on its thread. It
+/// takes the largest message whole, so that many clients' halves are not all held at once.
+const READ_SIZE: usize = 48 * 1024;
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + 'static {
     /// Makes the coming close throw away whatever the client has not read.
