@@ -90,9 +90,3 @@ fn two_connections_with_new_tokens_and_a_drain() {
 fn three_connections_with_new_tokens_and_a_drain() {
     explore(3, 2, true);
 }
-
-#[test]
-#[ignore = "long: run scripts/explore"]
-fn four_connections() {
-    explore(4, 1, false);
-}
