@@ -1,5 +1,8 @@
 //! The operator's commands against a running server.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use super::{HUBS, Oneseat, assert_holds};
@@ -71,6 +74,29 @@ fn an_operator_finds_a_user_kicks_them_and_reads_why_they_left() {
         "at 127.0.0.1 was kicked by an operator",
     );
     assert_eq!(site.run("kick 14"), "User 14 is not connected.\n");
+}
+
+#[test]
+fn a_look_up_that_a_node_did_not_answer_says_so() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let (mut socket, _) = listener.accept().unwrap();
+        let mut head = BufReader::new(&socket).lines();
+        while !head.next().unwrap().unwrap().is_empty() {}
+        let body = r#"{"user":"13","connections":[],"history":[],"unanswered_nodes":["a1","b2"]}"#;
+        let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}", body.len());
+        write!(
+            socket,
+            "{head}\r\nContent-Type: application/json\r\n\r\n{body}"
+        )
+        .unwrap();
+    });
+
+    let command = format!("user 13 --admin-url http://{address}");
+    let output = Oneseat::start(&command, &[TOKEN]).exits_with(0);
+    assert_holds(&output, "unknown");
+    assert_holds(&output, "nodes that did not answer: a1, b2");
 }
 
 #[test]

@@ -114,6 +114,21 @@ test("an operator signs in, sees ids as text, and kicks a user", async (t) => {
   await shows(user, "was kicked by an operator");
 });
 
+test("a look-up that a node did not answer warns, and the user can still be kicked", async (t) => {
+  const page = await openConsole(t, await startServer(t, [], WITH_TOKEN));
+  await page.route("**/users/13", async (route) => {
+    const nothing = { user: "13", instance: null, connections: [], history: [] };
+    await route.fulfill({ json: { ...nothing, unanswered_nodes: ["a1", "b2"] } });
+  });
+  await signIn(page);
+  const user = region(page, "User");
+  await page.getByLabel("User id").fill("13");
+  await button(user, "Look up").click();
+  await shows(user, "Nodes that did not answer: a1, b2");
+  assert.ok(await button(user, "Kick").isEnabled());
+  await page.unrouteAll({ behavior: "wait" });
+});
+
 test("the console follows a drain to its end", async (t) => {
   const server = await startServer(t, [], WITH_TOKEN);
   const host = await login(t, server, 13);

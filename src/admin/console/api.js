@@ -12,7 +12,7 @@
  * @typedef {{ hub: string, instance: string, address: string, since: string,
  *   retired: string | null, working: boolean, rooms: number[] }} Connection
  * @typedef {{ user: string, instance: string | null, ban: { until: string | null } | null,
- *   connections: Connection[], history: HistoryEntry[],
+ *   connections: Connection[], history: HistoryEntry[], unanswered_nodes: string[],
  *   last_logout: { at: string, explanation: string } | null }} User
  * @typedef {{ name: string, path: string }} Hub
  * @typedef {{ host: string, hubs: Hub[] }} Playground

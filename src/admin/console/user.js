@@ -56,14 +56,25 @@ export async function refresh() {
   const user = await api.user(watched).catch(reasonOf);
   if (mine !== latest) return;
   const failed = typeof user === "string";
-  kickButton.disabled = failed || user.connections.every(({ retired }) => retired);
+  kickButton.disabled = failed || presence(user) === "offline";
   redraw(view, user, () => (failed ? [empty(`The look-up failed: ${user}`)] : describe(user)));
 }
 
 /** @param {api.User} user */
-function describe({ user, instance, ban, connections, history, last_logout }) {
-  const online = connections.some(({ retired }) => !retired);
-  const facts = fact("User", id(user), online ? badge("online", "good") : badge("offline"));
+function presence({ connections, unanswered_nodes }) {
+  if (connections.some(({ retired }) => !retired)) return "online";
+  return unanswered_nodes.length ? "unknown" : "offline";
+}
+
+/** @param {api.User} report */
+function describe(report) {
+  const { user, instance, ban, connections, history, last_logout, unanswered_nodes } = report;
+  const seen = presence(report);
+  const facts = fact("User", id(user), badge(seen, seen === "online" ? "good" : ""));
+  if (unanswered_nodes.length) {
+    const silent = `Nodes that did not answer: ${unanswered_nodes.join(", ")}`;
+    facts.push(...fact("Warning", badge("may be incomplete", "warn"), element("span", {}, silent)));
+  }
   if (instance !== null) facts.push(...fact("Instance", id(instance)));
   if (ban) facts.push(...fact("Banned until", ban.until ? time(ban.until) : "lifted"));
   if (last_logout) {
@@ -75,7 +86,7 @@ function describe({ user, instance, ban, connections, history, last_logout }) {
     element("dl", { className: "facts" }, ...facts),
     ...section("Connection", sockets),
     ...section("History", events.reverse()),
-    ...(sockets.length + events.length ? [] : [empty("This user has not been seen recently.")]),
+    ...(sockets.length + events.length + unanswered_nodes.length ? [] : [empty("This user has not been seen recently.")]),
   ];
 }
 

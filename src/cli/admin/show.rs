@@ -67,10 +67,17 @@ pub(super) fn user(
     }: &UserAnswer,
 ) {
     let online = report.connections.iter().any(|it| it.retired.is_none());
-    let mut facts = vec![
-        fact("User", &report.user),
-        fact("State", if online { "online" } else { "offline" }),
-    ];
+    let silent = report.unanswered_nodes.join(", ");
+    let state = match (online, silent.is_empty()) {
+        (true, _) => "online",
+        (false, true) => "offline",
+        (false, false) => "unknown",
+    };
+    let mut facts = vec![fact("User", &report.user), fact("State", state)];
+    if !silent.is_empty() {
+        let warning = format!("this may be incomplete; nodes that did not answer: {silent}");
+        facts.push(fact("Warning", warning));
+    }
     facts.extend(report.instance.iter().map(|id| fact("Instance", id)));
     if let Some(ban) = &report.ban {
         facts.push(fact("Banned until", ban.end()));
