@@ -88,7 +88,7 @@ async fn a_join_that_was_waiting_for_the_backend_is_dropped_with_its_connection(
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_player_who_freezes_or_never_finishes_does_not_keep_the_others_from_their_results() {
-    for (freezes, minutes) in [(true, 1), (false, 5)] {
+    for (freezes, minutes) in [(true, 1), (false, 120)] {
         let server = start().await;
         let mut members = gather(&server, Protocol::MessagePack).await;
         start_playing(&mut members).await;

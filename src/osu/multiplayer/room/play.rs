@@ -132,7 +132,7 @@ impl Room {
                 self.end_loading();
             }
             RoomState::Playing if self.count(Playing) == 0 => self.end_play(),
-            RoomState::Playing if self.count(FinishedPlay) >= self.count(Playing) => {
+            RoomState::Playing if self.count(FinishedPlay) > self.count(Playing) => {
                 let soon = self.now + limits::STRAGGLING;
                 self.play_deadline = self.play_deadline.map(|deadline| deadline.min(soon));
             }

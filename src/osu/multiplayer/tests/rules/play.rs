@@ -207,7 +207,7 @@ fn an_aborted_match_makes_everyone_idle() {
 }
 
 #[test]
-fn a_silent_player_is_cut_off_soon_after_half_have_finished() {
+fn a_silent_player_is_cut_off_soon_after_most_have_finished() {
     let mut table = Table::of(3).playing();
     table.call(2, ChangeState(FinishedPlay));
     assert_eq!(table.wait(limits::STRAGGLING * 2), "");
@@ -221,6 +221,12 @@ fn a_silent_player_is_cut_off_soon_after_half_have_finished() {
              1 Unknown, 2 Unknown, {NEXT_ITEM}"
         )
     );
+}
+
+#[test]
+fn one_of_two_players_cannot_hurry_the_other() {
+    let mut table = with_guest(FinishedPlay);
+    assert_eq!(table.wait(limits::PLAY - seconds(1)), "");
 }
 
 #[test]
