@@ -175,3 +175,21 @@ async fn a_json_client_sees_the_games_room_by_name() {
     });
     assert_eq!(room, expected);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_nil_password_is_none_and_an_unknown_countdown_is_ignored() {
+    let unknown = [json!({"type": "Newer"}), json!([77, [1, 2]])];
+    for (protocol, countdown) in PROTOCOLS.into_iter().zip(unknown) {
+        let server = start().await;
+        let (mut room,) = new_room("");
+        room["settings"]["password"] = Value::Null;
+        room["activeCountdowns"] = json!([countdown]);
+        let mut host = device(&server, 1, protocol).join("multiplayer").await;
+        host.call_ok("CreateRoom", (room,)).await;
+
+        let mut guest = connect(&server, 2).await;
+        let room: Value = guest.call("JoinRoom", (ROOM,)).await.unwrap();
+        assert_eq!(room["settings"]["password"], "");
+        assert_eq!(room["activeCountdowns"], json!([]));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::osu::wire::{
     ApiMod, DateTimeOffset, NoFields, OrNil, TimeSpan, int_enum, tagged_union, union,
@@ -77,10 +77,16 @@ int_enum! {
     }
 }
 
-/// A room's password, empty for none. `Debug` does not show it.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+/// A room's password, empty for none. Nil reads as empty. `Debug` does not show it.
+#[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Password(pub String);
+
+impl<'de> Deserialize<'de> for Password {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+    }
+}
 
 impl fmt::Debug for Password {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -101,8 +107,15 @@ pub(crate) struct Snapshot {
     pub match_state: OrNil<MatchRoomState>,
     /// Played items too.
     pub playlist: Vec<Item>,
+    #[serde(deserialize_with = "known_countdowns")]
     pub active_countdowns: Vec<Countdown>,
     pub channel_id: i32,
+}
+
+/// Leaves out the kinds that only a newer game knows.
+fn known_countdowns<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Countdown>, D::Error> {
+    let all = Vec::<OrNil<Countdown>>::deserialize(list)?;
+    Ok(all.into_iter().filter_map(|it| it.0).collect())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
