@@ -107,10 +107,11 @@ async fn falls_to(limit: f64, figure: impl AsyncFn() -> Result<f64>) -> Result<f
 /// The stalled watcher goes on pinging, so that only its full queue can be what cuts it.
 async fn stalled(server: &Server, accounts: &[Account]) -> Result<()> {
     // Large bundles, since the kernel holds megabytes for a socket before the server's queue fills.
+    // Any faster, and the server would hold the player back, which would count as latency.
     const PACE: Pace = Pace {
         bundles: 1,
         frames: 150,
-        interval: Duration::from_millis(10),
+        interval: Duration::from_millis(16),
     };
     let endpoint = server.endpoint;
     let (sleeper, cast) = (&accounts[0], &accounts[1..]);
@@ -125,7 +126,7 @@ async fn stalled(server: &Server, accounts: &[Account]) -> Result<()> {
     let mut during = Vec::new();
     while server.gauge(CONNECTIONS).await? > cast.len() as f64 {
         ensure!(
-            began.elapsed().as_secs() < 40,
+            began.elapsed().as_secs() < 64,
             "the stalled watcher was not cut"
         );
         during.extend(

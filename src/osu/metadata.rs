@@ -5,26 +5,46 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::backend::Lookup;
+use super::pacing::{Limiter, Rate, wire_size};
 use super::user_number;
 use super::wire::OrNil;
 use super::wire::metadata::MetadataEvent::{
     self, DailyChallengeUpdated, FriendPresenceUpdated, UserPresenceUpdated,
 };
 use super::wire::metadata::{BeatmapUpdates, UserActivity, UserPresence, UserStatus};
-use crate::encoding::{self, Layout, Protocol};
+use crate::encoding::Layout;
 use crate::{Connection, Hub, HubError, Methods};
 
-/// The most bytes that an activity may take in MessagePack. It is kept, and sent to every watcher.
+/// The most bytes that an activity may take in either protocol. It is sent to every watcher.
 const MAX_ACTIVITY_SIZE: usize = 2048;
+
+/// Changes of presence that others are told of.
+const CHANGES: Rate = Rate {
+    burst: 20,
+    then_every: Duration::from_millis(250),
+};
 
 const PRESENCE_WATCHERS: &str = "presence";
 
 fn followers_of(user: i32) -> String {
     format!("followers:{user}")
+}
+
+pub(super) struct Shared {
+    backend: Lookup,
+    changes: Limiter,
+}
+
+impl Shared {
+    pub(super) fn new(backend: Lookup) -> Self {
+        let changes = Limiter::new(CHANGES);
+        Self { backend, changes }
+    }
 }
 
 pub(super) struct MetadataHub {
@@ -39,7 +59,7 @@ impl Hub for MetadataHub {
     const PATH: &'static str = "/metadata";
     const LAYOUT: Layout = Layout::Positional;
 
-    type Shared = Lookup;
+    type Shared = Shared;
     type Event = MetadataEvent;
 
     fn methods(methods: &mut Methods<Self>) {
@@ -79,7 +99,11 @@ impl MetadataHub {
         if status == self.presence.status {
             return Ok(());
         }
+        let was_visible = self.presence.is_visible();
         Arc::make_mut(&mut self.presence).status = status;
+        if was_visible || self.presence.is_visible() {
+            connection.shared().changes.pace(connection.user(), 1).await;
+        }
         self.announce(connection)
     }
 
@@ -91,13 +115,15 @@ impl MetadataHub {
         if activity.0.is_none() && self.presence.activity.0.is_none() {
             return Ok(());
         }
-        let encoded = encoding::to_vec(Protocol::MessagePack, Self::LAYOUT, &activity);
-        if encoded.map_err(HubError::internal)?.len() > MAX_ACTIVITY_SIZE {
+        if wire_size(&activity) > MAX_ACTIVITY_SIZE {
             return Err(HubError::new(format!(
                 "An activity can take at most {MAX_ACTIVITY_SIZE} bytes."
             )));
         }
         Arc::make_mut(&mut self.presence).activity = activity;
+        if self.presence.is_visible() {
+            connection.shared().changes.pace(connection.user(), 1).await;
+        }
         self.announce(connection)
     }
 
@@ -129,7 +155,8 @@ impl MetadataHub {
     }
 
     async fn refresh_friends(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
-        let listed = connection.shared().relations(self.user).await?.friends;
+        let backend = &connection.shared().backend;
+        let listed = backend.relations(self.user).await?.friends;
         let mut added: BTreeSet<i32> = listed.into_iter().collect();
         added.remove(&self.user);
 

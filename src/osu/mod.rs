@@ -3,6 +3,7 @@
 mod backend;
 mod metadata;
 mod multiplayer;
+mod pacing;
 mod spectator;
 mod wire;
 mod world;
@@ -29,9 +30,9 @@ const RULESETS: RangeInclusive<i32> = 0..=3;
 pub fn add_hubs(server: Server, backend: impl Backend) -> Server {
     let lookup = backend::Lookup::new(backend);
     server
-        .hub::<multiplayer::MultiplayerHub>(lookup.clone())
-        .hub::<metadata::MetadataHub>(lookup.clone())
-        .hub::<spectator::SpectatorHub>(lookup)
+        .hub::<multiplayer::MultiplayerHub>(multiplayer::Shared::new(lookup.clone()))
+        .hub::<metadata::MetadataHub>(metadata::Shared::new(lookup.clone()))
+        .hub::<spectator::SpectatorHub>(spectator::Shared::new(lookup))
 }
 
 /// The game's id for a user. Only the plain form will do: to the one-instance rule `013` and `13`

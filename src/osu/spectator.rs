@@ -5,8 +5,10 @@
 //! their name. So whoever comes later learns of the other, and whoever vanishes is seen to go.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::backend::Lookup;
+use super::pacing::{Limiter, Rate};
 use super::wire::spectator::SpectatorEvent::{
     self, UserBeganPlaying, UserEndedWatching, UserFinishedPlaying, UserSentFrames,
     UserStartedWatching,
@@ -22,6 +24,18 @@ const MAX_WATCHED: usize = 128;
 /// The game may begin a retry before it has ended the attempt before it.
 const MAX_OPEN_TOKENS: usize = 2;
 
+/// Bytes that a player sends to each watcher. The burst is a quarter of an outbound queue.
+const STREAM: Rate = Rate {
+    burst: 256 * 1024,
+    then_every: Duration::from_nanos(800),
+};
+
+/// Starts and ends of watching, which the players are told of.
+const WATCHES: Rate = Rate {
+    burst: 2 * MAX_WATCHED as u32,
+    then_every: Duration::from_millis(100),
+};
+
 /// What the web service gave the game to submit one score with.
 type ScoreToken = i64;
 
@@ -31,6 +45,22 @@ fn stream_of(user: i32) -> String {
 
 fn audience_of(user: i32) -> String {
     format!("audience:{user}")
+}
+
+pub(super) struct Shared {
+    backend: Lookup,
+    stream: Limiter,
+    watches: Limiter,
+}
+
+impl Shared {
+    pub(super) fn new(backend: Lookup) -> Self {
+        Self {
+            backend,
+            stream: Limiter::new(STREAM),
+            watches: Limiter::new(WATCHES),
+        }
+    }
 }
 
 pub(super) struct SpectatorHub {
@@ -52,7 +82,7 @@ impl Hub for SpectatorHub {
     const PATH: &'static str = "/spectator";
     const LAYOUT: Layout = Layout::Positional;
 
-    type Shared = Lookup;
+    type Shared = Shared;
     type Event = SpectatorEvent;
 
     fn methods(methods: &mut Methods<Self>) {
@@ -109,7 +139,10 @@ impl SpectatorHub {
         let state = state
             .filter(|state| state.is_valid() && state.has_only_known_judgements())
             .ok_or_else(|| invalid("state"))?;
-        if !self.can_be_watched(connection.shared(), &state).await? {
+        // Twice, because the play's end repeats the state, and a disconnect cannot be made to wait.
+        pace_stream(connection, 2 * state.size_bound()).await;
+        let backend = &connection.shared().backend;
+        if !self.can_be_watched(backend, &state).await? {
             // No new play takes the old one's place, so watchers must be told that it is over.
             self.finish(connection, None);
             return Ok(());
@@ -155,7 +188,9 @@ impl SpectatorHub {
     ) -> Result<(), HubError> {
         self.require_open(token)?;
         let bundle = bundle.filter(|bundle| bundle.is_valid());
-        let event = UserSentFrames(self.user, bundle.ok_or_else(|| invalid("frame bundle"))?);
+        let bundle = bundle.ok_or_else(|| invalid("frame bundle"))?;
+        pace_stream(connection, bundle.size_bound()).await;
+        let event = UserSentFrames(self.user, bundle);
         connection.clients().to_group(&stream_of(self.user), event);
         Ok(())
     }
@@ -194,7 +229,9 @@ impl SpectatorHub {
         last: Option<SpectatorState>,
     ) -> Result<(), HubError> {
         let last = last.filter(SpectatorState::is_valid);
-        self.finish(connection, Some(last.ok_or_else(|| invalid("state"))?));
+        let last = last.ok_or_else(|| invalid("state"))?;
+        pace_stream(connection, last.size_bound()).await;
+        self.finish(connection, Some(last));
         Ok(())
     }
 
@@ -228,7 +265,8 @@ impl SpectatorHub {
         connection: &Connection<Self>,
         player: i32,
     ) -> Result<(), HubError> {
-        let account = connection.shared().user(self.user).await?;
+        pace_watching(connection).await;
+        let account = connection.shared().backend.user(self.user).await?;
         if account.as_ref().is_some_and(|account| account.restricted) {
             return Err(refusal("Can't spectate a user when restricted."));
         }
@@ -259,6 +297,7 @@ impl SpectatorHub {
         connection: &Connection<Self>,
         player: i32,
     ) -> Result<(), HubError> {
+        pace_watching(connection).await;
         let audience = audience_of(player);
         if let Some(index) = self.watched.iter().position(|&user| user == player) {
             self.watched.swap_remove(index);
@@ -270,6 +309,14 @@ impl SpectatorHub {
         }
         Ok(())
     }
+}
+
+async fn pace_stream(player: &Connection<SpectatorHub>, bytes: usize) {
+    player.shared().stream.pace(player.user(), bytes).await;
+}
+
+async fn pace_watching(watcher: &Connection<SpectatorHub>) {
+    watcher.shared().watches.pace(watcher.user(), 1).await;
 }
 
 /// The game would show the reason to a player, so a mistake of its own making gets none.

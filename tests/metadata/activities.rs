@@ -48,8 +48,10 @@ async fn an_unknown_activity_counts_as_nil() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn an_activity_over_the_size_limit_is_refused_and_the_old_one_stays() {
-    // Seven bytes go to the tag, the room id and the headers.
-    let (largest, larger) = (in_lobby(&"x".repeat(2041)), in_lobby(&"x".repeat(2042)));
+    // JSON is the larger protocol here, and in it a control character takes six bytes.
+    let space = 2048 - in_lobby("").to_string().len();
+    let largest = in_lobby(&"x".repeat(space));
+    let larger = in_lobby(&("x".repeat(space - 5) + "\u{1}"));
     let server = start().await;
     let mut user = join(&server, 1).await;
     let mut watcher = watcher(&server).await;

@@ -3,6 +3,7 @@
 mod activities;
 mod connections;
 mod friends;
+mod pacing;
 mod presence;
 #[path = "../support/osu.rs"]
 mod support;

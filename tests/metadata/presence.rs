@@ -111,9 +111,8 @@ async fn a_watcher_gets_their_own_change_twice_until_they_stop_watching() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_list_larger_than_the_outbound_queue_arrives_whole_and_before_later_changes() {
-    const USERS: i32 = 120;
-    // JSON takes six bytes for each of these characters.
-    let activity = in_lobby(&"\u{1}".repeat(2000));
+    const USERS: i32 = 520;
+    let activity = in_lobby(&"x".repeat(2000));
     let server = start().await;
     let mut users = Vec::new();
     for id in 1..=USERS {

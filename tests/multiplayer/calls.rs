@@ -180,3 +180,28 @@ async fn matchmaking_is_refused_in_words_and_has_no_pools() {
         }
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_guest_who_keeps_moving_every_item_is_slowed_and_nobody_else_is() {
+    let server = start().await;
+    let [mut host, mut guest] = gather(&server, Protocol::Json).await;
+    let round_robin = json!({"name": "a", "matchType": 1, "queueMode": 2});
+    host.call_ok("ChangeSettings", (round_robin,)).await;
+    let large = json!({"beatmapId": 1, "beatmapChecksum": "a".repeat(2200)});
+    let began = tokio::time::Instant::now();
+    for _ in 0..49 {
+        host.call_ok("AddPlaylistItem", (&large,)).await;
+    }
+    assert_eq!(began.elapsed().as_secs(), 0);
+
+    for id in 51..56 {
+        guest
+            .call_ok("AddPlaylistItem", (json!({"beatmapId": 1}),))
+            .await;
+        guest.call_ok("RemovePlaylistItem", (id,)).await;
+    }
+    let spent = began.elapsed();
+    assert!(spent > Duration::from_secs(10), "{spent:?}");
+    host.call_ok("ChangeState", (READY,)).await;
+    assert_eq!(began.elapsed(), spent);
+}

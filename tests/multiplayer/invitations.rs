@@ -50,14 +50,15 @@ async fn an_invitation_respects_restrictions_blocks_and_privacy() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_new_room_gains_no_invitations() {
+async fn a_new_room_and_a_new_connection_gain_no_invitations() {
     let server = start().await;
     let [mut host] = gather(&server, Protocol::Json).await;
     let mut invited = connect(&server, 2).await;
     for _ in 0..20 {
         host.call_ok("InvitePlayer", (2,)).await;
     }
-    host.call_ok("LeaveRoom", ()).await;
+    host.close().await;
+    let mut host = connect(&server, 1).await;
     host.call_ok("CreateRoom", new_room("")).await;
     let reason = shown(&mut host, "InvitePlayer", (2,)).await;
     assert_eq!(

@@ -3,6 +3,7 @@
 mod connections;
 mod drain;
 mod encoding;
+mod pacing;
 mod playing;
 #[path = "../support/osu.rs"]
 mod support;

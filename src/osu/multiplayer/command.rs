@@ -32,6 +32,8 @@ pub(super) enum Command {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Reply {
     Done,
+    /// Done, and each member was sent about this many bytes.
+    Announced(usize),
     Room(Box<Snapshot>),
     /// There is room for one more, who will need this.
     Invitation(Password),

@@ -5,11 +5,18 @@ use tokio::time::Instant;
 use super::{
     MultiplayerHub,
     command::{Command, Reply},
+    limits,
     room::{Effect, Room},
     types::{Event, RoomUser},
     user_id,
 };
-use crate::{Entity, EntityId, HubError, Members, UserId, osu::user_number};
+use crate::{
+    Entity, EntityId, HubError, Members, UserId,
+    osu::{pacing::wire_size, user_number},
+};
+
+/// What a message adds to an event.
+const ENVELOPE_BYTES: usize = 32;
 
 pub(super) struct RoomEntity {
     pub id: EntityId,
@@ -32,9 +39,11 @@ impl Entity for RoomEntity {
         let mut reply = self
             .room
             .handle(user_number(caller)?, command, Instant::now())?;
-        self.carry_out_effects(members);
-        if let Reply::Room(room) = &mut reply {
-            room.room_id = self.id.0.cast_signed();
+        let announced = self.carry_out_effects(members);
+        match &mut reply {
+            Reply::Room(room) => room.room_id = self.id.0.cast_signed(),
+            Reply::Done => reply = Reply::Announced(announced),
+            _ => {}
         }
         Ok(reply)
     }
@@ -60,10 +69,15 @@ impl Entity for RoomEntity {
 }
 
 impl RoomEntity {
-    fn carry_out_effects(&mut self, members: &mut Members<'_, MultiplayerHub>) {
+    /// Gives about how many bytes went to every member.
+    fn carry_out_effects(&mut self, members: &mut Members<'_, MultiplayerHub>) -> usize {
+        let mut announced = 0;
         for effect in self.room.take_effects() {
             match effect {
-                Effect::Announce(event) => members.send_all(event),
+                Effect::Announce(event) => {
+                    announced += ENVELOPE_BYTES + wire_size(&event).min(limits::QUEUE_BYTES);
+                    members.send_all(event);
+                }
                 Effect::Tell(user, event) => members.send([&user_id(user)], event),
                 // Should the room be lost, a kick is the one event that takes the game out of it.
                 Effect::Admit(user_id) => members.admit_caller(Event::UserKicked(RoomUser {
@@ -73,5 +87,6 @@ impl RoomEntity {
                 Effect::Dismiss(user) => members.remove(&user_id(user)),
             }
         }
+        announced
     }
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::{
     command::{Command, Proposal, Reply, Style},
     entity::RoomEntity,
-    limits::{self, Usage},
+    limits,
     refusal::Refusal,
     room::Room,
     types::{Availability, Event, Item, MatchRequest, Password, Settings, Snapshot, UserState},
@@ -17,6 +17,7 @@ use crate::{
     encoding::Layout,
     osu::{
         backend::Lookup,
+        pacing::Limiter,
         user_number,
         wire::{ApiMod, OrNil},
     },
@@ -25,10 +26,25 @@ use crate::{
 type Caller = Connection<MultiplayerHub>;
 type Outcome<T = ()> = Result<T, HubError>;
 
+pub(crate) struct Shared {
+    backend: Lookup,
+    invites: Limiter,
+    announcements: Limiter,
+}
+
+impl Shared {
+    pub(crate) fn new(backend: Lookup) -> Self {
+        Self {
+            backend,
+            invites: Limiter::new(limits::INVITES),
+            announcements: Limiter::new(limits::ANNOUNCEMENTS),
+        }
+    }
+}
+
 /// One connection's state. Which room it is in is the server's to know, since a kick changes that.
 pub(crate) struct MultiplayerHub {
     user: i32,
-    invites: Usage,
 }
 
 impl Hub for MultiplayerHub {
@@ -36,7 +52,7 @@ impl Hub for MultiplayerHub {
     const PATH: &'static str = "/multiplayer";
     const LAYOUT: Layout = Layout::Positional;
 
-    type Shared = Lookup;
+    type Shared = Shared;
     type Event = Event;
 
     fn methods(methods: &mut Methods<Self>) {
@@ -67,7 +83,6 @@ impl Hub for MultiplayerHub {
     async fn connected(caller: &Caller) -> Outcome<Self> {
         Ok(Self {
             user: user_number(caller.user())?,
-            invites: Usage::default(),
         })
     }
 }
@@ -99,6 +114,8 @@ impl MultiplayerHub {
         password: Option<Password>,
     ) -> Outcome<Snapshot> {
         self.require_free_to_join(caller).await?;
+        let announcements = &caller.shared().announcements;
+        announcements.pace(caller.user(), limits::VISIT_BYTES).await;
         let join = Command::Join(password.unwrap_or_default());
         let reply = caller
             .ask::<RoomEntity>(EntityId(id.cast_unsigned()), join)
@@ -122,15 +139,16 @@ impl MultiplayerHub {
     }
 
     async fn invite_player(&mut self, caller: &Caller, invitee: i32) -> Outcome {
-        Refusal::TooManyInvites.when(self.invites.is_exhausted(limits::INVITES, Instant::now()))?;
-        self.require_welcome(caller.shared(), invitee).await?;
+        let shared = caller.shared();
+        Refusal::TooManyInvites.when(shared.invites.is_exhausted(caller.user()))?;
+        self.require_welcome(&shared.backend, invitee).await?;
         let room = room_of(caller)?;
         let Some(Reply::Invitation(password)) =
             caller.ask::<RoomEntity>(room, Command::Invite).await?
         else {
             return Err(Refusal::NotInRoom.into());
         };
-        self.invites.spend(limits::INVITES, Instant::now());
+        shared.invites.spend(caller.user(), 1);
         let invited = Event::Invited {
             inviter: self.user,
             room_id: room.0.cast_signed(),
@@ -200,7 +218,7 @@ impl MultiplayerHub {
     ) -> Outcome {
         room_of(caller)?;
         let beatmap = match beatmap_id {
-            Some(id) => caller.shared().beatmap(id).await?,
+            Some(id) => caller.shared().backend.beatmap(id).await?,
             None => None,
         };
         let style = Style {
@@ -216,7 +234,7 @@ impl MultiplayerHub {
     }
 
     async fn require_free_to_join(&self, caller: &Caller) -> Outcome {
-        let account = caller.shared().user(self.user).await?;
+        let account = caller.shared().backend.user(self.user).await?;
         Refusal::Restricted.when(account.is_some_and(|account| account.restricted))?;
         if room_of(caller).is_ok() {
             // A client can hear of its kick a moment before the membership ends. Whatever the room
@@ -249,13 +267,19 @@ fn room_of(caller: &Caller) -> Result<EntityId, Refusal> {
     caller.member_of::<RoomEntity>().ok_or(Refusal::NotInRoom)
 }
 
+/// Only the room knows what a command costs, so the caller's next one waits for it.
 async fn tell_room(caller: &Caller, command: Command) -> Outcome {
+    let announcements = &caller.shared().announcements;
+    announcements.pace(caller.user(), 0).await;
     let reply = caller.ask::<RoomEntity>(room_of(caller)?, command).await?;
+    if let Some(Reply::Announced(bytes)) = reply {
+        announcements.spend(caller.user(), bytes);
+    }
     Ok(Refusal::NotInRoom.when(reply.is_none())?)
 }
 
 async fn propose(caller: &Caller, item: Item) -> Outcome<Proposal> {
-    let beatmap = caller.shared().beatmap(item.beatmap_id).await?;
+    let beatmap = caller.shared().backend.beatmap(item.beatmap_id).await?;
     Ok(Proposal { item, beatmap })
 }
 

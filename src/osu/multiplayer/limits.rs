@@ -3,10 +3,7 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use serde::Serialize;
-use tokio::time::Instant;
-
-use crate::encoding::{self, Layout, Protocol};
+use crate::osu::pacing::Rate;
 
 const KIB: usize = 1024;
 
@@ -31,9 +28,17 @@ pub(super) const COUNTDOWN: Duration = Duration::from_hours(1);
 pub(super) const LOADING: Duration = Duration::from_secs(30);
 /// The room does not know how long a beatmap is, so this is longer than a slowed marathon.
 pub(super) const PLAY: Duration = Duration::from_hours(2);
-/// For the other players, once half have finished.
+/// For the other players, once more than half have finished.
 pub(super) const STRAGGLING: Duration = Duration::from_mins(5);
 
+/// Bytes that one user's calls make their room send to each member. A change to the playlist can
+/// move every item, and so cost as much as the whole queue.
+pub(super) const ANNOUNCEMENTS: Rate = Rate {
+    burst: 256 * KIB as u32,
+    then_every: Duration::from_micros(16),
+};
+/// What a join counts as, with the leave that follows it.
+pub(super) const VISIT_BYTES: usize = 4 * KIB;
 pub(super) const INVITES: Rate = Rate {
     burst: 20,
     then_every: Duration::from_secs(3),
@@ -44,39 +49,3 @@ pub(super) const WRONG_PASSWORDS: Rate = Rate {
 };
 /// How many users' recent wrong passwords a room remembers.
 pub(super) const GUESSERS: usize = 1024;
-
-/// The size of a value in whichever protocol makes it larger.
-pub(super) fn wire_size(value: &impl Serialize) -> usize {
-    let size = |protocol| {
-        encoding::to_vec(protocol, Layout::Positional, value).map_or(usize::MAX, |sent| sent.len())
-    };
-    size(Protocol::Json).max(size(Protocol::MessagePack))
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Rate {
-    pub burst: u32,
-    pub then_every: Duration,
-}
-
-/// How much of a [`Rate`] someone has used, kept as the time at which all of it is back.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Usage(Option<Instant>);
-
-impl Usage {
-    pub(super) fn is_exhausted(self, rate: Rate, now: Instant) -> bool {
-        self.restored_at(now) + rate.then_every > now + rate.then_every * rate.burst
-    }
-
-    pub(super) fn is_restored(self, now: Instant) -> bool {
-        self.restored_at(now) == now
-    }
-
-    pub(super) fn spend(&mut self, rate: Rate, now: Instant) {
-        self.0 = Some(self.restored_at(now) + rate.then_every);
-    }
-
-    fn restored_at(self, now: Instant) -> Instant {
-        self.0.map_or(now, |time| time.max(now))
-    }
-}

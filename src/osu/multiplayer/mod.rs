@@ -12,7 +12,7 @@ mod types;
 #[cfg(test)]
 mod tests;
 
-pub(super) use hub::MultiplayerHub;
+pub(super) use hub::{MultiplayerHub, Shared};
 
 use crate::UserId;
 

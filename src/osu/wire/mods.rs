@@ -12,3 +12,16 @@ pub(crate) struct ApiMod {
     /// Values keep their bytes, since widening an f32 would change the number that the game shows.
     pub settings: FlatMap<String, RawValue>,
 }
+
+impl ApiMod {
+    /// It takes no more bytes than this in either protocol.
+    pub(crate) fn size_bound(&self) -> usize {
+        /// One byte of MessagePack is at worst a key in JSON: `"false":`.
+        const GROWTH: usize = 8;
+        const EMPTY: usize = r#"{"acronym":"","settings":{}},"#.len();
+
+        let settings = self.settings.0.iter();
+        let settings = settings.map(|(name, value)| 1 + name.len() + value.as_bytes().len());
+        EMPTY + GROWTH * (self.acronym.len() + settings.sum::<usize>())
+    }
+}

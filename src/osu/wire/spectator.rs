@@ -14,6 +14,13 @@ use super::{ApiMod, DateTimeOffset, UniqueMap, empty, int_enum};
 const MAX_FRAMES: usize = 2500;
 const MAX_MODS: usize = 100;
 
+// The most bytes that each part takes in JSON, the larger protocol. The first two include the
+// message around them, and leave out their lists and maps.
+const STATE_BYTES: usize = 192;
+const BUNDLE_BYTES: usize = 640;
+const FRAME_BYTES: usize = 112;
+const INTEGER_BYTES: usize = 14;
+
 /// The spectator hub's events.
 #[expect(clippy::enum_variant_names, reason = "these are the game's names")]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,6 +67,11 @@ impl SpectatorState {
             && !matches!(self.state, PlayState::Undefined(_))
     }
 
+    /// No event that carries this state is larger.
+    pub(crate) fn size_bound(&self) -> usize {
+        STATE_BYTES + mods_bound(&self.mods) + statistics_bound(&self.maximum_statistics)
+    }
+
     pub(crate) fn has_only_known_judgements(&self) -> bool {
         let mut judgements = self.maximum_statistics.iter().flat_map(UniqueMap::keys);
         judgements.all(|judgement| matches!(judgement, 0..=16 | 99))
@@ -82,6 +94,16 @@ impl FrameDataBundle {
                     && header.score_processor_statistics.is_some()
                     && has_at_most(&header.mods, MAX_MODS)
             })
+    }
+
+    /// No event that carries this bundle is larger.
+    pub(crate) fn size_bound(&self) -> usize {
+        let lists = self.header.as_ref().map_or(0, |header| {
+            mods_bound(&header.mods)
+                + statistics_bound(&header.statistics)
+                + INTEGER_BYTES * header.pauses.as_ref().map_or(0, Vec::len)
+        });
+        BUNDLE_BYTES + lists + FRAME_BYTES * self.frames.as_ref().map_or(0, Vec::len)
     }
 }
 
@@ -129,6 +151,74 @@ pub(crate) struct SpectatorUser {
     pub username: String,
 }
 
+fn mods_bound(mods: &Option<Vec<ApiMod>>) -> usize {
+    mods.iter().flatten().map(ApiMod::size_bound).sum()
+}
+
+fn statistics_bound(statistics: &Option<Statistics>) -> usize {
+    2 * INTEGER_BYTES * statistics.as_ref().map_or(0, |it| it.keys().count())
+}
+
 fn has_at_most<T>(list: &Option<Vec<T>>, limit: usize) -> bool {
     list.as_ref().is_some_and(|list| list.len() <= limit)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::encoding::{self, Layout, Protocol};
+
+    fn json_size(event: &SpectatorEvent) -> usize {
+        let arguments = encoding::to_vec(Protocol::Json, Layout::Positional, event).unwrap();
+        arguments.len() + r#""type":1,"target":,"arguments" "#.len()
+    }
+
+    fn read<T: serde::de::DeserializeOwned>(value: &Value) -> T {
+        encoding::from_slice(Protocol::Json, value.to_string().as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn the_longest_values_stay_within_their_bounds() {
+        let (int, long, single, double) = (i32::MIN, i64::MIN, -1.234_567_8e-5, -f64::MIN_POSITIVE);
+        let settings = json!({"\u{1}": "\u{1}".repeat(99), "": vec![false; 99]});
+        let heavy = json!({"acronym": "\u{1}", "settings": settings});
+        let frame = json!({"time": double, "mouseX": single, "mouseY": single, "buttonState": int});
+        for (count, mods) in [(0, json!([])), (50, json!([])), (0, json!([heavy, {}]))] {
+            let counts: Value = (0..count).map(|n| ((int + n).to_string(), int)).collect();
+            let state: SpectatorState = read(&json!({
+                "beatmapId": int, "rulesetId": int, "mods": mods, "maximumStatistics": counts,
+            }));
+            let bundle: FrameDataBundle = read(&json!({
+                "header": {
+                    "totalScore": long, "accuracy": double, "combo": int, "maxCombo": int,
+                    "statistics": counts, "mods": mods, "totalScoreWithoutMods": long,
+                    "receivedTime": "2026-03-01T12:00:00.1234567+09:00",
+                    "pauses": vec![int; count as usize],
+                    "scoreProcessorStatistics": {
+                        "baseScore": double, "maximumBaseScore": double, "comboPortion": double,
+                        "bonusPortion": double, "accuracyJudgementCount": int,
+                    },
+                },
+                "frames": vec![&frame; 20 * count as usize],
+            }));
+            for (bound, event) in [
+                (
+                    state.size_bound(),
+                    SpectatorEvent::UserFinishedPlaying(int, state.into()),
+                ),
+                (
+                    bundle.size_bound(),
+                    SpectatorEvent::UserSentFrames(int, bundle.into()),
+                ),
+            ] {
+                assert!(
+                    json_size(&event) <= bound,
+                    "{} > {bound}",
+                    json_size(&event)
+                );
+            }
+        }
+    }
 }

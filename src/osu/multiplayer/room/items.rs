@@ -9,6 +9,7 @@ use crate::osu::{
         refusal::Refusal,
         types::{Event, Item, QueueMode},
     },
+    pacing::wire_size,
 };
 
 /// An item that has passed its checks.
@@ -34,7 +35,7 @@ impl Entry {
         item.star_rating = beatmap.stars;
         item.expired = false;
         item.played_at = None;
-        let size = limits::wire_size(&item);
+        let size = wire_size(&item);
         Refusal::ItemTooLarge.when(size > limits::ITEM_BYTES)?;
         mods::check_item(&mut item)?;
         Ok(Self {

@@ -8,10 +8,11 @@ use tokio::time::Instant;
 use super::{Effect, Member, Outcome, Room};
 use crate::osu::multiplayer::{
     command::Reply,
-    limits::{self, Usage},
+    limits,
     refusal::Refusal,
     types::{Event, Password, RoomUser},
 };
+use crate::osu::pacing::Usage;
 
 /// Recent wrong passwords by user. The room keeps them, so that reconnecting gains no guesses.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +30,7 @@ impl Guesses {
         })?;
         verify_slices_are_equal(guess.0.as_bytes(), real.0.as_bytes()).map_err(|_| {
             let usage = self.0.entry(user).or_default();
-            usage.spend(limits::WRONG_PASSWORDS, now);
+            usage.spend(limits::WRONG_PASSWORDS, 1, now);
             Refusal::WrongPassword
         })
     }

@@ -10,6 +10,7 @@ use crate::osu::multiplayer::{
     limits,
     types::{Event, Item, QueueMode},
 };
+use crate::osu::pacing::wire_size;
 
 impl Room {
     pub(super) fn entry(&self, id: i64) -> Option<&Entry> {
@@ -82,7 +83,7 @@ impl Room {
         if let Some(entry) = self.entry_mut(self.settings.playlist_item_id) {
             entry.item.expired = true;
             entry.item.played_at = Some(SystemTime::now().into());
-            entry.size = limits::wire_size(&entry.item);
+            entry.size = wire_size(&entry.item);
             let changed = Event::PlaylistItemChanged(entry.item.clone());
             self.effects.announce(changed);
         }

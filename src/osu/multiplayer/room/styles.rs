@@ -12,6 +12,7 @@ use crate::osu::{
         refusal::Refusal,
         types::{Event, Item},
     },
+    pacing::wire_size,
     wire::ApiMod,
 };
 
@@ -97,7 +98,7 @@ impl Room {
     }
 
     pub(super) fn change_mods(&mut self, caller: i32, mods: Vec<ApiMod>) -> Outcome {
-        Refusal::ModsTooLarge.when(limits::wire_size(&mods) > limits::MEMBER_MODS_BYTES)?;
+        Refusal::ModsTooLarge.when(wire_size(&mods) > limits::MEMBER_MODS_BYTES)?;
         mods::check_choice(&mods, &self.current().ok_or(NO_CURRENT_ITEM)?.item)?;
         let (member, effects) = self.member_mut(caller)?;
         member.set_mods(mods, effects);

@@ -1,6 +1,7 @@
 //! The order of the queue, and the bounds on a room's size.
 
 use super::*;
+use crate::osu::pacing::wire_size;
 
 fn queue(table: &mut Table) -> Vec<i64> {
     let mut items = table.view().playlist;
@@ -101,6 +102,6 @@ fn the_fullest_room_is_far_smaller_than_an_outbound_queue() {
     }
     assert_eq!(refusal(129, join("")), Some(Refusal::RoomFull));
 
-    let size = limits::wire_size(&table.view());
+    let size = wire_size(&table.view());
     assert!(size < 384 * 1024, "{size}");
 }
