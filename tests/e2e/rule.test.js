@@ -7,6 +7,7 @@ import { Device, HARMLESS_CALLS, HUBS, PROTOCOLS, login } from "./helpers/device
 import { eventually } from "./helpers/inbox.js";
 import { startServer } from "./helpers/server.js";
 import { tokenFor } from "./helpers/tokens.js";
+import { bearer, handshake, upgrade } from "./helpers/wire.js";
 
 const FIRST = "connection from first client instance";
 const SAME = "subsequent connection from same client instance, registering";
@@ -148,5 +149,28 @@ for (const protocol of PROTOCOLS) {
       }
       await assertNothingIsLeft(server);
     });
+  });
+}
+
+for (const [ending, end, knows] of [
+  ["ends TCP in order", (tcp) => tcp.end(), true],
+  ["is reset", (tcp) => tcp.resetAndDestroy(), false],
+]) {
+  test(`a displaced client whose socket ${ending} ${knows ? "may log in again" : "is told again"}`, async (t) => {
+    const server = await startServer(t);
+    const token = tokenFor(13);
+    const socket = await upgrade(t, server, { headers: bearer(token) });
+    socket.send(handshake());
+    await socket.expect({});
+    const told = socket.frames.take("the notice", ({ data }) => data.includes("DisconnectRequested"));
+    const [laptop] = await Promise.all([
+      login(t, server, 13, { hubs: ["metadata"] }),
+      told.then(() => end(socket.tcp)),
+    ]);
+    await server.metricReaches("oneseat_sockets", 1);
+
+    const again = await login(t, server, 13, { token, instance: null, hubs: ["metadata"] });
+    await (knows ? laptop : again).everyHubGets("DisconnectRequested");
+    await (knows ? again : laptop).assertSeated();
   });
 }
