@@ -25,11 +25,6 @@ impl Inbox {
         self.len() == 0
     }
 
-    /// No call is running or waiting.
-    pub fn is_idle(&self) -> bool {
-        self.resting.get() && self.is_empty()
-    }
-
     pub fn push(&self, call: Invocation) {
         self.calls.borrow_mut().push_back(call);
     }

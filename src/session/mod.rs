@@ -136,10 +136,6 @@ impl SessionActor {
     }
 
     fn run_hub(&mut self, cx: &mut Context<'_>) {
-        // Most turns only write events, and need not bring the hub's state into the cache.
-        if self.inbox.is_idle() && self.peer().is_some_and(|peer| peer.retired().is_none()) {
-            return;
-        }
         if self
             .driver
             .as_mut()
@@ -167,7 +163,9 @@ impl SessionActor {
                     self.enter(Phase::Closing(reason), CLOSING_STEP);
                 }
             }
-            (Phase::Leaving(reason), None) if self.inbox.is_idle() => self.retire(reason),
+            (Phase::Leaving(reason), None) if self.inbox.is_empty() && self.inbox.resting.get() => {
+                self.retire(reason)
+            }
             (Phase::Closed, _) if self.client_closed && !self.socket.borrow().is_blocked() => {
                 self.hang_up()
             }

@@ -1,7 +1,7 @@
 //! A websocket's bytes, with buffers that exist only while they hold something.
 
-use std::cell::RefCell;
 use std::io;
+use std::mem::MaybeUninit;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -13,11 +13,6 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// One read a poll, so that a flood from one client cannot starve the others on its thread. It
 /// takes the largest message whole, so that many clients' halves are not all held at once.
 const READ_SIZE: usize = 48 * 1024;
-
-thread_local! {
-    /// On the stack, each of its pages would be probed on every turn, with or without input.
-    static READ_SPACE: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_SIZE]);
-}
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + 'static {
     /// Makes the coming close throw away whatever the client has not read.
@@ -57,13 +52,11 @@ impl Socket {
 
     /// Reads once, and wakes the task if there may be more.
     pub(super) fn fill(&mut self, cx: &mut Context<'_>) -> Result<(), End> {
-        READ_SPACE.with_borrow_mut(|space| self.fill_through(ReadBuf::new(space), cx))
-    }
-
-    fn fill_through(&mut self, mut space: ReadBuf<'_>, cx: &mut Context<'_>) -> Result<(), End> {
         let Some(io) = &mut self.io else {
             return Err(End::Broken);
         };
+        let mut space = [MaybeUninit::uninit(); READ_SIZE];
+        let mut space = ReadBuf::uninit(&mut space);
         // The second read finds out, without a system call, that a short first one took it all.
         for _ in 0..2 {
             let before = space.filled().len();
