@@ -36,7 +36,7 @@ pub struct Config {
     #[arg(long, env = "ONESEAT_DEV", value_parser = clap::builder::BoolishValueParser::new())]
     pub dev: bool,
 
-    /// A web origin that may connect, such as https://game.example, or * for any
+    /// A web origin that may connect, such as `https://game.example`, or `*` for any
     #[arg(long, env = "ONESEAT_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
     pub allow_origin: Vec<String>,
 
