@@ -211,7 +211,7 @@ async fn flood(server: &Server, accounts: &[Account]) -> Result<()> {
 
         let growth = server.process.peak_rss()? - before;
         println!(
-            "  {},000 {name}: peak RSS +{:.1} MiB, a bystander's longest call {longest:.1?}",
+            "  {} thousand {name}: peak RSS +{:.1} MiB, a bystander's longest call {longest:.1?}",
             batches.iter().sum::<usize>(),
             growth / MIB
         );
