@@ -1,4 +1,4 @@
-//! The core's actors on a paused clock, with no sockets.
+//! The core's actors on a paused clock. Only the two tests of binding a server open sockets.
 
 mod drain;
 mod entities;
