@@ -126,11 +126,14 @@ pub(crate) async fn ask<E: Entity>(
 
 /// Ends a connection's membership now, wherever the entity is. The future is its confirmation.
 pub(crate) fn leave(node: &Node, peer: &Peer, id: EntityId) -> impl Future + use<> {
-    peer.remove_membership(id);
     let cluster = node
         .cluster
         .as_ref()
         .filter(|_| !node.entities.actors.contains_key(&id));
+    if cluster.is_none() {
+        // A guest's membership is the cluster's to end: it would take one that vanished for ended.
+        peer.remove_membership(id);
+    }
     let afar = OptionFuture::from(cluster.map(|cluster| cluster.leave_entity(peer.as_member(id))));
     node.entities.dismiss(peer.as_member(id)).then(|()| afar)
 }
