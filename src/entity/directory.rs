@@ -131,7 +131,8 @@ pub(crate) fn leave(node: &Node, peer: &Peer, id: EntityId) -> impl Future + use
         .as_ref()
         .filter(|_| !node.entities.actors.contains_key(&id));
     if cluster.is_none() {
-        // A guest's membership is the cluster's to end: it would take one that vanished for ended.
+        // A guest keeps its membership until the cluster sends its departure, which it otherwise
+        // could skip.
         peer.remove_membership(id);
     }
     let afar = OptionFuture::from(cluster.map(|cluster| cluster.leave_entity(peer.as_member(id))));
