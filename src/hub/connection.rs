@@ -1,6 +1,6 @@
 //! What hub code can do on behalf of one connection, and the record that undoes it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
@@ -30,6 +30,7 @@ pub struct Connection<H: Hub> {
     pub(super) peer: Arc<Peer>,
     pub(super) definition: Arc<Definition<H>>,
     clients: Clients<H>,
+    in_standing_groups: Cell<bool>,
     groups: RefCell<BTreeSet<Arc<str>>>,
     /// Entities that have not answered yet, and so may be about to admit this connection.
     asked: RefCell<Vec<EntityId>>,
@@ -247,6 +248,7 @@ impl<H: Hub> Connection<H> {
             peer,
             clients: Clients::new(node, definition.name.clone()),
             definition,
+            in_standing_groups: Cell::new(false),
             groups: RefCell::default(),
             asked: RefCell::default(),
         }
@@ -267,6 +269,7 @@ impl<H: Hub> Connection<H> {
     }
 
     pub(super) async fn become_reachable(&self) {
+        self.in_standing_groups.set(true);
         let [all, user] = self
             .standing_groups()
             .map(|key| self.node().join(key, &self.peer));
@@ -275,8 +278,10 @@ impl<H: Hub> Connection<H> {
 
     pub(super) fn leave_groups(&self) {
         let (node, id) = (self.node(), self.peer.id());
-        for key in self.standing_groups() {
-            node.leave(key, id);
+        if self.in_standing_groups.take() {
+            for key in self.standing_groups() {
+                node.leave(key, id);
+            }
         }
         for name in self.groups.take() {
             node.leave(self.key(name.clone()), id);
