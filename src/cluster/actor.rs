@@ -5,18 +5,18 @@
 
 use std::sync::Arc;
 
-use actix::{Actor, AsyncContext, Context, Handler, Message as ActorMessage};
+use actix::{Actor, Context, Handler, Message as ActorMessage};
 use redis::aio::{AsyncPushSender, SendError};
 use redis::{Msg, PushInfo, PushKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::Cluster;
-use super::format::{self, Envelope, Message};
+use super::format::{self, Envelope, Message, Request};
 use super::guests::Guests;
+use super::lease::Stage;
 use super::link::MAX_BACKLOG;
-use super::mirrors::{Mirrors, Reload};
-use super::view::Surprises;
+use super::mirrors::Mirrors;
 use crate::entity::NodeNews;
 use crate::node::Node;
 use crate::rules::ids::NodeId;
@@ -82,14 +82,24 @@ impl ClusterActor {
     }
 
     fn receive(&mut self, Envelope { from, message }: Envelope, ctx: &mut Context<Self>) {
-        if from == self.cluster.me.get() || self.cluster.is_dead(from) {
-            return;
-        }
+        let Cluster { lease, link, .. } = &*self.cluster;
         match message {
+            _ if from == self.cluster.me.get() => {}
+            // This node took the sender for dead or had never heard of it, and so did not wait.
+            Message::Restored if lease.has_reached(Stage::Whole) => {
+                link.cut("another node has written back what Redis had lost")
+            }
+            Message::Restored => {}
+            _ if self.cluster.is_dead(from) => {}
+            // The entity's members here may be stale, and must not get its events.
+            Message::Request {
+                request: Request::Ask { .. },
+                ..
+            } if !lease.is_held() => {}
             Message::Request { id, request } => self.cluster.serve(&self.node, from, id, request),
             Message::Response { id, body } => self.cluster.pending.resolve(id, body),
             // The connections here may be stale. Resynchronising makes up for what they miss.
-            _ if !self.cluster.lease.may_deliver() => {}
+            _ if !lease.may_deliver() => {}
             Message::Send { group, event } => self.node.groups.send(&group, &event),
             Message::Pin { group, owner, pin } => self.copy_pin(group, owner, pin),
             Message::Unpin { group, owner, last } => self.copy_unpin(group, owner, last),
@@ -147,20 +157,14 @@ impl Handler<Inbound> for ClusterActor {
 impl Handler<Roll> for ClusterActor {
     type Result = ();
 
-    fn handle(&mut self, Roll { live, as_of }: Roll, ctx: &mut Context<Self>) {
-        let mut surprises = Surprises::default();
+    fn handle(&mut self, Roll { live, as_of }: Roll, _: &mut Context<Self>) {
+        let mut died = Vec::new();
         self.cluster
             .view
-            .send_modify(|view| surprises = view.handle_roll(&live, as_of));
+            .send_modify(|view| died = view.handle_roll(&live, as_of));
         // Deaths are announced, but not to a node whose link was down.
-        for dead in surprises.died {
+        for dead in died {
             self.bury(dead);
-        }
-        // What they have said since they came back was ignored. A suspended node reloads anyway.
-        let delivers = self.cluster.lease.may_deliver();
-        for node in surprises.revived.into_iter().filter(|_| delivers) {
-            ctx.address().do_send(Reload);
-            self.handle(Resynchronized(Some(node)), ctx);
         }
     }
 }

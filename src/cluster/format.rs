@@ -55,6 +55,8 @@ pub(super) enum Message {
     },
     /// The sender is back after losing its link, so messages to and from it may have been lost.
     Resynchronized,
+    /// The sender has written back its seats, pins and bans after a loss of data.
+    Restored,
 }
 
 /// Each says what its response holds.
@@ -158,7 +160,11 @@ impl Names {
     }
 
     pub fn node(&self, node: NodeId) -> String {
-        format!("{}:node:{node}", self.channels)
+        format!("{}{node}", self.node_prefix())
+    }
+
+    pub fn node_prefix(&self) -> String {
+        format!("{}:node:", self.channels)
     }
 
     pub fn entity(&self, entity: EntityId) -> String {

@@ -21,7 +21,9 @@ pub(super) enum Stage {
     Swept,
     /// Every connection here has been checked against its seat, and may get events.
     Delivering,
-    /// The cluster is whole again too, and calls may run.
+    /// The other nodes have written what they hold, so Redis can be read.
+    Whole,
+    /// Calls may run.
     Serving,
 }
 

@@ -136,8 +136,14 @@ impl Link {
         &self,
         connection: &mut MultiplexedConnection,
     ) -> Result<Infallible, String> {
+        // A batch fails as a whole. The first renewal goes alone, or the commands that are refused
+        // to a dead node would hide the answer that it is dead.
+        let mut limit = 1;
         loop {
-            let (changes, batch) = self.state.lock().next_batch()?;
+            let (changes, batch) = self.state.lock().next_batch(limit)?;
+            if !batch.is_empty() {
+                limit = BATCH;
+            }
             if changes.is_empty() && batch.is_empty() {
                 self.wake.notified().await;
                 continue;
@@ -171,12 +177,15 @@ impl Link {
 }
 
 impl State {
-    fn next_batch(&mut self) -> Result<(HashMap<String, bool>, redis::Pipeline), String> {
+    fn next_batch(
+        &mut self,
+        limit: usize,
+    ) -> Result<(HashMap<String, bool>, redis::Pipeline), String> {
         if let Some(fault) = self.fault.take() {
             return Err(fault);
         }
         let mut batch = redis::pipe();
-        for Queued { command, purpose } in self.queue.drain(..self.queue.len().min(BATCH)) {
+        for Queued { command, purpose } in self.queue.drain(..self.queue.len().min(limit)) {
             self.bytes -= size(&command);
             self.in_flight.push(purpose);
             batch.add_command(command);

@@ -27,7 +27,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 /// While the node waits for the others to restore their data.
 const QUICK_BEAT: Duration = Duration::from_millis(50);
 /// Connections are held this long without Redis, and then sent to try another node.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Membership {
     pub node: Arc<Node>,
@@ -35,7 +35,7 @@ pub(super) struct Membership {
     /// Changes whenever Redis may have lost data. Empty before this id's first renewal.
     pub epoch: RefCell<String>,
     /// The epoch in which this node has written its seats, pins and bans.
-    pub restored_in: RefCell<String>,
+    pub restored_in: RefCell<Option<String>>,
     pub roll: watch::Sender<LatestRoll>,
     /// Since when the node has not been serving, if it has tried.
     suspended_since: Cell<Option<Instant>>,
@@ -66,7 +66,7 @@ pub(super) async fn join(node: Arc<Node>, cluster: Arc<Cluster>) -> Result<(), S
         node,
         cluster,
         epoch: RefCell::default(),
-        restored_in: RefCell::new("-".to_owned()),
+        restored_in: RefCell::default(),
         roll: watch::Sender::default(),
         suspended_since: Cell::new(None),
         starter: Cell::new(Some(starter)),
@@ -192,7 +192,6 @@ impl Membership {
             lease,
             ..
         } = &*self.cluster;
-        let was_there = !self.epoch.borrow().is_empty() || self.suspended_since.get().is_some();
         let mut call =
             Lua::Beat.with_keys(&["cluster", "nodes", "unswept"].map(|name| names.key(name)));
         call.arg((
@@ -202,10 +201,10 @@ impl Membership {
         ))
         .arg((
             &*self.epoch.borrow(),
-            &*self.restored_in.borrow(),
+            self.restored_in.borrow().as_deref().unwrap_or("-"),
             micros(LEASE) / 1000,
         ))
-        .arg((was_there, names.deaths()));
+        .arg((names.node_prefix(), names.deaths()));
         if !self.epoch.borrow().is_empty() {
             call.arg(Vec::from_iter(
                 self.cluster.other_nodes().iter().map(NodeId::to_string),

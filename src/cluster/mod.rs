@@ -143,6 +143,11 @@ impl Cluster {
         command("PUBLISH", (channel, self.seal(message)))
     }
 
+    fn announce(&self, message: Message) {
+        self.link
+            .write(self.publication(&self.names.everyone(), message));
+    }
+
     /// Reads a set or hash in pages, since Redis drops a subscriber for one large answer.
     async fn scan<T: FromRedisValue + Send + 'static>(
         &self,

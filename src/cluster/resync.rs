@@ -5,13 +5,14 @@ use std::convert::Infallible;
 use actix::Addr;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::Away;
 use super::actor::Resynchronized;
 use super::command;
 use super::format::Message;
 use super::lease::Stage;
-use super::membership::Membership;
+use super::membership::{Membership, PATIENCE};
 use super::mirrors::Reload;
 use super::seats::replace_here;
 use crate::push::Notice;
@@ -26,7 +27,8 @@ impl Membership {
     /// Calls stay suspended until the last step.
     pub(super) async fn resynchronize(&self) -> Result<(), Away> {
         let (node, cluster, me) = (&self.node, &self.cluster, self.cluster.me.get());
-        let lost_data = *self.restored_in.borrow() != *self.epoch.borrow();
+        let restored_in = self.restored_in.borrow().clone();
+        let lost_data = restored_in.as_ref() != Some(&*self.epoch.borrow());
 
         // A farewell must go out before its connection's seat is free for a successor.
         cluster
@@ -38,26 +40,31 @@ impl Membership {
         self.sweep_seats(me).await?;
         node.groups
             .each_pin_of(me, |group, owner, pin| cluster.pin(group, owner, pin));
-        if lost_data {
+        if lost_data && restored_in.is_some() {
             cluster.restore_denials(node);
+            cluster.announce(Message::Restored);
         }
         cluster.link.flush().await?;
         cluster.lease.enter(Stage::Delivering);
 
         // Until every node has written what it holds, an empty seat or a missing pin means nothing.
-        self.restored_in.replace(self.epoch.borrow().clone());
-        let mut roll = self.roll.subscribe();
-        let _ = roll.changed().await;
-        let _ = roll.wait_for(|roll| roll.whole).await;
+        self.restored_in.replace(Some(self.epoch.borrow().clone()));
+        timeout(PATIENCE, self.others_restored())
+            .await
+            .map_err(|_| {
+                log::warn!(
+                    "another node renews its lease, but does not finish writing back its data"
+                );
+                Away
+            })?;
+        cluster.lease.enter(Stage::Whole);
         // A newer login may have reclaimed a seat after this node did.
         self.reclaim_seats(false).await?;
         cluster.load_denials(node).await?;
         cluster.actor.send(Reload).await.map_err(|_| Away)??;
 
         cluster.lease.enter(Stage::Serving);
-        cluster
-            .link
-            .write(cluster.publication(&cluster.names.everyone(), Message::Resynchronized));
+        cluster.announce(Message::Resynchronized);
         cluster.actor.do_send(Resynchronized(None));
         for group in cluster.link.take_lost_groups() {
             cluster.send(group, &Notice::Resynchronized.into());
@@ -67,6 +74,12 @@ impl Membership {
             .iter()
             .for_each(|user| user.do_send(Resume));
         Ok(())
+    }
+
+    async fn others_restored(&self) {
+        let mut roll = self.roll.subscribe();
+        let _ = roll.changed().await;
+        let _ = roll.wait_for(|roll| roll.whole).await;
     }
 
     async fn reclaim_seats(&self, outwait_losers: bool) -> Result<(), Away> {

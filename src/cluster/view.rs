@@ -21,23 +21,15 @@ pub(super) struct View {
     news: Vec<(NodeId, Instant)>,
 }
 
-/// What only a roll told.
-#[derive(Debug, Default, PartialEq)]
-pub(super) struct Surprises {
-    /// They stay alive in the view until `handle_death`.
-    pub died: Vec<NodeId>,
-    /// Only a loss of Redis's data can bring a dead node back.
-    pub revived: Vec<NodeId>,
-}
-
 impl View {
     pub fn is_dead(&self, node: NodeId) -> bool {
         self.dead.contains(&node)
     }
 
-    /// Whether a node that had a lease before `since` is known to have lost it.
+    /// Whether a node that had a lease before `since` is known to have lost it. An earlier death
+    /// does not prove that, since a loss of Redis's data can bring a dead node back.
     pub fn has_outlived(&self, node: NodeId, since: Instant) -> bool {
-        self.is_dead(node) || (self.as_of > Some(since) && !self.live.contains(&node))
+        self.as_of > Some(since) && !self.live.contains(&node)
     }
 
     pub fn handle_arrival(&mut self, node: NodeId, now: Instant) {
@@ -54,7 +46,8 @@ impl View {
         self.news.push((node, now));
     }
 
-    pub fn handle_roll(&mut self, roll: &[NodeId], asked_at: Instant) -> Surprises {
+    /// Gives the nodes whose death only this roll tells. They stay alive until `handle_death`.
+    pub fn handle_roll(&mut self, roll: &[NodeId], asked_at: Instant) -> Vec<NodeId> {
         self.as_of = Some(asked_at);
         self.news.retain(|(_, heard)| *heard >= asked_at);
         let no_news = |node: &NodeId| self.news.iter().all(|(known, _)| known != node);
@@ -70,15 +63,9 @@ impl View {
             .copied()
             .filter(|node| !self.live.contains(node));
         let arrived: Vec<NodeId> = unknown.filter(no_news).collect();
-        let revived = self
-            .dead
-            .iter()
-            .copied()
-            .filter(|node| arrived.contains(node))
-            .collect();
         self.dead.retain(|node| !arrived.contains(node));
         self.live.extend(arrived);
-        Surprises { died, revived }
+        died
     }
 }
 
@@ -101,9 +88,9 @@ mod tests {
         let (mut view, [before, arrival, after]) = (View::default(), times());
         view.handle_arrival(OTHER, arrival);
 
-        assert_eq!(view.handle_roll(&[ME], before), Surprises::default());
+        assert_eq!(view.handle_roll(&[ME], before), []);
         assert!(!view.has_outlived(OTHER, arrival));
-        assert_eq!(view.handle_roll(&[ME], after).died, [OTHER]);
+        assert_eq!(view.handle_roll(&[ME], after), [OTHER]);
     }
 
     #[test]
@@ -111,10 +98,21 @@ mod tests {
         let (mut view, [before, death, after]) = (View::default(), times());
         view.handle_death(OTHER, death);
 
-        assert_eq!(view.handle_roll(&[ME, OTHER], before), Surprises::default());
+        assert_eq!(view.handle_roll(&[ME, OTHER], before), []);
         assert!(view.is_dead(OTHER));
-        assert_eq!(view.handle_roll(&[ME, OTHER], after).revived, [OTHER]);
+        view.handle_roll(&[ME, OTHER], after);
         assert!(!view.is_dead(OTHER));
+    }
+
+    #[test]
+    fn an_earlier_death_is_believed_only_after_a_later_roll() {
+        let (mut view, [death, since, after]) = (View::default(), times());
+        view.handle_roll(&[ME, OTHER], death);
+        view.handle_death(OTHER, death);
+
+        assert!(!view.has_outlived(OTHER, since));
+        view.handle_roll(&[ME, OTHER], after);
+        assert!(!view.has_outlived(OTHER, since));
     }
 
     #[test]

@@ -14,6 +14,7 @@ import {
   readiness,
   settled,
   startCluster,
+  startNode,
 } from "./helpers/cluster.js";
 import { login } from "./helpers/device.js";
 import { History } from "./helpers/history.js";
@@ -282,13 +283,62 @@ describe("faults", TOGETHER, () => {
     await holder.cable.blackhole();
     await redis.call("FLUSHALL");
     await aware.cable.mend();
-    await monitor.logged("lua", "HSET", unawareId, / \D"$/);
+    await eventually("a new lease", () => redis.call("HEXISTS", "oneseat:v1:nodes", unawareId));
     await history.login(unaware, 13).catch(() => {});
 
     await holder.cable.mend();
     await settled(redis, ...nodes);
     await history.assertOneOwner();
     await leavesNothing(redis, nodes, history.devices);
+  });
+
+  test("a node that starts just after a FLUSHALL waits for those that have not noticed", async (t) => {
+    const { redis, nodes } = await startCluster(t, 1);
+    const history = new History(t);
+    const desktop = await history.login(nodes[0], 13);
+    const oldId = await idOf(nodes[0]);
+
+    await nodes[0].cable.blackhole();
+    await redis.call("FLUSHALL");
+    const starting = startNode(t, redis.url);
+    await eventually("the old node's lease", () => redis.call("HEXISTS", "oneseat:v1:nodes", oldId));
+    await nodes[0].cable.mend();
+    nodes.push(await starting);
+
+    await settled(redis, ...nodes);
+    await history.login(nodes[1], 13);
+    await desktop.everyHubGets("DisconnectRequested");
+    await history.assertOneOwner();
+    await leavesNothing(redis, nodes, history.devices);
+  });
+
+  test("a node that starts first after an outage declares nobody dead", async (t) => {
+    const scene = await startScene(t);
+    const { redis, nodes } = scene;
+
+    for (const { cable } of nodes) await cable.reset();
+    const since = performance.now();
+    await eventually("every lease to run out", () => performance.now() > since + LEASE_MS + 500);
+    await startNode(t, redis.url);
+    for (const { cable } of nodes) await cable.mend();
+
+    await assertCarriesOn(scene);
+  });
+
+  test("a node whose death Redis has forgotten learns what the others did about it", async (t) => {
+    const { redis, nodes, players, conclude } = await startScene(t);
+    const [[survivor, lost], [host, guest]] = [nodes, players];
+    await lost.cable.reset();
+    await host.multiplayer.next("UserLeft");
+    await redis.call("FLUSHALL");
+    await host.multiplayer.next("Resynchronized");
+
+    await lost.cable.mend();
+
+    assert.equal(memberId((await guest.multiplayer.next("UserKicked"))[0]), 2);
+    await settled(redis, survivor, lost);
+    await gather(guest);
+    await conclude();
   });
 
   test("of two instances that claim a user after a loss of data, the newer wins", async (t) => {

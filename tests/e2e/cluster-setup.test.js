@@ -125,6 +125,22 @@ describe("bans", TOGETHER, () => {
     assert.deepEqual((await operate(fresh, "GET", "/users/14")).ban, ban);
   });
 
+  test("reach a node that was the first to find Redis empty", async (t) => {
+    const { redis, nodes } = await startCluster(t, 1);
+    await operate(nodes[0], "PUT", "/users/13/ban");
+    await nodes[0].cable.reset();
+    await redis.kill();
+    await redis.start();
+    const fresh = await startNode(t, redis.url);
+    const device = await login(t, fresh, 13);
+
+    await nodes[0].cable.mend();
+
+    await device.everyHubGets("DisconnectRequested");
+    await settled(redis, fresh, ...nodes);
+    assert.equal(await admits(fresh, 13), false);
+  });
+
   test("written by hand in format version 1 are honoured", async (t) => {
     const redis = await startRedis(t);
     const inHours = (hours) => (Date.now() + hours * 3_600_000) * 1000;

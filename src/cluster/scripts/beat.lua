@@ -5,7 +5,7 @@
 -- learnt of the loss.
 local cluster, nodes, unswept = KEYS[1], KEYS[2], KEYS[3]
 local me, run, fresh_epoch, known_epoch, restored_epoch = unpack(ARGV, 1, 5)
-local lease, was_there, dead_channel = tonumber(ARGV[6]), ARGV[7] == '1', ARGV[8]
+local lease, node_channel, dead_channel = tonumber(ARGV[6]), ARGV[7], ARGV[8]
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -23,20 +23,29 @@ if epoch == known_epoch and redis.call('HEXISTS', nodes, me) == 0 then
 end
 redis.call('HSET', cluster, 'epoch', epoch, 'run', run, 'beat', string.format('%d', now))
 
+-- The nodes from before a loss of data get a whole lease in which to come back.
+local function expect(node)
+  if redis.call('HEXISTS', nodes, node) == 0 then
+    grant(node, now + lease, '?')
+  end
+end
 if epoch ~= known_epoch then
-  -- The nodes that this one remembers get a whole lease in which to come back.
   for index = 9, #ARGV do
-    if redis.call('HEXISTS', nodes, ARGV[index]) == 0 then
-      grant(ARGV[index], now + lease, '?')
-    end
+    expect(ARGV[index])
+  end
+end
+if lost_data and known_epoch == '' then
+  -- A new node remembers nobody, but subscriptions outlive a FLUSHALL.
+  local pattern = string.gsub(node_channel, '%p', '\\%0') .. '*'
+  for _, channel in ipairs(redis.call('PUBSUB', 'CHANNELS', pattern)) do
+    expect(string.sub(channel, #node_channel + 1))
   end
 end
 grant(me, now + lease, restored_epoch)
 
--- Time in which nobody could reach Redis counts against no lease. Only a node that was there
--- can tell that from a time in which no node ran.
+-- Time in which nobody could reach Redis counts against no lease.
 local silence = lost_data and 0 or now - tonumber(last_beat)
-local was_away = was_there and silence > lease / 3
+local was_away = silence > lease / 3
 local live, fields = {}, redis.call('HGETALL', nodes)
 for index = 1, #fields, 2 do
   local node = fields[index]
