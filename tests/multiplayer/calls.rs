@@ -205,3 +205,50 @@ async fn a_guest_who_keeps_moving_every_item_is_slowed_and_nobody_else_is() {
     host.call_ok("ChangeState", (READY,)).await;
     assert_eq!(began.elapsed(), spent);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_host_pays_for_what_their_countdowns_announce() {
+    let server = start().await;
+    let [mut host] = gather(&server, Protocol::Json).await;
+    let large = json!({"id": 1, "beatmapId": 1, "beatmapChecksum": "a".repeat(3500)});
+    host.call_ok("EditPlaylistItem", (large,)).await;
+
+    // With nobody ready, each skips the item and queues it again.
+    let began = tokio::time::Instant::now();
+    for _ in 0..50 {
+        let at_once = json!({"type": "StartMatchCountdown", "duration": 0});
+        host.call_ok("SendMatchRequest", (at_once,)).await;
+        server.advance(Duration::from_millis(5)).await;
+    }
+
+    let spent = began.elapsed();
+    assert!(spent > Duration::from_secs(3), "{spent:?}");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_new_rooms_unread_fields_may_be_nil() {
+    let server = start().await;
+    let (mut room,) = new_room("");
+    for field in ["users", "host", "matchState", "activeCountdowns"] {
+        room[field] = Value::Null;
+    }
+    let mut host = connect(&server, 1).await;
+    let created: Value = host.call("CreateRoom", (room,)).await.unwrap();
+    assert_eq!(created["users"][0]["userId"], 1);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn another_beatmap_must_be_downloaded_even_if_the_checksums_agree() {
+    let server = start().await;
+    let [mut host] = gather(&server, Protocol::Json).await;
+    let downloaded = json!({"state": 4});
+    host.call_ok("ChangeBeatmapAvailability", (downloaded,))
+        .await;
+    host.take_events().await;
+
+    let other = json!({"id": 1, "beatmapId": 76});
+    host.call_ok("EditPlaylistItem", (other,)).await;
+
+    let (_, availability): (i32, Value) = host.expect_event("UserBeatmapAvailabilityChanged").await;
+    assert_eq!(availability["state"], 0);
+}

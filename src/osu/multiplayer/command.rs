@@ -9,6 +9,8 @@ use crate::osu::{Beatmap, wire::ApiMod};
 pub(super) enum Command {
     /// Gives a member the whole room, as a successful join does.
     Describe,
+    /// Its answer shows that the room has finished with earlier commands.
+    Nothing,
     Join(Password),
     Leave,
     Kick(i32),

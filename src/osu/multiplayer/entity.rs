@@ -19,8 +19,12 @@ use crate::{
 const ENVELOPE_BYTES: usize = 32;
 
 pub(super) struct RoomEntity {
-    pub id: EntityId,
-    pub room: Room,
+    id: EntityId,
+    room: Room,
+    /// Whose command moved the timer last. Their next one pays for what the timer announced, or
+    /// countdowns of no length would be a way round the rate.
+    timer_set_by: Option<i32>,
+    unpaid: usize,
 }
 
 impl Entity for RoomEntity {
@@ -36,10 +40,15 @@ impl Entity for RoomEntity {
         command: Command,
         members: &mut Members<'_, MultiplayerHub>,
     ) -> Result<Reply, HubError> {
-        let mut reply = self
-            .room
-            .handle(user_number(caller)?, command, Instant::now())?;
-        let announced = self.carry_out_effects(members);
+        let (caller, deadline) = (user_number(caller)?, self.room.next_deadline());
+        let mut reply = self.room.handle(caller, command, Instant::now())?;
+        let mut announced = self.carry_out_effects(members);
+        if reply == Reply::Done && self.timer_set_by == Some(caller) {
+            announced += std::mem::take(&mut self.unpaid);
+        }
+        if self.room.next_deadline() != deadline {
+            self.timer_set_by = Some(caller);
+        }
         match &mut reply {
             Reply::Room(room) => room.room_id = self.id.0.cast_signed(),
             Reply::Done => reply = Reply::Announced(announced),
@@ -59,7 +68,7 @@ impl Entity for RoomEntity {
 
     fn timer(&mut self, members: &mut Members<'_, MultiplayerHub>) {
         self.room.handle_timer(Instant::now());
-        self.carry_out_effects(members);
+        self.unpaid += self.carry_out_effects(members);
     }
 
     fn draining(&mut self, deadline: Instant, members: &mut Members<'_, MultiplayerHub>) {
@@ -69,6 +78,15 @@ impl Entity for RoomEntity {
 }
 
 impl RoomEntity {
+    pub(super) fn new(id: EntityId, room: Room) -> Self {
+        Self {
+            id,
+            room,
+            timer_set_by: None,
+            unpaid: 0,
+        }
+    }
+
     /// Gives about how many bytes went to every member.
     fn carry_out_effects(&mut self, members: &mut Members<'_, MultiplayerHub>) -> usize {
         let mut announced = 0;

@@ -98,7 +98,7 @@ impl MultiplayerHub {
         let room = Room::open(self.user, settings, playlist, Instant::now())?;
         snapshot(
             caller
-                .create(|id| RoomEntity { id, room }, Command::Describe)
+                .create(|id| RoomEntity::new(id, room), Command::Describe)
                 .await?,
         )
     }
@@ -239,7 +239,7 @@ impl MultiplayerHub {
         if room_of(caller).is_ok() {
             // A client can hear of its kick a moment before the membership ends. Whatever the room
             // answers, it has by then finished with the kick.
-            let _ = tell_room(caller, Command::Describe).await;
+            let _ = tell_room(caller, Command::Nothing).await;
         }
         Ok(Refusal::AlreadyInRoom.when(room_of(caller).is_ok())?)
     }

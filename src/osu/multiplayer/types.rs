@@ -84,7 +84,7 @@ pub(crate) struct Password(pub String);
 
 impl<'de> Deserialize<'de> for Password {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Option::deserialize(deserializer)?.unwrap_or_default()))
+        nil_as_empty(deserializer).map(Self)
     }
 }
 
@@ -102,6 +102,7 @@ pub(crate) struct Snapshot {
     pub state: RoomState,
     pub settings: Settings,
     /// In the order in which they joined.
+    #[serde(deserialize_with = "nil_as_empty")]
     pub users: Vec<RoomUser>,
     pub host: Option<RoomUser>,
     pub match_state: OrNil<MatchRoomState>,
@@ -112,9 +113,15 @@ pub(crate) struct Snapshot {
     pub channel_id: i32,
 }
 
+fn nil_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    value: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(value)?.unwrap_or_default())
+}
+
 /// Leaves out the kinds that only a newer game knows.
 fn known_countdowns<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<Countdown>, D::Error> {
-    let all = Vec::<OrNil<Countdown>>::deserialize(list)?;
+    let all: Vec<OrNil<Countdown>> = nil_as_empty(list)?;
     Ok(all.into_iter().filter_map(|it| it.0).collect())
 }
 

@@ -89,7 +89,10 @@ impl Room {
         self.require_queue_space(new.size.saturating_sub(old.size))?;
 
         new.item.playlist_order = old.item.playlist_order;
-        let reset = if new.item.beatmap_checksum == old.item.beatmap_checksum {
+        // A backend need not know checksums, and then they prove nothing.
+        let reset = if new.item.beatmap_id == old.item.beatmap_id
+            && new.item.beatmap_checksum == old.item.beatmap_checksum
+        {
             Reset::SameBeatmap
         } else {
             Reset::NewBeatmap

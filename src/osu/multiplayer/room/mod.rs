@@ -86,6 +86,8 @@ pub(super) struct Room {
     countdowns: Countdowns,
     /// When those who are still playing are cut off.
     play_deadline: Option<Instant>,
+    /// How many have finished this play, whatever they did afterwards.
+    finishers: usize,
     guesses: Guesses,
     /// The time of the input in hand.
     now: Instant,
@@ -112,6 +114,7 @@ impl Room {
             last_item_id: 0,
             countdowns: Countdowns::default(),
             play_deadline: None,
+            finishers: 0,
             guesses: Guesses::default(),
             now,
             effects: Effects::default(),
@@ -132,6 +135,7 @@ impl Room {
             Command::Join(password) => return self.join(caller, &password),
             Command::Describe => return Ok(self.description()),
             Command::Invite => return self.invitation(),
+            Command::Nothing => {}
             Command::Leave => self.remove(caller, Event::UserLeft),
             Command::Kick(target) => self.kick(caller, target)?,
             Command::TransferHost(target) => self.transfer_host(caller, target)?,

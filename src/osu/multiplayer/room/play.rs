@@ -59,6 +59,7 @@ impl Room {
         Refusal::NothingToReadyFor.when(new == Ready && !self.has_item_to_play())?;
         let (member, effects) = self.member_mut(caller)?;
         member.enter(new, effects);
+        self.finishers += usize::from(new == FinishedPlay);
         if new == Spectating && !self.is_open() {
             self.effects.tell(caller, Event::LoadRequested);
         }
@@ -132,7 +133,7 @@ impl Room {
                 self.end_loading();
             }
             RoomState::Playing if self.count(Playing) == 0 => self.end_play(),
-            RoomState::Playing if self.count(FinishedPlay) > self.count(Playing) => {
+            RoomState::Playing if self.finishers > self.count(Playing) => {
                 let soon = self.now + limits::STRAGGLING;
                 self.play_deadline = self.play_deadline.map(|deadline| deadline.min(soon));
             }
@@ -203,6 +204,7 @@ impl Room {
 
     fn enter(&mut self, state: RoomState) {
         self.state = state;
+        self.finishers = 0;
         self.play_deadline = (state == RoomState::Playing).then(|| self.now + limits::PLAY);
         self.effects.announce(Event::RoomStateChanged(state));
     }

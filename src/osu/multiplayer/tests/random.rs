@@ -52,7 +52,7 @@ fn send(client: &mut Client, room_id: i64, command: Command) -> Call {
             return Call::Entering(client.start_call("JoinRoomWithPassword", (room_id, password)));
         }
         Command::Leave => return Call::Leaving(client.start_call("LeaveRoom", ())),
-        Command::Describe => unreachable!("clients have no such method"),
+        Command::Describe | Command::Nothing => unreachable!("clients have no such method"),
         Command::Kick(user) => client.start_call("KickUser", (user,)),
         Command::TransferHost(user) => client.start_call("TransferHost", (user,)),
         Command::Invite => client.start_call("InvitePlayer", (1,)),

@@ -224,6 +224,15 @@ fn a_silent_player_is_cut_off_soon_after_most_have_finished() {
 }
 
 #[test]
+fn a_player_who_finished_and_left_still_counts_as_finished() {
+    let mut table = Table::of(3).playing();
+    table.call(2, ChangeState(FinishedPlay));
+    table.call(2, Leave);
+    table.call(3, ChangeState(FinishedPlay));
+    assert!(table.wait(limits::STRAGGLING).contains("ResultsReady"));
+}
+
+#[test]
 fn one_of_two_players_cannot_hurry_the_other() {
     let mut table = with_guest(FinishedPlay);
     assert_eq!(table.wait(limits::PLAY - seconds(1)), "");
