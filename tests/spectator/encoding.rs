@@ -102,6 +102,20 @@ async fn a_browser_watches_a_game() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_number_that_json_cannot_hold_reaches_a_browser_as_zero() {
+    let server = start().await;
+    let (mut player, mut browser) = (game(&server, PLAYER).await, watcher(&server, 2).await);
+    let mut bundle = packed_bundle(MODS);
+    let accuracy = 4..12;
+    bundle[accuracy].copy_from_slice(&f64::NAN.to_be_bytes());
+
+    send_packed(&mut player, BEGIN, &[b"\xc0", &packed_state(MODS, PLAYING)]);
+    send_packed(&mut player, SEND, &[b"\xc0", &bundle]);
+
+    assert_eq!(events(&mut browser).await[1][2]["header"]["accuracy"], 0.0);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_game_watches_a_browser() {
     let server = start().await;
     let (mut browser, mut game) = (join(&server, PLAYER).await, watching_game(&server, 2).await);

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{ApiMod, DateTimeOffset, UniqueMap, empty, int_enum};
 
@@ -112,7 +112,7 @@ impl FrameDataBundle {
 #[serde(default, rename_all = "camelCase")]
 struct FrameHeader {
     total_score: i64,
-    accuracy: f64,
+    accuracy: Real,
     combo: i32,
     max_combo: i32,
     statistics: Option<Statistics>,
@@ -126,21 +126,33 @@ struct FrameHeader {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ScoreProcessorStatistics {
-    base_score: f64,
-    maximum_base_score: f64,
+    base_score: Real,
+    maximum_base_score: Real,
     accuracy_judgement_count: i32,
-    combo_portion: f64,
-    bonus_portion: f64,
+    combo_portion: Real,
+    bonus_portion: Real,
 }
 
 /// The cursor and the buttons at one moment.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ReplayFrame {
-    time: f64,
+    time: Real,
     mouse_x: Option<f32>,
     mouse_y: Option<f32>,
     button_state: i32,
+}
+
+/// JSON has no NaN or infinity, and a null in their place would fail a watcher's whole bundle.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(transparent)]
+struct Real(f64);
+
+impl Serialize for Real {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let is_writable = self.0.is_finite() || !serializer.is_human_readable();
+        serializer.serialize_f64(if is_writable { self.0 } else { 0.0 })
+    }
 }
 
 /// Someone who is watching.
