@@ -20,6 +20,7 @@ use crate::push::{Notice, Push};
 use crate::rules::ids::{ConnectionId, InstanceId, Stamp, UserId};
 use crate::rules::seat::Candidate;
 use crate::signalr::Protocol;
+use crate::telemetry::STRAY_ERRORS;
 use crate::work::Workload;
 
 /// Who is behind a socket, as its upgrade request showed.
@@ -127,6 +128,16 @@ impl Peer {
     }
 
     fn enqueue(&self, shared: &mut Shared, message: Bytes) {
+        if message.len() > self.queue_cap {
+            // Or the client would be blamed for being slow, again after each reconnect.
+            let (hub, size) = (&self.login.hub.name, message.len());
+            let complaint = format_args!(
+                "{hub} sent a message of {size} bytes, which is over --max-outbound-queue"
+            );
+            STRAY_ERRORS
+                .spend(complaint)
+                .inspect(|text| log::error!("{text}"));
+        }
         if shared.outbox.push(message, self.queue_cap).is_err()
             && self.retired.set(CloseReason::TooSlow).is_ok()
         {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
 use crate::signalr::{Layout, Protocol, write};
+use crate::telemetry::STRAY_ERRORS;
 
 #[derive(Clone)]
 pub(crate) struct Push(Arc<Encodings<dyn Encode>>);
@@ -26,7 +27,11 @@ impl<E: Serialize + Send + Sync> Encode for E {
     fn encode(&self, protocol: Protocol, layout: Layout) -> Bytes {
         write::event(protocol, layout, self).unwrap_or_else(|error| {
             let kind = std::any::type_name::<E>();
-            log::error!("an event of type {kind} cannot be encoded and is dropped: {error}");
+            let complaint =
+                format_args!("an event of type {kind} cannot be encoded and is dropped: {error}");
+            STRAY_ERRORS
+                .spend(complaint)
+                .inspect(|text| log::error!("{text}"));
             Bytes::new()
         })
     }

@@ -10,6 +10,7 @@ use log::{Level, LevelFilter, Record};
 
 use super::Failure;
 use super::output::{Escaped, is_unprintable};
+use crate::telemetry::STRAY_ERRORS;
 
 /// The target of the record that reports a panic.
 pub(super) const PANIC: &str = "panic";
@@ -82,13 +83,16 @@ impl Logging {
 fn log_panics() {
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        let Some(text) = STRAY_ERRORS.spend(format_args!("{panic}")) else {
+            return;
+        };
         let trace = Backtrace::capture();
         if !log::log_enabled!(target: PANIC, Level::Error) {
             print(panic);
         } else if trace.status() == BacktraceStatus::Captured {
-            log::error!(target: PANIC, "{panic}\n{trace}");
+            log::error!(target: PANIC, "{text}\n{trace}");
         } else {
-            log::error!(target: PANIC, "{panic}");
+            log::error!(target: PANIC, "{text}");
         }
     }));
 }

@@ -6,37 +6,25 @@
 use std::fmt::{self, Display};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use log::Level;
 use parking_lot::Mutex;
 
 use super::Metrics;
+use super::budget::Budget;
 use super::history::{Happening, History, HistoryReport};
 use crate::clock::Clock;
 use crate::close::CloseReason;
 use crate::peer::{Login, Peer};
 use crate::rules::ids::UserId;
-use crate::rules::rate::Allowance;
 use crate::rules::seat::{Departure, Outcome};
-
-const COMPLAINTS: u32 = 120;
-const COMPLAINTS_PERIOD: Duration = Duration::from_secs(60);
-/// In characters, since a complaint may quote a client.
-const COMPLAINT_LENGTH: usize = 400;
 
 pub(crate) struct Journal {
     clock: Arc<Clock>,
     metrics: Arc<Metrics>,
     history: Mutex<History>,
     /// One for errors and one for the rest, so that noise cannot hide a panic.
-    budgets: [Mutex<Budget>; 2],
-}
-
-#[derive(Default)]
-struct Budget {
-    allowance: Allowance,
-    withheld: u64,
+    budgets: [Budget; 2],
 }
 
 impl Journal {
@@ -159,19 +147,7 @@ impl Journal {
         if !log::log_enabled!(level) {
             return None;
         }
-        let mut budget = self.budgets[usize::from(level == Level::Error)].lock();
-        if !budget
-            .allowance
-            .take(COMPLAINTS, COMPLAINTS_PERIOD, self.clock.uptime())
-        {
-            budget.withheld += 1;
-            return None;
-        }
-        let text = format!("{:.COMPLAINT_LENGTH$}", complaint.to_string());
-        Some(match std::mem::take(&mut budget.withheld) {
-            0 => text,
-            withheld => format!("{text} ({withheld} earlier complaints were not logged)"),
-        })
+        self.budgets[usize::from(level == Level::Error)].spend(complaint)
     }
 }
 
