@@ -2,9 +2,14 @@
 //!
 //! Run it with `cargo run --example chat -- --dev`.
 
+use std::time::Duration;
+
 use oneseat::{Config, Connection, Hub, HubError, Methods, Server, ServerError, UserId};
 
 const CHANNEL: &str = "everyone";
+// A client that falls far behind is cut, so nobody may say more than the others can read.
+const MAX_LENGTH: usize = 500;
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// What the hub keeps for one connection.
 struct Chat {
@@ -47,8 +52,13 @@ impl Chat {
         if text.trim().is_empty() {
             return Err(HubError::new("Say something."));
         }
+        if text.chars().count() > MAX_LENGTH {
+            return Err(HubError::new("Say less."));
+        }
         let user = self.user.clone();
         me.clients().to_group(CHANNEL, Event::Said { user, text });
+        // Calls run in order, so this holds back the next one.
+        tokio::time::sleep(PAUSE).await;
         Ok(())
     }
 }
@@ -101,6 +111,22 @@ mod tests {
 
         assert!(error.ends_with("Say something."), "{error}");
         red.expect_no_events().await;
+    }
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn a_flood_does_not_cut_a_listener_who_is_briefly_behind() {
+        let server = start().await;
+        let mut red = server.login("red").join("chat").await;
+        let mut blue = server.login("blue").join("chat").await;
+
+        blue.stop_reading();
+        for _ in 0..450 {
+            red.send("Say", ("\u{1}".repeat(MAX_LENGTH),));
+        }
+        server.advance(Duration::from_secs(5)).await;
+        blue.resume();
+
+        blue.expect_open().await;
     }
 
     #[tokio::test(flavor = "local", start_paused = true)]
