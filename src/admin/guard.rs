@@ -1,12 +1,9 @@
 //! Who may use the admin API: the holder of the token, and never a page on another origin.
 
-use std::net::IpAddr;
-
 use actix_http::RequestHead;
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
-use actix_web::http::uri::Authority;
+use actix_web::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -15,6 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use super::error::ApiError;
 use crate::config::Config;
 use crate::node::Node;
+use crate::server::gate::names_loopback;
 
 pub(super) async fn guard(
     node: Data<Node>,
@@ -56,17 +54,6 @@ fn is_from_another_origin(request: &RequestHead) -> bool {
         let origin = origin.to_str().ok().and_then(|it| it.split_once("://"));
         let pair = origin.zip(headers.get(HOST));
         pair.is_none_or(|((_, authority), host)| host != authority)
-    })
-}
-
-/// A page whose own name was pointed at this machine counts as same-origin. Only `Host` shows it.
-fn names_loopback(request: &RequestHead) -> bool {
-    let host = request.headers.get(HOST).map(HeaderValue::as_bytes);
-    let authority = host.and_then(|host| Authority::try_from(host).ok());
-    authority.is_some_and(|authority| {
-        let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost")
-            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use actix_http::RequestHead;
 use actix_http::header::{AUTHORIZATION, AsHeaderName, HOST, ORIGIN, X_FORWARDED_FOR};
+use actix_http::uri::Authority;
 use ipnet::IpNet;
 
 use crate::auth::Claims;
@@ -103,6 +104,16 @@ pub(super) fn check_origin(request: &RequestHead, allowed: &[String]) -> Result<
     } else {
         Err(Refusal::Origin)
     }
+}
+
+/// A page whose own name was pointed at this machine counts as same-origin. Only `Host` shows it.
+pub(crate) fn names_loopback(request: &RequestHead) -> bool {
+    let authority = header(request, HOST).and_then(|host| host.parse::<Authority>().ok());
+    authority.is_some_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    })
 }
 
 pub(super) fn is_listed(origin: &str, allowed: &[String]) -> bool {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use actix_cors::Cors;
 use actix_http::RequestHead;
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::Method;
-use actix_web::middleware::Condition;
+use actix_web::middleware::{Condition, Next, from_fn};
 use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use base64::Engine;
@@ -27,7 +29,8 @@ const PREFLIGHT_LIFE_SECONDS: usize = 600;
 pub(super) fn routes(node: &Arc<Node>, app: &mut ServiceConfig) {
     for hub in &node.hubs {
         let negotiation = web::resource(format!("{}/negotiate", hub.path));
-        app.service(negotiation.wrap(cors(node)).post(negotiate));
+        let negotiation = negotiation.wrap(cors(node)).wrap(from_fn(check_origin));
+        app.service(negotiation.post(negotiate));
         app.service(
             web::resource(hub.path)
                 .get(not_an_upgrade)
@@ -37,6 +40,17 @@ pub(super) fn routes(node: &Arc<Node>, app: &mut ServiceConfig) {
     if node.issuer.is_some() {
         app.service(web::resource("/dev/token").wrap(cors(node)).get(dev_token));
     }
+}
+
+/// CORS alone would stop a page at its preflight, and leave the operator no trace of why.
+async fn check_origin(
+    node: Data<Node>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody>,
+) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
+    gate::check_origin(request.head(), &node.config.allow_origin)
+        .map_err(|refusal| gate::refuse(&node, request.head(), None, refusal))?;
+    next.call(request).await
 }
 
 /// Browsers negotiate with credentials, which needs their exact origin in the answer.
@@ -111,6 +125,9 @@ async fn not_an_upgrade(node: Data<Node>, request: HttpRequest) -> Result<HttpRe
 
 async fn dev_token(node: Data<Node>, request: HttpRequest) -> HttpResponse {
     match (&node.issuer, gate::parameter(request.head(), "user")) {
+        _ if !gate::names_loopback(request.head()) => HttpResponse::Forbidden()
+            .content_type("text/plain")
+            .body("--dev hands out tokens at localhost and loopback addresses only"),
         (Some(issuer), Some(user)) => HttpResponse::Ok()
             .content_type("text/plain")
             .body(issuer.issue(&user, node.config.tokens.required_claims())),

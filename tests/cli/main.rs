@@ -196,6 +196,18 @@ fn development_tokens_pass_the_configured_checks() {
 }
 
 #[test]
+fn development_tokens_are_not_handed_out_under_another_name() {
+    let (_server, url) = Oneseat::serve("--dev", &[]);
+    for (host, status) in [("localhost:8080", "200"), ("game.example", "403")] {
+        let mut socket = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+        let head = format!("host: {host}\r\nconnection: close\r\n\r\n");
+        write!(socket, "GET /dev/token?user=13 HTTP/1.1\r\n{head}").unwrap();
+        let answer = std::io::read_to_string(socket).unwrap();
+        assert_holds(&answer, &format!("HTTP/1.1 {status}"));
+    }
+}
+
+#[test]
 fn bad_requests_and_tokens_stay_out_of_the_log() {
     for (level, format) in [("info", "text"), ("trace", "json")] {
         let variables = [("RUST_LOG", level), ("ONESEAT_LOG_FORMAT", format)];

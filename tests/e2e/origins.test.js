@@ -52,6 +52,9 @@ for (const [flags, origin, allowed] of [
         asked.headers.get("access-control-allow-headers").split(/, ?/).sort(),
         BROWSER_HEADERS,
       );
+    } else {
+      assert.equal(asked.status, 403);
+      await server.logged("this origin is not allowed");
     }
     assert.equal((await tryUpgrade(t, server, { headers })).status, allowed ? 101 : 403);
   });
