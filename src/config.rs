@@ -56,7 +56,7 @@ pub struct Config {
     #[arg(long, env = "ONESEAT_DRAIN_TIMEOUT", value_name = "TIME", default_value = "6h", value_parser = duration)]
     pub drain_timeout: Duration,
 
-    /// Close a connection when its token expires, allowing it to reconnect
+    /// Close a connection when its token expires (exp plus --jwt-leeway), allowing it to reconnect
     #[arg(long, env = "ONESEAT_CLOSE_ON_TOKEN_EXPIRY", value_parser = clap::builder::BoolishValueParser::new())]
     pub close_on_token_expiry: bool,
 
@@ -158,6 +158,23 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Does for a config that was built in code what the flags' parsers do.
+    pub(crate) fn normalize(&mut self) -> Result<(), String> {
+        let Self {
+            drain_notice,
+            drain_timeout,
+            limits,
+            ..
+        } = self;
+        for time in [drain_notice, drain_timeout, &mut limits.handshake_timeout] {
+            *time = LONGEST_DURATION.min(*time);
+        }
+        for typed in &mut self.allow_origin {
+            *typed = origin(typed).map_err(|error| format!("allow_origin has {typed}: {error}"))?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn listen_address(&self) -> SocketAddr {
         let host = if self.dev { [127, 0, 0, 1] } else { [0; 4] };
         self.listen.unwrap_or((host, 8080).into())

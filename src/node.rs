@@ -60,7 +60,11 @@ impl Identity {
 
 impl Node {
     /// Starts the supervisor on this thread.
-    pub async fn start(config: Config, hubs: Vec<MakeEndpoint>) -> Result<Arc<Self>, ServerError> {
+    pub async fn start(
+        mut config: Config,
+        hubs: Vec<MakeEndpoint>,
+    ) -> Result<Arc<Self>, ServerError> {
+        config.normalize().map_err(ServerError::new)?;
         let issuer = config.dev.then(Issuer::new);
         let verifier = Verifier::start(&config.tokens, issuer.as_ref())
             .await

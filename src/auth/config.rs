@@ -71,6 +71,11 @@ pub struct TokenConfig {
 }
 
 impl TokenConfig {
+    pub(crate) fn forget_keys(&mut self) {
+        self.jwt_public_key.clear();
+        (self.jwt_secret_file, self.jwt_secret, self.jwt_jwks_url) = (None, None, None);
+    }
+
     /// Claims that pass the checks of audience, issuer and scope.
     pub(crate) fn required_claims(&self) -> Map<String, Value> {
         let required = [

@@ -81,7 +81,9 @@ impl Device {
     /// The same instance with a fresh token, which has the given JSON object's claims too.
     pub fn with_new_token(mut self, claims: Value) -> Self {
         if let Some(issuer) = &self.node.issuer {
-            self.token = issuer.issue(&self.user, claims.as_object().cloned().unwrap_or_default());
+            let mut all = self.node.config.tokens.required_claims();
+            all.extend(claims.as_object().cloned().unwrap_or_default());
+            self.token = issuer.issue(&self.user, all);
         }
         self
     }

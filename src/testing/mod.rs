@@ -54,8 +54,8 @@ pub struct TestServer {
 }
 
 impl TestServer {
-    /// Starts the server's hubs with its settings and a throwaway key. Nothing listens, so its
-    /// HTTP routes are not served.
+    /// Starts the server's hubs with its settings, but a throwaway key in place of its own and no
+    /// cluster. Nothing listens, so its HTTP routes are not served.
     ///
     /// # Panics
     ///
@@ -63,6 +63,7 @@ impl TestServer {
     pub async fn start(mut server: Server) -> Self {
         server.config.dev = true;
         server.config.cluster.redis_url = None;
+        server.config.tokens.forget_keys();
         let node = Node::start(server.config, server.hubs).await;
         Self {
             node: node.expect("the server starts"),

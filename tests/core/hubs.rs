@@ -1,5 +1,7 @@
 //! How calls and hooks run, and how they fail.
 
+use std::time::Duration;
+
 use oneseat::actix_web::web;
 use oneseat::encoding::Protocol;
 use oneseat::{Clients, CloseReason, Config, Server};
@@ -139,6 +141,38 @@ async fn a_hub_can_close_its_connection() {
     client.expect_closed(CloseReason::ClosedByHub).await;
 }
 
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_test_kit_takes_a_production_config() {
+    let (server, _) = start_with(|config| {
+        config.tokens.jwt_public_key = vec!["no-such-file.pem".into()];
+        config.tokens.jwt_audience = vec!["5".into()];
+        config.tokens.jwt_scope = Some("play".into());
+    })
+    .await;
+
+    server.login(USER).join("a").await.expect_open().await;
+    let stranger = server.login(USER).with_new_token(json!({"aud": "6"}));
+    assert_eq!(stranger.try_join("a").await.unwrap_err().status, Some(401));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_longest_duration_means_never() {
+    let (server, _) = start_with(|config| {
+        (config.drain_timeout, config.drain_notice) = (Duration::MAX, Duration::MAX);
+        config.limits.handshake_timeout = Duration::MAX;
+    })
+    .await;
+    let mut client = server.login(USER).join("a").await;
+
+    server.drain().await;
+    server.advance(seconds(60)).await;
+
+    client.expect_open().await;
+    client.close().await;
+    server.expect_nothing_left().await;
+    assert!(server.has_exited().await);
+}
+
 #[tokio::test(flavor = "local")]
 async fn a_server_that_cannot_start_says_why() {
     let mut config = Config::default();
@@ -156,6 +190,14 @@ async fn a_server_that_cannot_start_says_why() {
         .hub::<Probe<0>>(Trace::default())
         .hub::<Probe<0>>(Trace::default());
     assert_eq!(error(twice).await, "AHub has the same name or path as AHub");
+
+    let mut browsers = config.clone();
+    browsers.allow_origin = vec!["game.example".into()];
+    assert!(
+        error(Server::new(browsers))
+            .await
+            .contains("a scheme and a host")
+    );
 
     config.listen = "0.0.0.0:0".parse().ok();
     assert!(error(Server::new(config)).await.contains("loopback only"));
