@@ -76,10 +76,10 @@ fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command
             _ => std::slice::from_ref(value),
         };
         let values = items.iter().map(|item| {
-            flag_value(flag, item.get_ref(), folder)
+            flag_values(flag, item.get_ref(), folder)
                 .map_err(|reason| Fault::new(item.span(), format!("`{name}`: {reason}")))
         });
-        let values = values.collect::<Result<Vec<_>, _>>()?;
+        let values = values.collect::<Result<Vec<_>, _>>()?.concat();
         let id = flag.get_id().clone();
         command = command.mut_arg(id, |flag| {
             let is_secret = flag.is_hide_env_values_set();
@@ -144,7 +144,7 @@ fn unknown(key: &str, command: &Command) -> String {
 }
 
 /// The value as it would be typed after `flag`, checked here so that an error has its line.
-fn flag_value(flag: &Arg, value: &DeValue, folder: &Path) -> Result<OsString, String> {
+fn flag_values(flag: &Arg, value: &DeValue, folder: &Path) -> Result<Vec<OsString>, String> {
     let text = match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Boolean(switch) => switch.to_string(),
@@ -170,11 +170,9 @@ fn flag_value(flag: &Arg, value: &DeValue, folder: &Path) -> Result<OsString, St
         .arg(alone)
         .try_get_matches_from(["", "--", &text]);
     let parsed = parsed.map_err(|error| refusal(&error))?;
-    let is_path = parsed.try_get_one::<PathBuf>("value").is_ok();
-    Ok(if is_path {
-        folder.join(text).into()
-    } else {
-        text.into()
+    Ok(match parsed.try_get_many::<PathBuf>("value") {
+        Ok(Some(paths)) => paths.map(|path| folder.join(path).into()).collect(),
+        _ => vec![text.into()],
     })
 }
 
@@ -208,7 +206,7 @@ mod tests {
         max_rooms: u32,
         #[arg(long, value_parser = humantime::parse_duration)]
         drain_notice: Option<Duration>,
-        #[arg(long)]
+        #[arg(long, value_delimiter = ',')]
         jwt_key: Vec<PathBuf>,
     }
 
@@ -234,6 +232,12 @@ mod tests {
             jwt_key: vec![folder.join("a.pem"), "/b.pem".into()],
         };
         assert_eq!(flags, Ok(expected));
+    }
+
+    #[test]
+    fn every_path_of_a_comma_list_is_beside_the_file() {
+        let (folder, flags) = parse("max-rooms = 1\njwt-key = 'a,b'", &[]);
+        assert_eq!(flags.unwrap().jwt_key, [folder.join("a"), folder.join("b")]);
     }
 
     #[test]
