@@ -134,6 +134,8 @@ pub(in crate::cli) fn parse_url(text: &str) -> Result<String, &'static str> {
     url.parse::<Uri>()
         .ok()
         .filter(|uri| uri.query().is_none())
+        // A password would not be sent, and would show in every error.
+        .filter(|uri| uri.authority().is_some_and(|it| !it.as_str().contains('@')))
         .map(|_| url)
         .ok_or(EXPECTED)
 }
@@ -150,6 +152,7 @@ mod tests {
             ("wss://example.com/game/", Some("https://example.com/game")),
             ("ftp://example.com", None),
             ("http://example.com?id=1", None),
+            ("http://name:password@example.com", None),
             ("", None),
         ] {
             assert_eq!(parse_url(typed).ok().as_deref(), url, "{typed}");
