@@ -39,12 +39,6 @@ impl ser::Error for EncodeError {
     }
 }
 
-impl From<serde_json::Error> for EncodeError {
-    fn from(error: serde_json::Error) -> Self {
-        ser::Error::custom(error)
-    }
-}
-
 /// Bytes could not be decoded as the type asked for. The text leaves out the offending value.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("{0}")]

@@ -35,6 +35,7 @@ const RECORD_SEPARATOR: u8 = 0x1e;
 
 /// The encoding that a client chose in its handshake.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[non_exhaustive]
 pub enum Protocol {
     /// Text, and every SignalR client's default.
     Json,
@@ -54,6 +55,7 @@ impl Protocol {
 
 /// How structs are written in MessagePack. Either is read, and JSON always has objects.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+#[non_exhaustive]
 pub enum Layout {
     /// As maps from field name to value.
     #[default]
@@ -69,7 +71,7 @@ pub fn to_vec(
     value: &(impl Serialize + ?Sized),
 ) -> Result<Vec<u8>, EncodeError> {
     match protocol {
-        Protocol::Json => Ok(serde_json::to_vec(value)?),
+        Protocol::Json => serde_json::to_vec(value).map_err(serde::ser::Error::custom),
         Protocol::MessagePack => msgpack::to_vec(value, layout),
     }
 }

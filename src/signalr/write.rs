@@ -176,7 +176,8 @@ impl Draft {
         value: &(impl Serialize + ?Sized),
     ) -> Result<(), EncodeError> {
         match self.protocol {
-            Protocol::Json => Ok(serde_json::to_writer(self.body.as_mut_vec(), value)?),
+            Protocol::Json => serde_json::to_writer(self.body.as_mut_vec(), value)
+                .map_err(serde::ser::Error::custom),
             Protocol::MessagePack => msgpack::append(&mut self.body, value, layout),
         }
     }
