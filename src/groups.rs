@@ -39,16 +39,49 @@ pub(crate) struct Groups(DashMap<GroupKey, Group>);
 
 #[derive(Default)]
 struct Group {
-    /// By the stamp in their id, which is unique on one node.
-    members: BTreeMap<Stamp, Arc<Peer>>,
+    members: Members,
     pins: BTreeMap<ConnectionId, Pin>,
 }
 
 impl Group {
     fn broadcast(&self, event: &Push) {
-        for member in self.members.values() {
-            member.send(event);
+        self.members.iter().for_each(|member| member.send(event));
+    }
+}
+
+/// Most groups are one user's own, and a map would allocate room for eleven.
+#[derive(Default)]
+struct Members {
+    one: Option<Arc<Peer>>,
+    /// By the stamp in their id, which is unique on one node.
+    others: BTreeMap<Stamp, Arc<Peer>>,
+}
+
+impl Members {
+    fn insert(&mut self, peer: Arc<Peer>) {
+        if self.is_empty() {
+            self.one = Some(peer);
+        } else if !self.contains(peer.id()) {
+            self.others.insert(peer.id().opened, peer);
         }
+    }
+
+    fn remove(&mut self, id: ConnectionId) {
+        self.one.take_if(|peer| peer.id() == id);
+        self.others.remove(&id.opened);
+    }
+
+    fn contains(&self, id: ConnectionId) -> bool {
+        self.one.as_ref().is_some_and(|peer| peer.id() == id)
+            || self.others.contains_key(&id.opened)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.one.is_none() && self.others.is_empty()
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &Arc<Peer>> {
+        self.one.iter().chain(self.others.values())
     }
 }
 
@@ -60,12 +93,12 @@ impl Groups {
     pub fn join(&self, key: GroupKey, peer: &Arc<Peer>) {
         self.change(key, |group| {
             peer.send_snapshot(group.pins.values().map(|pin| pin.event.clone()).collect());
-            group.members.insert(peer.id().opened, peer.clone());
+            group.members.insert(peer.clone());
         });
     }
 
     pub fn leave(&self, key: GroupKey, member: ConnectionId) {
-        self.change(key, |group| drop(group.members.remove(&member.opened)));
+        self.change(key, |group| group.members.remove(member));
     }
 
     pub fn send(&self, key: &GroupKey, event: &Push) {
@@ -84,7 +117,7 @@ impl Groups {
     /// Adds many pins, which members get as a snapshot.
     pub fn restore(&self, key: GroupKey, pins: Vec<(ConnectionId, Pin)>) {
         self.change(key, |group| {
-            for member in group.members.values() {
+            for member in group.members.iter() {
                 member.send_snapshot(pins.iter().map(|(_, pin)| pin.event.clone()).collect());
             }
             group.pins.extend(pins);
@@ -117,7 +150,7 @@ impl Groups {
     /// Whether the connection is a member or has a pin.
     pub fn involves(&self, key: &GroupKey, connection: ConnectionId) -> bool {
         self.0.get(key).is_some_and(|group| {
-            group.members.contains_key(&connection.opened) || group.pins.contains_key(&connection)
+            group.members.contains(connection) || group.pins.contains_key(&connection)
         })
     }
 

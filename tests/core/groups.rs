@@ -29,6 +29,24 @@ async fn events_reach_the_caller_a_user_a_group_or_all_within_one_hub() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn joining_again_doubles_no_event_whoever_has_left() {
+    let (server, _) = start().await;
+    let mut first = server.login("1").join("a").await;
+    let mut second = server.login("2").join("a").await;
+    first.call_ok("Group", ("join", "")).await;
+    second.call_ok("Group", ("join", "")).await;
+    first.call_ok("Group", ("join", "")).await;
+    first.call_ok("Say", ("#g", "both")).await;
+
+    first.call_ok("Group", ("leave", "")).await;
+    second.call_ok("Group", ("join", "")).await;
+    first.call_ok("Say", ("#g", "one")).await;
+
+    assert_eq!(heard(&mut first).await, ["both"]);
+    assert_eq!(heard(&mut second).await, ["both", "one"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_late_joiner_gets_the_latest_pin_and_its_farewell_once() {
     let (server, _) = start().await;
     let mut owner = server.login(USER).join("a").await;
