@@ -3,7 +3,7 @@
 use actix_http::RequestHead;
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use actix_web::http::header::{AUTHORIZATION, ORIGIN};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 use aws_lc_rs::constant_time::verify_slices_are_equal;
@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use super::error::ApiError;
 use crate::config::Config;
 use crate::node::Node;
-use crate::server::gate::names_loopback;
+use crate::server::gate::{has_own_origin, names_loopback};
 
 pub(super) async fn guard(
     node: Data<Node>,
@@ -50,11 +50,7 @@ fn is_from_another_origin(request: &RequestHead) -> bool {
     if let Some(site) = headers.get("sec-fetch-site") {
         return site != "same-origin" && site != "none";
     }
-    headers.get(ORIGIN).is_some_and(|origin| {
-        let origin = origin.to_str().ok().and_then(|it| it.split_once("://"));
-        let pair = origin.zip(headers.get(HOST));
-        pair.is_none_or(|((_, authority), host)| host != authority)
-    })
+    headers.contains_key(ORIGIN) && !has_own_origin(request)
 }
 
 fn check_token(expected: &str, request: &RequestHead) -> Result<(), ApiError> {

@@ -96,14 +96,17 @@ pub(super) fn check_origin(request: &RequestHead, allowed: &[String]) -> Result<
     let Some(origin) = request.headers.get(ORIGIN) else {
         return Ok(());
     };
-    let origin = origin.to_str().unwrap_or_default();
-    let host = origin.split_once("://").map(|(_, host)| host);
-    let is_own = host.is_some() && host == header(request, HOST);
-    if is_own || is_listed(origin, allowed) {
+    if has_own_origin(request) || is_listed(origin.to_str().unwrap_or_default(), allowed) {
         Ok(())
     } else {
         Err(Refusal::Origin)
     }
+}
+
+/// Whether `Origin` names the host that the request was sent to.
+pub(crate) fn has_own_origin(request: &RequestHead) -> bool {
+    let origin = header(request, ORIGIN).and_then(|origin| origin.split_once("://"));
+    origin.is_some_and(|(_, host)| Some(host) == header(request, HOST))
 }
 
 /// A page whose own name was pointed at this machine counts as same-origin. Only `Host` shows it.
