@@ -139,7 +139,7 @@ impl Node {
         let _ = self.supervisor.send(BeginDrain).await;
     }
 
-    pub async fn look_up(&self, user: &UserId) -> Result<UserReport, OperatorError> {
+    pub async fn look_up(&self, user: &UserId) -> UserReport {
         let (mut connections, mut history) = (
             self.connections_of(user).await,
             self.journal.history_of(user),
@@ -161,7 +161,7 @@ impl Node {
         let owner = connections
             .iter()
             .find(|held| held.retired.is_none() && !held.exempt);
-        Ok(UserReport {
+        UserReport {
             user: user.clone(),
             instance: owner.map(|owner| owner.instance.clone()),
             ban: self
@@ -171,7 +171,7 @@ impl Node {
             history,
             unanswered_nodes,
             connections,
-        })
+        }
     }
 
     /// Gives the number of connections that were told to log out.

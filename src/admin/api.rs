@@ -69,12 +69,12 @@ async fn displacements(node: Data<Node>) -> Json<Vec<HistoryReport>> {
     Json(node.journal.displacements())
 }
 
-async fn user(node: Data<Node>, Id(user): Id) -> Answer<UserAnswer> {
-    let report = node.look_up(&user.as_str().into()).await?;
-    Ok(Json(UserAnswer {
+async fn user(node: Data<Node>, Id(user): Id) -> Json<UserAnswer> {
+    let report = node.look_up(&user.as_str().into()).await;
+    Json(UserAnswer {
         last_logout: logout::latest(&report.history),
         report,
-    }))
+    })
 }
 
 async fn kick(node: Data<Node>, Id(user): Id, _: Bare) -> Answer<Kicked> {

@@ -13,7 +13,6 @@ const player = byId("player", HTMLInputElement);
 /** @param {Playground} server */
 export function open(server) {
   byId("devices", HTMLElement).replaceChildren(panel("Desktop", server), panel("Laptop", server));
-  byId("playground", HTMLElement).hidden = false;
 }
 
 /**
