@@ -6,6 +6,7 @@ use actix_web::web::{Data, Json};
 use futures_util::future::join;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use tokio::time::timeout;
 
 use super::input::{NoInput, Paging};
@@ -40,8 +41,8 @@ pub(crate) struct Ban {
     pub restriction: Restriction,
 }
 
-/// An entry of the denylist, keyed by `user:<id>` or `token:<jti>`.
-struct Denial(String, Until);
+/// An entry of the denylist, keyed by its subject's name.
+struct Denial(SmolStr, Until);
 
 pub(super) async fn users(
     operator: Data<Operator>,
@@ -108,10 +109,7 @@ impl Operator {
 
 impl Denial {
     fn new(subject: &Subject, until: Until) -> Self {
-        match subject {
-            Subject::User(user) => Self(format!("user:{user}"), until),
-            Subject::Token(jti) => Self(format!("token:{jti}"), until),
-        }
+        Self(subject.name(), until)
     }
 
     fn kind_and_id(&self) -> (&str, &str) {

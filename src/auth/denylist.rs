@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, format_smolstr};
 
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
@@ -17,6 +18,24 @@ pub(crate) enum Subject {
     User(UserId),
     /// By `jti`.
     Token(String),
+}
+
+impl Subject {
+    /// `user:<id>` or `token:<jti>`, as Redis stores it and the admin API sorts it.
+    pub fn name(&self) -> SmolStr {
+        match self {
+            Self::User(user) => format_smolstr!("user:{user}"),
+            Self::Token(id) => format_smolstr!("token:{id}"),
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        match name.split_once(':')? {
+            ("user", user) => Some(Self::User(user.into())),
+            ("token", id) => Some(Self::Token(id.to_owned())),
+            _ => None,
+        }
+    }
 }
 
 /// When an entry ends, or `None` for one that stays until it is lifted.

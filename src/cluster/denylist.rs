@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 
 use futures_util::FutureExt;
-use smol_str::{SmolStr, format_smolstr};
+use smol_str::SmolStr;
 
 use super::scripts::Lua;
-use super::{Cluster, Unavailable, command};
+use super::{Cluster, SLICE, Unavailable, command};
 use crate::auth::denylist::{Subject, Until};
 use crate::rules::ids::Stamp;
 
@@ -17,13 +17,16 @@ impl Cluster {
         self.link
             .write(command("ZREMRANGEBYSCORE", (&key, "-inf", now.0)));
         self.link
-            .query(command("ZADD", (&key, score(until), &*name(subject))))
+            .query(command("ZADD", (&key, score(until), &*subject.name())))
             .await
     }
 
     pub async fn delete_denial(&self, subject: &Subject) -> Result<(), Unavailable> {
         self.link
-            .query(command("ZREM", (self.names.key("denied"), &*name(subject))))
+            .query(command(
+                "ZREM",
+                (self.names.key("denied"), &*subject.name()),
+            ))
             .await
     }
 
@@ -32,7 +35,7 @@ impl Cluster {
         let now = self.env.clock.now();
         let mut denials = self
             .denylist
-            .map_entries(now, |subject, until| (until, name(subject)));
+            .map_entries(now, |subject, until| (until, subject.name()));
         denials.sort_unstable();
         denials
     }
@@ -55,7 +58,7 @@ impl Cluster {
             let until = |score: f64| (score < f64::INFINITY).then_some(Stamp(score as u64));
             stored.extend(
                 page.iter()
-                    .filter_map(|(name, score)| Some((subject(name)?, until(*score)))),
+                    .filter_map(|(name, score)| Some((Subject::from_name(name)?, until(*score)))),
             );
             Ok(())
         };
@@ -64,27 +67,14 @@ impl Cluster {
         // task.
         self.link.flush().await?;
         let old = replacement.finish(stored);
-        self.connector
-            .run_apart("bans", async { drop(old) }.boxed());
+        if old.len() > SLICE {
+            self.connector
+                .run_apart("bans", async { drop(old) }.boxed());
+        }
         Ok(())
     }
 }
 
 fn score(until: Until) -> String {
     until.map_or("+inf".to_owned(), |until| until.0.to_string())
-}
-
-fn name(subject: &Subject) -> SmolStr {
-    match subject {
-        Subject::User(user) => format_smolstr!("user:{user}"),
-        Subject::Token(id) => format_smolstr!("token:{id}"),
-    }
-}
-
-fn subject(name: &str) -> Option<Subject> {
-    match name.split_once(':')? {
-        ("user", user) => Some(Subject::User(user.into())),
-        ("token", id) => Some(Subject::Token(id.to_owned())),
-        _ => None,
-    }
 }
