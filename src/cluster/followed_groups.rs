@@ -114,7 +114,9 @@ impl Cluster {
     /// In a fault, the farewell of a user's old connection can come after the pin of their new one.
     /// The reload then repeats that pin, or the farewell would be the last word.
     pub(super) fn note_farewell(&self, group: &GroupKey, pin: Pin) {
-        if !self.lease.is_serving() || !self.link.is_open() || self.has_stale_groups.load(SeqCst) {
+        // The lease keeper marks the groups as stale only once it has noticed the fault.
+        let is_in_fault = !self.lease.is_serving() || !self.link.is_open();
+        if is_in_fault || self.has_stale_groups.load(SeqCst) {
             self.farewells
                 .lock()
                 .entry(group.clone())

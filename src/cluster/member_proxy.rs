@@ -53,11 +53,8 @@ impl MemberProxy {
             items,
             is_replay,
         });
-        let cluster = &self.cluster;
-        let channel = cluster.names.node(self.member.connection.node);
-        cluster
-            .link
-            .write(cluster.publish_command(&channel, delivery));
+        self.cluster
+            .send_to_node(self.member.connection.node, delivery);
     }
 }
 

@@ -221,6 +221,11 @@ impl Cluster {
         command("PUBLISH", (channel, self.envelope(message)))
     }
 
+    fn send_to_node(&self, node: NodeId, message: Message) {
+        self.link
+            .write(self.publish_command(&self.names.node(node), message));
+    }
+
     fn announce(&self, message: Message) {
         self.link
             .write(self.publish_command(&self.names.everyone(), message));

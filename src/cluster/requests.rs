@@ -170,9 +170,7 @@ impl Cluster {
     }
 
     pub(super) fn send_response(&self, to: NodeId, id: u64, body: ByteBuf) {
-        let response = Message::Response { id, body };
-        self.link
-            .write(self.publish_command(&self.names.node(to), response));
+        self.send_to_node(to, Message::Response { id, body });
     }
 }
 

@@ -96,21 +96,16 @@ impl Cluster {
     }
 
     fn send_gathered(&self, node: NodeId, gathered: Gathered) {
-        let send = |message| {
-            self.link
-                .write(self.publish_command(&self.names.node(node), message))
-        };
         let shared = SharedDelivery {
             updates: gathered.updates,
             receivers: gathered.receivers.into_values().collect(),
         };
         if self.is_first_release(node) {
-            shared
-                .into_deliveries()
-                .map(Message::Deliver)
-                .for_each(send);
+            for delivery in shared.into_deliveries() {
+                self.send_to_node(node, Message::Deliver(delivery));
+            }
         } else {
-            send(Message::DeliverShared(shared));
+            self.send_to_node(node, Message::DeliverShared(shared));
         }
     }
 }
