@@ -35,6 +35,7 @@ impl Hub for Square {
             .add("WatchMany", Self::watch_many)
             .add("Hesitate", Self::hesitate)
             .add("OpenDoor", Self::open_door)
+            .add("CloseDoor", Self::close_door)
             .add("WatchDoor", Self::watch_door);
     }
 
@@ -73,6 +74,11 @@ impl Square {
         let user = connection.user().to_string();
         let door = format!("door:{user}");
         connection.pin(&door, Event::Here(user.clone()), Event::Gone(user))
+    }
+
+    async fn close_door(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        connection.unpin(&format!("door:{}", connection.user()), None);
+        Ok(())
     }
 
     async fn watch_door(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
@@ -296,6 +302,19 @@ async fn a_join_that_was_given_up_leaves_nothing() {
     east.advance(SECOND).await;
     hesitant.close().await;
     east.expect_nothing_left().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_pin_that_is_taken_back_stops_counting_after_a_join_was_given_up() {
+    let (_cluster, east, _west) = two_nodes(TestCluster::new()).await;
+    let mut hesitant = client(&east, "13", "Hesitate").await;
+    hesitant.call_ok("OpenDoor", ()).await;
+    hesitant.call_ok("CloseDoor", ()).await;
+
+    // The join that was given up is the ten thousandth.
+    hesitant.call_ok("WatchMany", (9_999,)).await;
+    let refusal = hesitant.call::<()>("OpenDoor", ()).await.unwrap_err();
+    assert!(refusal.ends_with("at most 10000 groups."), "{refusal}");
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

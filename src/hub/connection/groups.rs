@@ -1,16 +1,10 @@
 //! A connection's groups and pins.
 
-use std::collections::BTreeSet;
-
-use smol_str::SmolStr;
-
 use super::Connection;
+use super::group_names::GroupNames;
 use crate::delivery::groups::{GroupKey, GroupName, Pin};
 use crate::delivery::push::Push;
 use crate::hub::{Hub, HubError};
-
-/// How many groups one connection may have joined or pinned in.
-const MAX_GROUPS: usize = 10_000;
 
 /// Groups. A group is any name; it exists, within its hub, while it has a member or a pin.
 impl<H: Hub> Connection<H> {
@@ -30,12 +24,9 @@ impl<H: Hub> Connection<H> {
     ///
     /// If the connection would be in over 10,000 groups. It then joins none of these.
     pub async fn join_all(&self, groups: &[impl AsRef<str>]) -> Result<(), HubError> {
-        self.enter(groups)?;
+        self.change_names(|names| names.join(groups))?;
         let keys = groups.iter().map(|group| self.key(group.as_ref()));
-        self.unfinished_joins
-            .update(|count| count.saturating_add(1));
         self.backplane().join(keys.collect(), &self.peer).await;
-        self.unfinished_joins.update(|count| count - 1);
         Ok(())
     }
 
@@ -54,8 +45,10 @@ impl<H: Hub> Connection<H> {
     /// Stops getting a group's events.
     pub fn leave(&self, group: &str) {
         self.set_watching(group, false);
-        self.backplane().leave(self.key(group), self.peer.id());
-        self.forget_if_done(group);
+        let (backplane, id) = (self.backplane(), self.peer.id());
+        backplane.leave(self.key(group), id);
+        let has_pin = backplane.groups().involves(&self.key(group), id);
+        self.change_names(|names| names.leave(group, has_pin));
     }
 
     /// Sends to the connections that have joined a group, except this one.
@@ -77,7 +70,7 @@ impl<H: Hub> Connection<H> {
             farewell: Push::new(farewell, H::LAYOUT),
             user: Some(self.user().clone()),
         };
-        self.enter(&[group])?;
+        self.change_names(|names| names.pin(group))?;
         self.backplane().pin(self.key(group), self.peer.id(), pin);
         Ok(())
     }
@@ -88,9 +81,7 @@ impl<H: Hub> Connection<H> {
         let last = last.map(|event| Push::new(event, H::LAYOUT));
         self.backplane()
             .unpin(self.key(group), self.peer.id(), last);
-        if self.unfinished_joins.get() == 0 {
-            self.forget_if_done(group);
-        }
+        self.change_names(|names| names.unpin(group));
     }
 
     fn set_watching(&self, group: &str, is_watching: bool) {
@@ -99,32 +90,11 @@ impl<H: Hub> Connection<H> {
             .set_watching(peer.id(), self.key(group), is_watching);
     }
 
-    /// Records the groups, so that the cleanup leaves them.
-    fn enter(&self, groups: &[impl AsRef<str>]) -> Result<(), HubError> {
-        let mut known = self.groups.borrow_mut();
-        let names = groups.iter().map(SmolStr::new);
-        let new = BTreeSet::from_iter(names.filter(|name| known.binary_search(name).is_err()));
-        if known.len() + new.len() > MAX_GROUPS {
-            return Err(HubError::new(format!(
-                "A connection can be in at most {MAX_GROUPS} groups."
-            )));
-        }
-        known.reserve_exact(new.len());
-        for name in new {
-            let index = known.partition_point(|earlier| *earlier < name);
-            known.insert(index, name);
-        }
-        Ok(())
-    }
-
-    fn forget_if_done(&self, group: &str) {
-        if !self
-            .backplane()
-            .groups()
-            .involves(&self.key(group), self.peer.id())
-        {
-            self.groups.borrow_mut().retain(|known| known != group);
-        }
+    fn change_names<T>(&self, change: impl FnOnce(&mut GroupNames) -> T) -> T {
+        let mut names = self.groups.take();
+        let outcome = change(&mut names);
+        self.groups.set(names);
+        outcome
     }
 
     fn key(&self, group: &str) -> GroupKey {
@@ -151,7 +121,7 @@ impl<H: Hub> Connection<H> {
                 backplane.leave(key, id);
             }
         }
-        for name in self.groups.take() {
+        for name in self.groups.take().into_names() {
             self.set_watching(&name, false);
             backplane.leave(self.key(&name), id);
             backplane.unpin(self.key(&name), id, None);

@@ -1,6 +1,7 @@
 //! What hub code can do on behalf of one connection, and the record that undoes it.
 
 mod entities;
+mod group_names;
 mod groups;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -8,9 +9,9 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use smol_str::SmolStr;
 use tokio::time::Instant;
 
+use self::group_names::GroupNames;
 use super::endpoint::Definition;
 use super::{Clients, Hub, HubError, ServerHandle};
 use crate::auth::Claims;
@@ -35,10 +36,8 @@ pub struct Connection<H: Hub> {
     cleanup_deadline: OnceCell<Instant>,
     /// Whether it has joined the groups for everyone and for its user.
     in_standing_groups: Cell<bool>,
-    /// The named groups that it has joined or pinned in, sorted.
-    groups: RefCell<Vec<SmolStr>>,
-    /// Joins that are under way or were given up. In a cluster either kind may yet take effect.
-    unfinished_joins: Cell<u32>,
+    /// A `RefCell` would make every connection a word larger.
+    groups: Cell<GroupNames>,
     /// Entities that have not answered yet, and so may be about to admit this connection.
     asked: RefCell<Vec<EntityId>>,
 }
@@ -152,8 +151,7 @@ impl<H: Hub> Connection<H> {
             runs_to_end: Cell::new(false),
             cleanup_deadline: OnceCell::new(),
             in_standing_groups: Cell::new(false),
-            groups: RefCell::default(),
-            unfinished_joins: Cell::new(0),
+            groups: Cell::default(),
             asked: RefCell::default(),
         }
     }
