@@ -86,10 +86,29 @@ impl Square {
     }
 }
 
-async fn two_nodes(cluster: TestCluster) -> (TestCluster, TestServer, TestServer) {
+/// A second hub, whose groups sort after the square's.
+struct Tower;
+
+impl Hub for Tower {
+    const NAME: &str = "TowerHub";
+    const PATH: &str = "/tower";
+    type Shared = ();
+    type Event = Event;
+
+    fn methods(_: &mut Methods<Self>) {}
+
+    async fn connected(_: &Connection<Self>) -> Result<Self, HubError> {
+        Ok(Self)
+    }
+}
+
+fn server() -> Server {
     let mut config = Config::default();
     config.limits.max_outbound_queue = 1024;
-    let server = || Server::new(config.clone()).hub::<Square>(());
+    Server::new(config).hub::<Square>(()).hub::<Tower>(())
+}
+
+async fn two_nodes(cluster: TestCluster) -> (TestCluster, TestServer, TestServer) {
     let (east, west) = (cluster.start(server()).await, cluster.start(server()).await);
     (cluster, east, west)
 }
@@ -293,6 +312,47 @@ async fn a_join_while_the_node_catches_up_gets_no_stale_pin() {
     late.call_ok("Watch", ()).await;
     west.advance(5 * SECOND).await;
     assert_eq!(heard(&mut late).await, [""; 0]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_that_catches_up_reaches_its_users_before_any_hubs_named_groups() {
+    let (cluster, east, west) = two_nodes(TestCluster::new().with_latency(SECOND / 20)).await;
+    let mut guard = west.login("guard").join("tower").await;
+    let mut watcher = fall_behind(&cluster, &east, &west).await;
+    guard.expect_event::<()>("Resynchronized").await;
+
+    let clients = east.handle().clients::<Tower>();
+    clients.to_user(&"guard".into(), Event::Here("visitor".into()));
+
+    guard.expect_event::<(String,)>("Here").await;
+    // The square has yet to be loaded.
+    watcher.expect_no_events().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_stale_farewell_while_the_node_catches_up_is_not_the_last_word() {
+    let (cluster, east, west) = two_nodes(TestCluster::new().with_latency(SECOND / 20)).await;
+    let north = cluster.start(server()).await;
+    let desktop = client(&east, "host", "OpenDoor").await;
+    let mut watcher = client(&west, "watcher", "WatchDoor").await;
+    watcher.call_ok("WatchMany", (9_900,)).await;
+    assert_eq!(heard(&mut watcher).await, ["Here host"]);
+
+    cluster.cut_link(&west);
+    desktop.close().await;
+    let mut laptop = north.login("host").join("square").await;
+    cluster.restore_link(&west);
+    watcher.expect_event::<()>("Resynchronized").await;
+
+    // West still has the desktop's pin, and sends its farewell when east leaves the cluster.
+    laptop.call_ok("OpenDoor", ()).await;
+    watcher.expect_event::<(String,)>("Here").await;
+    east.drain().await;
+    watcher.expect_event::<(String,)>("Gone").await;
+    watcher.expect_no_events().await;
+
+    watcher.expect_event::<(String,)>("Here").await;
+    watcher.expect_event::<()>("Resynchronized").await;
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -151,3 +151,27 @@ fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
 fn temporary_name() -> String {
     format!(".oneseat-{:016x}", rand::random::<u64>())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_with_a_user_name_or_a_password_is_refused() {
+        let refusal = |endpoint: &str| {
+            let variables = Variables::from_iter([
+                ("REPLAYS_BUCKET", "replays"),
+                ("S3_KEY", "key"),
+                ("S3_SECRET", "secret"),
+                ("S3_ENDPOINT", endpoint),
+            ]);
+            Storage::new(&variables).err()
+        };
+        assert_eq!(refusal("https://s3.example.com"), None);
+        for login in ["hunter2", "peppy:hunter2", ":hunter2"] {
+            let refusal = refusal(&format!("https://{login}@s3.example.com")).expect(login);
+            assert!(refusal.starts_with("S3_ENDPOINT must be"), "{refusal}");
+            assert!(!refusal.contains("hunter2"), "{refusal}");
+        }
+    }
+}
