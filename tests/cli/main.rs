@@ -159,6 +159,16 @@ fn typed_calls_are_answered_and_mistakes_explained() {
 }
 
 #[test]
+fn the_sample_call_is_shown_only_with_its_hub() {
+    let (_server, url) = Oneseat::serve("--dev", &[]);
+    for (hub, has_sample) in [("metadata", true), ("spectator", false)] {
+        let arguments = format!("connect --user 13 --url {url} --hub {hub}");
+        let greeting = Oneseat::start(&arguments, &[]).expect("Logged in");
+        assert_eq!(greeting.contains("UpdateStatus"), has_sample, "{greeting}");
+    }
+}
+
+#[test]
 fn a_client_says_why_it_was_refused_or_cut_off() {
     let (server, url) = Oneseat::serve("", &[("ONESEAT_JWT_SECRET", SECRET)]);
     let connect = |flags| Oneseat::start(&format!("connect --url {url} {flags}"), &[]);

@@ -2,7 +2,7 @@
 
 use serde_json::{Deserializer, Value};
 
-pub(super) const USAGE: &str = "HUB METHOD [JSON ARGUMENT]..., such as: metadata UpdateStatus 2";
+pub(super) const USAGE: &str = "HUB METHOD [JSON ARGUMENT]...";
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Call {

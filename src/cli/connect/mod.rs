@@ -57,8 +57,12 @@ impl Connect {
         };
         let instance = Instance::new(self.url, login).await?;
         let mut hubs = Hubs::join(&instance, &self.hub).await?;
+        let sample = match hubs.calls.iter().any(|(hub, _)| hub == "metadata") {
+            true => ", such as: metadata UpdateStatus 2",
+            false => "",
+        };
         say(format_args!(
-            "Logged in. Ctrl-C leaves. To call, type {}",
+            "Logged in. Ctrl-C leaves. To call, type {}{sample}",
             call::USAGE
         ));
 
