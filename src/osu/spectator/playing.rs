@@ -1,79 +1,27 @@
-//! The spectator hub: a player's frames, relayed to those who watch.
-//!
-//! Each user has two groups. Watchers join the user's *stream*, where the user pins the play in
-//! progress and sends its frames. The user joins their own *audience*, where each watcher pins
-//! their name. A pin is a retained message with a last will, so whoever comes later learns of the
-//! other, and whoever disconnects is seen to leave.
+//! A player's calls: beginning a play, sending its frames, and ending it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::access::{self, Accounts};
-use super::backend::Lookup;
-use super::pacing::Limiter;
-use super::recordings::{PlaySetup, Recordings, ScoreToken, Scores};
-use super::wire::spectator::SpectatorEvent::{
-    self, UserBeganPlaying, UserEndedWatching, UserFinishedPlaying, UserSentFrames,
-    UserStartedWatching,
+use super::{SpectatorHub, stream_of};
+use crate::osu::RULESETS;
+use crate::osu::backend::Lookup;
+use crate::osu::recordings::{PlaySetup, Recordings, ScoreToken};
+use crate::osu::wire::spectator::SpectatorEvent::{
+    self, UserBeganPlaying, UserFinishedPlaying, UserSentFrames,
 };
-use super::wire::spectator::{FrameDataBundle, PlayState, SpectatorState, SpectatorUser};
-use super::{RULESETS, Services, user_number};
-use crate::encoding::Layout;
-use crate::{
-    Call, Completion, Connection, Hub, HubError, LoginError, LoginRequest, Methods, TokenBucket,
-    Work,
-};
-
-/// How many others one user may watch at once.
-const MAX_WATCHED: usize = 128;
+use crate::osu::wire::spectator::{FrameDataBundle, PlayState, SpectatorState};
+use crate::{Connection, HubError, TokenBucket, Work};
 
 /// How many score tokens a connection keeps. The game may begin a retry before it has ended the
 /// previous attempt.
 const MAX_OPEN_TOKENS: usize = 2;
 
 /// The rate limit on bytes sent to each watcher. The burst is a quarter of an outbound queue.
-const STREAM: TokenBucket = TokenBucket::new(256 * 1024, Duration::from_nanos(800));
-
-/// The rate limit on starts and ends of watching, which the players are told of.
-const WATCHES: TokenBucket = TokenBucket::new(2 * MAX_WATCHED as u32, Duration::from_millis(100));
-
-fn stream_of(user: i32) -> String {
-    format!("stream:{user}")
-}
-
-fn audience_of(user: i32) -> String {
-    format!("audience:{user}")
-}
-
-pub(super) struct Shared {
-    backend: Lookup,
-    accounts: Option<Arc<dyn Accounts>>,
-    pub scores: Option<Scores>,
-    stream: Limiter,
-    watches: Limiter,
-}
-
-impl Shared {
-    pub(super) fn new(services: &Services) -> Self {
-        Self {
-            backend: services.backend.clone(),
-            accounts: services.accounts.clone(),
-            scores: services.scores.clone().map(Scores::new),
-            stream: Limiter::new(STREAM),
-            watches: Limiter::new(WATCHES),
-        }
-    }
-}
-
-pub(super) struct SpectatorHub {
-    user: i32,
-    /// Made by the first call about a play, so that a connection that never plays stays small.
-    plays: Option<Box<Plays>>,
-    watched: Vec<i32>,
-}
+pub(super) const STREAM: TokenBucket = TokenBucket::new(256 * 1024, Duration::from_nanos(800));
 
 /// What only a connection that plays needs.
-struct Plays {
+pub(super) struct Plays {
     current: Option<Play>,
     /// The tokens of plays that have begun and not ended, oldest first. Each connection keeps its
     /// own, so nobody can act on another's token.
@@ -89,51 +37,6 @@ struct Play {
     work: Work,
 }
 
-impl Hub for SpectatorHub {
-    const NAME: &'static str = "SpectatorHub";
-    const PATH: &'static str = "/spectator";
-    const LAYOUT: Layout = Layout::Positional;
-
-    type Shared = Shared;
-    type Event = SpectatorEvent;
-
-    fn methods(methods: &mut Methods<Self>) {
-        methods
-            .add("BeginPlaySessionV2", Self::begin)
-            .add("SendFrameDataV2", Self::send_frames)
-            .add("EndPlaySessionV2", Self::end)
-            .add("BeginPlaySession", Self::begin_v1)
-            .add("SendFrameData", Self::send_frames_v1)
-            .add("EndPlaySession", Self::end_v1)
-            .add("StartWatchingUser", Self::start_watching)
-            .add("EndWatchingUser", Self::end_watching);
-    }
-
-    async fn authorize(request: &mut LoginRequest<'_, Self>) -> Result<(), LoginError> {
-        access::authorize(request.shared().accounts.clone(), request).await
-    }
-
-    async fn filter(
-        &mut self,
-        connection: &Connection<Self>,
-        call: Call<'_, Self>,
-    ) -> Result<Completion, HubError> {
-        access::check_build(connection, call.method()).await?;
-        call.run(self).await
-    }
-
-    async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
-        let user = user_number(connection.user())?;
-        connection.join(&audience_of(user)).await?;
-        Ok(Self {
-            user,
-            plays: None,
-            watched: Vec::new(),
-        })
-    }
-}
-
-/// Playing.
 impl SpectatorHub {
     fn plays(&mut self) -> &mut Plays {
         let user = self.user;
@@ -147,7 +50,7 @@ impl SpectatorHub {
         })
     }
 
-    async fn begin(
+    pub(super) async fn begin(
         &mut self,
         connection: &Connection<Self>,
         token: Option<ScoreToken>,
@@ -168,7 +71,7 @@ impl SpectatorHub {
         Ok(())
     }
 
-    async fn begin_v1(
+    pub(super) async fn begin_v1(
         &mut self,
         connection: &Connection<Self>,
         token: Option<ScoreToken>,
@@ -248,7 +151,7 @@ impl SpectatorHub {
         }
     }
 
-    async fn send_frames(
+    pub(super) async fn send_frames(
         &mut self,
         connection: &Connection<Self>,
         token: Option<ScoreToken>,
@@ -267,7 +170,7 @@ impl SpectatorHub {
         Ok(())
     }
 
-    async fn send_frames_v1(
+    pub(super) async fn send_frames_v1(
         &mut self,
         connection: &Connection<Self>,
         bundle: Option<Box<FrameDataBundle>>,
@@ -275,7 +178,7 @@ impl SpectatorHub {
         self.send_frames(connection, None, bundle).await
     }
 
-    async fn end(
+    pub(super) async fn end(
         &mut self,
         connection: &Connection<Self>,
         token: Option<ScoreToken>,
@@ -299,7 +202,7 @@ impl SpectatorHub {
         Ok(())
     }
 
-    async fn end_v1(
+    pub(super) async fn end_v1(
         &mut self,
         connection: &Connection<Self>,
         last: Option<SpectatorState>,
@@ -345,83 +248,12 @@ impl Plays {
     }
 }
 
-/// Watching.
-impl SpectatorHub {
-    async fn start_watching(
-        &mut self,
-        connection: &Connection<Self>,
-        player: i32,
-    ) -> Result<(), HubError> {
-        pace_watching(connection).await;
-        let account = connection.shared().backend.user(self.user).await?;
-        if account.as_ref().is_some_and(|account| account.restricted) {
-            return Err(refusal("Can't spectate a user when restricted."));
-        }
-        let is_new = !self.watched.contains(&player);
-        if is_new && self.watched.len() >= MAX_WATCHED {
-            return Err(refusal(format!(
-                "Can't spectate more than {MAX_WATCHED} users at once."
-            )));
-        }
-
-        connection.watch(&stream_of(player)).await?;
-        if is_new {
-            self.watched.push(player);
-        }
-        // The player is not told of a watcher who has no name to show.
-        let Some(account) = account else {
-            return Ok(());
-        };
-        let started = UserStartedWatching([SpectatorUser {
-            online_id: self.user,
-            username: account.name,
-        }]);
-        connection.pin(&audience_of(player), started, UserEndedWatching(self.user))
-    }
-
-    async fn end_watching(
-        &mut self,
-        connection: &Connection<Self>,
-        player: i32,
-    ) -> Result<(), HubError> {
-        pace_watching(connection).await;
-        let audience = audience_of(player);
-        if let Some(index) = self.watched.iter().position(|&user| user == player) {
-            self.watched.swap_remove(index);
-            connection.leave(&stream_of(player));
-            connection.unpin(&audience, None);
-        } else {
-            let ended = UserEndedWatching(self.user);
-            connection.clients().to_group(&audience, ended);
-        }
-        Ok(())
-    }
-}
-
 async fn pace_stream(player: &Connection<SpectatorHub>, bytes: usize) {
     player.shared().stream.pace(player.user(), bytes).await;
-}
-
-async fn pace_watching(watcher: &Connection<SpectatorHub>) {
-    watcher.shared().watches.pace(watcher.user(), 1).await;
 }
 
 /// The error for an argument that the game should never send. The reason goes to the log only,
 /// because the game would show it to the player.
 fn invalid(what: &str) -> HubError {
     HubError::internal(format!("the {what} is not valid"))
-}
-
-fn refusal(message: impl Into<String>) -> HubError {
-    HubError::named("InvalidStateException", message)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_connection_that_never_plays_holds_at_most_40_bytes() {
-        assert!(size_of::<SpectatorHub>() <= 40);
-    }
 }
