@@ -5,6 +5,7 @@ import { element } from "./dom.js";
 import { watch } from "./feeds.js";
 import { isCluster } from "./server.js";
 import { age, answer, badge, card, empty, facts, muted, nodeLink, table, userLink } from "./widgets.js";
+import { capitalized } from "./words.js";
 
 /** @import { Room } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
@@ -39,11 +40,18 @@ export function roomPage(id) {
  */
 function details(summary) {
   const entries = Object.entries(summary instanceof Object ? summary : { summary });
-  const rest = entries.filter(([name, value]) => !["name", "state"].includes(name) && value !== null);
-  return Object.fromEntries(
-    rest.map(([name, value]) => [
-      name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase()),
-      typeof value === "boolean" ? (value ? "yes" : "no") : value instanceof Object ? JSON.stringify(value) : String(value),
-    ]),
-  );
+  const rest = entries.filter(([name, value]) => value !== null && !isShownAlready(name, value));
+  return Object.fromEntries(rest.map(([name, value]) => [capitalized(name.replaceAll("_", " ")), asText(value)]));
+}
+
+/**
+ * The API gives a summary's `name` and `state` as the room's own, but only if they are text.
+ * @type {(name: string, value: unknown) => boolean}
+ */
+const isShownAlready = (name, value) => ["name", "state"].includes(name) && typeof value === "string";
+
+/** @param {unknown} value */
+function asText(value) {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  return typeof value === "string" ? value : JSON.stringify(value);
 }

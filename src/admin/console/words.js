@@ -44,7 +44,10 @@ export function happening(label) {
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @type {(text: string) => string} */
-export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+export const capitalized = (text) => text.replace(/^./, (first) => first.toUpperCase());
+
+/** @type {(text: string) => string} */
+export const sentence = (text) => capitalized(text).replace(/\.?$/, ".");
 
 /**
  * The local time of day, with the date unless it is today.
