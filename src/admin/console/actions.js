@@ -12,7 +12,14 @@ import { clock, counted, sentence } from "./words.js";
 
 const OUTCOME_LASTS_MS = 12_000;
 const OTHER = "other";
-const DURATIONS = { "1h": "1 hour", "1d": "1 day", "7d": "7 days", "30d": "30 days", "": "Until lifted", [OTHER]: "Other…" };
+const DURATIONS = {
+  "1h": "1 hour",
+  "1d": "1 day",
+  "7d": "7 days",
+  "30d": "30 days",
+  "": "Until lifted",
+  [OTHER]: "Other…",
+};
 
 const DENIALS = {
   user: {
@@ -86,7 +93,7 @@ export function drain(node) {
   });
 }
 
-/** Removes what was asked and reported, when the page that it belongs to goes. */
+/** Closes the dialog and clears the last outcome, for when the operator leaves a page. */
 export function dismiss() {
   dialog.close();
   draw(outcome);
@@ -100,7 +107,9 @@ const textField = (properties) => element("input", { pattern: ".*\\S.*", autocap
 
 /** @param {string} usual */
 function durationField(usual) {
-  const options = Object.entries(DURATIONS).map(([value, text]) => element("option", { value, defaultSelected: value === usual }, text));
+  const options = Object.entries(DURATIONS).map(([value, text]) =>
+    element("option", { value, defaultSelected: value === usual }, text),
+  );
   const choice = element("select", {}, ...options);
   const typed = textField({ placeholder: "90m, 12h, 2w" });
   const other = element("label", { hidden: true }, "How long", typed);
@@ -115,7 +124,7 @@ function durationField(usual) {
 }
 
 /**
- * Opens the dialog. A failure is shown in it, so that the operator can mend a field or try again.
+ * Opens the dialog. A failure is shown in it, so that the operator can correct a field or try again.
  * @param {string} question
  * @param {string} effect
  * @param {string} verb
@@ -137,7 +146,7 @@ function ask(question, effect, verb, fields, act) {
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (confirm.ariaDisabled) return;
-    // `disabled` would take the focus away.
+    // Unlike `disabled`, this lets the button keep the focus.
     [confirm.ariaDisabled, confirm.textContent] = ["true", "Working…"];
     const isOnShow = () => dialog.open && form.isConnected;
     try {

@@ -8,7 +8,7 @@ import { element } from "./dom.js";
 
 const WINDOW_SECONDS = 120;
 const TICK_SECONDS = 30;
-/** Nothing is known of a longer time between two samples, so no line crosses it. */
+/** Samples further apart than this are not joined by a line. */
 const GAP_SECONDS = 3;
 const COLOURS = 5;
 const HEIGHT = 130;
@@ -36,8 +36,8 @@ export function chart(connections) {
     shape("text", { x: -8, y: y(count) + 4, "text-anchor": "end" }, count.toLocaleString()),
   ]);
   for (let age = 0; age <= WINDOW_SECONDS; age += TICK_SECONDS) {
-    const place = { x: `${100 - (100 * age) / WINDOW_SECONDS}%`, y: HEIGHT + 20, "text-anchor": age ? "middle" : "end" };
-    axes.push(shape("text", place, age ? `−${age} s` : "now"));
+    const x = `${100 - (100 * age) / WINDOW_SECONDS}%`;
+    axes.push(shape("text", { x, y: HEIGHT + 20, "text-anchor": age ? "middle" : "end" }, age ? `−${age} s` : "now"));
   }
   const lines = hubs.map((hub, index) => {
     const shift = (index - (hubs.length - 1) / 2) * SPREAD;
@@ -49,7 +49,8 @@ export function chart(connections) {
     return shape("path", { class: series(index), d: steps.join(" ") });
   });
   const plot = { viewBox: `${-WINDOW_SECONDS} 0 ${WINDOW_SECONDS} ${HEIGHT}`, preserveAspectRatio: "none" };
-  const whole = { height: HEIGHT, width: "100%", role: "img", "aria-label": "Connections per hub over the last two minutes" };
+  const label = "Connections per hub over the last two minutes";
+  const whole = { height: HEIGHT, width: "100%", role: "img", "aria-label": label };
   const legend = hubs.map((hub, index) =>
     element("li", { className: series(index) }, `${hub} `, element("b", {}, connections[hub].toLocaleString())),
   );

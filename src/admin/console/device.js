@@ -7,6 +7,7 @@ import { reasonOf } from "./api.js";
 
 const SEPARATOR = "\x1e";
 const [INVOCATION, PING, CLOSE] = [1, 6, 7];
+const ERROR_PREFIX = /^Connection closed with an error\. (HubException: )?/;
 const PING_INTERVAL_MS = 5000;
 const EVENTS_KEPT = 50;
 
@@ -53,7 +54,8 @@ export class Device {
     const states = this.#login.server.hubs.map((hub) => this.stateOf(hub));
     if (!this.#login.token || states.includes("opening")) return ["connecting", ""];
     const open = states.filter((state) => state === "open").length;
-    return open === states.length ? [`logged in as ${this.user}`, "good"] : [`on ${open} of ${states.length} hubs`, "warn"];
+    if (open < states.length) return [`on ${open} of ${states.length} hubs`, "warn"];
+    return [`logged in as ${this.user}`, "good"];
   }
 
   /** @param {Hub} hub */
@@ -125,7 +127,7 @@ export class Device {
    */
   #receive(hub, link, { type, target, error }) {
     if (type === CLOSE || (!link.ready && error)) {
-      this.#lose(hub, error?.replace(/^Connection closed with an error\. (HubException: )?/, "") ?? "closed by the server");
+      this.#lose(hub, error?.replace(ERROR_PREFIX, "") ?? "closed by the server");
     } else if (!link.ready) {
       link.ready = true;
       this.#report(`${hub.name}: connected`);

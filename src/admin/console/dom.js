@@ -74,7 +74,7 @@ function patchChildren(parent, wanted) {
 }
 
 /**
- * A node is known by its tag, its key, and how many siblings before it have both the same.
+ * Identifies each node by its tag, its key, and its position among the siblings that share both.
  * @param {Node[]} siblings
  */
 function byIdentity(siblings) {
@@ -97,6 +97,7 @@ function patch(node, model) {
   if (node.nodeValue !== model.nodeValue) node.nodeValue = model.nodeValue;
   if (!(node instanceof Element && model instanceof Element)) return;
   if (node instanceof HTMLInputElement && model instanceof HTMLInputElement) {
+    // What the reader has typed stays, unless the field is given a new default.
     if (node.defaultValue !== model.defaultValue && node.value !== model.value) node.value = model.value;
   }
   for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);

@@ -73,7 +73,7 @@ export function watch(target) {
   return /** @type {Feed<T>} */ (feeds.get(target));
 }
 
-/** Asks again at once, and drops the answers on their way, which may be from before a change. */
+/** Restarts every feed. Requests in flight are cancelled, since their answers may predate a change. */
 export function refresh() {
   for (const feed of feeds.values()) void feed.restart();
 }
@@ -91,7 +91,7 @@ export function redraw() {
 /** @param {() => void} draw */
 export function keepDrawing(draw) {
   drawPage = draw;
-  // Answers grow old without any event.
+  // Nothing else redraws the page when an answer becomes slow or stale.
   setInterval(redraw, 1000);
   // A hidden tab stops its feeds, since a list is a question to every node.
   document.addEventListener("visibilitychange", refresh);

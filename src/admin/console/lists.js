@@ -6,7 +6,8 @@ import { element, keyed } from "./dom.js";
 import { watch } from "./feeds.js";
 import { isCluster } from "./server.js";
 import {
-  age, answer, badge, button, card, empty, id, muted, nodeLink, roomLink, row, table, time, unanswered, userLink,
+  activity, age, answer, badge, button, card, empty, id, muted, nodeLink, roomLink, row, table, time, unanswered,
+  until, userLink,
 } from "./widgets.js";
 
 /** @import { Ban, Listing, Room, UserSummary } from "./api.js" */
@@ -56,19 +57,11 @@ export function banList() {
     table(bans, (it) => `${it.kind} ${it.id}`, {
       Id: (it) => (it.kind === "user" ? userLink(it.id) : id(it.id)),
       Kind: (it) => (it.kind === "user" ? badge("banned user", "bad") : badge("revoked token", "warn")),
-      Lasts: (it) => element("span", {}, "until ", it.until ? time(it.until) : "lifted"),
-      "": (it) => button("Lift", () => lift(it.kind, it.id), { className: "small", ariaLabel: `Lift ${it.kind} ${it.id}` }),
+      Lasts: (it) => until(it.until),
+      "": (it) =>
+        button("Lift", () => lift(it.kind, it.id), { className: "small", ariaLabel: `Lift ${it.kind} ${it.id}` }),
     }),
   );
-}
-
-/**
- * What a user, or one of their connections, is doing.
- * @param {{ rooms: number[], working: boolean }} holder
- * @param {string} idle
- */
-export function activity({ rooms, working }, idle) {
-  return row(badge(rooms.length ? "in room" : working ? "busy" : idle, "good"), ...rooms.map(roomLink));
 }
 
 /**
@@ -90,15 +83,18 @@ function list({ name, hint, none, tools = [] }, show) {
     oninput: ({ target }) => target instanceof HTMLInputElement && address.amend({ search: target.value }),
   });
   /** @type {(text: string, after: string | null) => HTMLElement} */
-  const pageLink = (text, after) =>
-    keyed(text, element("a", { className: "button", href: address.withQuery(address.to(page), { search, after }) }, text));
+  const pageLink = (text, after) => {
+    const href = address.withQuery(address.to(page), { search, after });
+    return keyed(text, element("a", { className: "button", href }, text));
+  };
 
   const content = answer(feed, ({ items, next, unanswered_nodes }) => {
     const isNarrowed = search.trim() || after || unanswered_nodes.length;
     return [
       unanswered(unanswered_nodes),
       items.length ? show(items) : empty(isNarrowed ? "None found." : none),
-      (after || next) && element("footer", {}, after && pageLink("First page", null), next && pageLink("Next page", next)),
+      (after || next) &&
+        element("footer", {}, after && pageLink("First page", null), next && pageLink("Next page", next)),
     ];
   });
   const total = feed.value?.total;

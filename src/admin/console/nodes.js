@@ -5,9 +5,10 @@ import { element } from "./dom.js";
 import { watch } from "./feeds.js";
 import { isStale, server } from "./server.js";
 import {
-  age, answer, badge, button, card, empty, facts, id, muted, nodeLink, roomLink, row, table, tiles, unanswered, userLink,
+  age, answer, badge, button, card, empty, facts, id, muted, nodeLink, roomLink, row, table, tiles, unanswered,
+  userLink,
 } from "./widgets.js";
-import { span } from "./words.js";
+import { duration } from "./words.js";
 
 /** @import { Drain, Listing, NodeReport } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
@@ -23,7 +24,12 @@ export function nodeList() {
     const all = [...items, ...unanswered_nodes.map((node) => ({ node }))];
     return [
       unanswered(unanswered_nodes),
-      tiles({ Nodes: all.length, "Users in all": sum("users"), "Sockets in all": sum("sockets"), "Rooms in all": sum("rooms") }),
+      tiles({
+        Nodes: all.length,
+        "Users in all": sum("users"),
+        "Sockets in all": sum("sockets"),
+        "Rooms in all": sum("rooms"),
+      }),
       table(all, (it) => it.node, {
         Node: (it) => row(nodeLink(it.node), it.node === server.status?.node && muted("this one")),
         State: state,
@@ -32,7 +38,7 @@ export function nodeList() {
         Users: (it) => it.users?.toLocaleString(),
         Rooms: (it) => it.rooms?.toLocaleString(),
         Version: (it) => it.version,
-        Up: (it) => it.uptime_seconds !== undefined && span(it.uptime_seconds),
+        Up: (it) => it.uptime_seconds !== undefined && duration(it.uptime_seconds),
         "": (it) => it.drain === null && drainButton(it.node),
       }),
     ];
@@ -45,12 +51,13 @@ export function nodePage(node) {
   const feed = watchNodes();
   const report = feed.value?.items.find((it) => it.node === node);
   const content = answer(feed, ({ unanswered_nodes }) => {
-    if (!report) return [empty(unanswered_nodes.includes(node) ? "This node did not answer." : "This node is not in the cluster.")];
-    const { users, sockets, rooms, work, host, listen, version, uptime_seconds, drain: progress } = report;
-    const exits = progress && !isStale() && `when nothing is left, or in ${span(progress.seconds_left)}`;
+    if (!report && unanswered_nodes.includes(node)) return [empty("This node did not answer.")];
+    if (!report) return [empty("This node is not in the cluster.")];
+    const { host, listen, version, uptime_seconds, drain: progress } = report;
+    const exits = progress && !isStale() && `when nothing is left, or in ${duration(progress.seconds_left)}`;
     return [
-      tiles({ Users: users, Sockets: sockets, Rooms: rooms, "Work in progress": work }),
-      facts({ Host: host, "Listens on": listen, Version: version, Up: span(uptime_seconds), Exits: exits }),
+      nodeTiles(report),
+      facts({ Host: host, "Listens on": listen, Version: version, Up: duration(uptime_seconds), Exits: exits }),
       progress && element("h3", {}, "Its drain is waiting for"),
       progress && awaited(progress),
     ];
@@ -58,6 +65,10 @@ export function nodePage(node) {
   const tools = [age(feed), report && !report.drain && drainButton(node)];
   return card({ name: "Node", title: ["Node", id(node), report && state(report)], tools }, ...content);
 }
+
+/** @type {(report: NodeReport) => HTMLElement} */
+export const nodeTiles = ({ users, sockets, rooms, work }) =>
+  tiles({ Users: users, Sockets: sockets, Rooms: rooms, "Work in progress": work });
 
 /** @param {Drain} progress */
 export function awaited({ waiting_for: { idle_users, working_users, working_user_ids, rooms, room_ids } }) {

@@ -4,11 +4,11 @@ import { drain } from "./actions.js";
 import { chart } from "./chart.js";
 import { element } from "./dom.js";
 import { watch } from "./feeds.js";
-import { awaited, nodeList } from "./nodes.js";
+import { awaited, nodeList, nodeTiles } from "./nodes.js";
 import { playground } from "./playground.js";
 import { isCluster, isStale } from "./server.js";
-import { age, answer, button, card, empty, id, muted, table, tiles, time, userLink } from "./widgets.js";
-import { span } from "./words.js";
+import { age, answer, button, card, empty, id, muted, table, time, userLink } from "./widgets.js";
+import { duration } from "./words.js";
 
 /** @import { Drain, HistoryEntry, Status } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
@@ -30,24 +30,25 @@ export function overview(status) {
 
 /** @param {Drain} progress */
 function draining(progress) {
-  const tools = [!isStale() && muted(`exits when nothing is left, or in ${span(progress.seconds_left)}`)];
+  const tools = [!isStale() && muted(`exits when nothing is left, or in ${duration(progress.seconds_left)}`)];
   const { idle_users, working_users, rooms } = progress.waiting_for;
   const left = idle_users + working_users + rooms;
   mostAwaited = Math.max(mostAwaited, left);
   const bar = element("progress", { max: mostAwaited, value: mostAwaited - left, ariaLabel: "Users and rooms gone" });
-  return card({ name: "Drain", title: ["Draining, and waiting for"], tools, className: "drain" }, awaited(progress), bar);
+  const title = ["Draining, and waiting for"];
+  return card({ name: "Drain", title, tools, className: "drain" }, awaited(progress), bar);
 }
 
 /** @param {Status} status */
-function counts({ node, other_nodes, version, uptime_seconds, users, sockets, rooms, work, connections, not_ready }) {
+function counts(status) {
+  const { node, other_nodes, version, uptime_seconds, connections, not_ready } = status;
   const name = isCluster() ? "This node" : "This server";
   const title = [name, isCluster() && muted(`one of ${other_nodes.length + 1}`)];
   const tools = [
-    muted(id(node), ` · version ${version} · up ${span(uptime_seconds)}`),
+    muted(id(node), ` · version ${version} · up ${duration(uptime_seconds)}`),
     not_ready !== "draining" && button("Drain", () => drain(node), { className: "danger small" }),
   ];
-  const numbers = tiles({ Users: users, Sockets: sockets, Rooms: rooms, "Work in progress": work });
-  return card({ name, title, tools, className: "half" }, numbers, ...chart(connections));
+  return card({ name, title, tools, className: "half" }, nodeTiles(status), ...chart(connections));
 }
 
 function displacements() {

@@ -12,6 +12,8 @@ import { LOGOUTS, sentence } from "./words.js";
 /** @import { Feed } from "./feeds.js" */
 
 const FIRST_USER = "13";
+const INSTRUCTIONS = "Log in on one device, then the other. Like the game, a device logs out when asked.";
+const NO_USER_YET = "Log in on a device to see what the server knows of its user.";
 const devices = ["Desktop", "Laptop"].map((name) => new Device(name, redraw));
 
 export function playground() {
@@ -20,15 +22,14 @@ export function playground() {
   if (!server) return [];
   const user = address.current().query.get("user");
   const field = element("input", { id: "player", defaultValue: user ?? FIRST_USER, size: 8, autocapitalize: "off" });
+  const tools = [element("label", { className: "row muted" }, "Log in as user", field)];
   return [
     card(
-      { name: "Playground", tools: [element("label", { className: "row muted" }, "Log in as user", field)], className: "half" },
-      element("p", { className: "muted" }, "Log in on one device, then the other. Like the game, a device logs out when asked."),
+      { name: "Playground", tools, className: "half" },
+      element("p", { className: "muted" }, INSTRUCTIONS),
       element("div", { className: "devices" }, ...devices.map((device) => panel(device, server))),
     ),
-    user
-      ? userCard(user, true)
-      : card({ name: "User", className: "half" }, empty("Log in on a device to see what the server knows of its user.")),
+    user ? userCard(user, true) : card({ name: "User", className: "half" }, empty(NO_USER_YET)),
   ];
 }
 
@@ -42,7 +43,9 @@ function panel(device, server) {
     address.amend({ user });
     void device.logIn(user, server);
   }
-  const toggle = device.isInUse ? button("Log out", () => device.logOut()) : button("Log in", logIn, { className: "primary" });
+  const toggle = device.isInUse
+    ? button("Log out", () => device.logOut())
+    : button("Log in", logIn, { className: "primary" });
   const events = device.events.map(({ text, tone }) => element("li", { className: tone }, text));
   return element(
     "section",

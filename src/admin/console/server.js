@@ -30,7 +30,7 @@ export async function follow() {
   const { signal } = (following = new AbortController());
   server.needsToken = false;
   while (!signal.aborted) {
-    // A request that is waiting at the server is answered by an orderly exit, and not by a crash.
+    // This is a long poll. A server that exits in order answers it first, and one that crashes cannot.
     const waits = !isStale();
     const askedAt = Date.now();
     try {
@@ -38,9 +38,10 @@ export async function follow() {
     } catch (error) {
       if (!signal.aborted) fail(error);
     }
-    // Drawing waits until the next request has left.
+    // Draw after the next request is sent, so that the server is hardly ever without one.
     setTimeout(redraw);
     const pause = askedAt + POLL_SECONDS * 1000 - Date.now();
+    // One request a second, except that the long poll starts at once when the server is back.
     if ((waits || isStale()) && pause > 0) await sleep(pause);
   }
 }
@@ -74,7 +75,8 @@ export function condition() {
   if (isStale()) {
     const during = status.drain ? ", in the middle of its drain" : "";
     const cause = failure || "it may be hung";
-    return { state: "no answer", tone: "bad", notice: `The server stopped answering at ${when}${during}: ${cause}. ${last}` };
+    const notice = `The server stopped answering at ${when}${during}: ${cause}. ${last}`;
+    return { state: "no answer", tone: "bad", notice };
   }
   const notice = Date.now() < news.until ? news.text : "";
   return { state: status.not_ready ?? "ready", tone: status.not_ready ? "warn" : "good", notice };

@@ -4,12 +4,11 @@ import { deny, kick, lift } from "./actions.js";
 import { path } from "./api.js";
 import { element, keyed } from "./dom.js";
 import { watch } from "./feeds.js";
-import { activity } from "./lists.js";
 import { isCluster } from "./server.js";
 import {
-  age, answer, badge, button, card, empty, facts, id, nodeLink, row, table, time, unanswered, userLink,
+  activity, age, answer, badge, button, card, empty, facts, id, nodeLink, row, table, time, unanswered, until, userLink,
 } from "./widgets.js";
-import { happening } from "./words.js";
+import { describeEvent } from "./words.js";
 
 /** @import { Connection, HistoryEntry, User } from "./api.js" */
 /** @import { Feed } from "./feeds.js" */
@@ -19,7 +18,7 @@ export const watchUser = (user) => watch(path("users", user));
 
 /**
  * @param {string} user
- * @param {boolean} isBrief Beside the playground, which shows the connections itself.
+ * @param {boolean} isBrief Leaves out the connections, which the playground beside it shows.
  */
 export function userCard(user, isBrief = false) {
   const feed = watchUser(user);
@@ -31,17 +30,19 @@ export function userCard(user, isBrief = false) {
       ? button("Lift ban", () => lift("user", user), { ariaLabel: `Lift ban of user ${user}` })
       : button("Ban", () => deny("user", user), { className: "danger", ariaLabel: `Ban user ${user}` }),
   ];
-  const title = ["User", isBrief ? userLink(user) : id(user), report && presence(report), report?.ban && badge("banned", "bad")];
+  const badges = [report && presence(report), report?.ban && badge("banned", "bad")];
+  const title = ["User", isBrief ? userLink(user) : id(user), ...badges];
   const content = answer(feed, ({ instance, ban, last_logout, connections, history, unanswered_nodes }) => [
     unanswered(unanswered_nodes),
     facts({
       Instance: instance && id(instance),
-      Ban: ban && element("span", {}, "until ", ban.until ? time(ban.until) : "lifted"),
+      Ban: ban && until(ban.until),
       "Last logout": last_logout && element("span", {}, time(last_logout.at), `: ${last_logout.explanation}`),
     }),
     !isBrief && connections.length > 0 && part("Connections", connectionTable(connections)),
     history.length > 0 && (isBrief ? historyTable(history, false) : part("History", historyTable(history, true))),
-    connections.length + history.length + unanswered_nodes.length === 0 && empty("This user has not been seen recently."),
+    connections.length + history.length + unanswered_nodes.length === 0 &&
+      empty("This user has not been seen recently."),
   ]);
   return card({ name: "User", title, tools, className: isBrief ? "half short" : "" }, ...content);
 }
@@ -63,7 +64,9 @@ function connectionTable(connections) {
     button("Revoke", () => deny("token", token), { className: "danger small", ariaLabel: `Revoke token ${token}` });
   return table(connections, (it) => it.id, {
     Hub: (it) => it.hub,
-    State: (it) => (it.retired ? badge(`closing: ${happening(it.retired)[0]}`, "warn") : activity({ ...it, working: false }, "open")),
+    // `working` is true of a user as a whole, so it says nothing of one connection.
+    State: ({ retired, rooms }) =>
+      retired ? badge(`closing: ${describeEvent(retired)[0]}`, "warn") : activity({ rooms, working: false }, "open"),
     Since: (it) => time(it.since),
     Address: (it) => it.address,
     Instance: (it) => id(it.instance),
@@ -79,7 +82,7 @@ function connectionTable(connections) {
 function historyTable(history, showsAddress) {
   return table(history.toReversed(), (it) => `${it.connection} ${it.event}`, {
     Time: (it) => time(it.at),
-    Event: ({ event, reason }) => Object.assign(badge(...happening(reason ?? event)), { title: reason ?? event }),
+    Event: ({ event, reason }) => Object.assign(badge(...describeEvent(reason ?? event)), { title: reason ?? event }),
     Hub: (it) => it.hub,
     Instance: (it) => id(it.instance),
     Address: showsAddress && ((it) => it.address),

@@ -31,6 +31,9 @@ export const id = (text) => element("code", { className: "id", title: text }, te
 /** @type {(at: string) => HTMLElement} */
 export const time = (at) => element("time", { dateTime: at, title: at }, clock(at));
 
+/** @type {(end: string | null) => HTMLElement} */
+export const until = (end) => element("span", {}, "until ", end ? time(end) : "lifted");
+
 /** @type {(user: string) => HTMLElement} */
 export const userLink = (user) =>
   keyed(user, element("a", { className: "id", title: user, href: address.to("users", user) }, user));
@@ -43,6 +46,15 @@ export const nodeLink = (node) =>
   element("a", { className: "node", title: node, href: address.to("nodes", node) }, node.slice(0, 8));
 
 /**
+ * What a user, or one of their connections, is doing.
+ * @param {{ rooms: number[], working: boolean }} holder
+ * @param {string} idle The word for one that is neither in a room nor busy.
+ */
+export function activity({ rooms, working }, idle) {
+  return row(badge(rooms.length ? "in room" : working ? "busy" : idle, "good"), ...rooms.map(roomLink));
+}
+
+/**
  * @param {string} text
  * @param {() => unknown} onclick
  * @param {Partial<HTMLButtonElement>} properties
@@ -50,7 +62,7 @@ export const nodeLink = (node) =>
 export const button = (text, onclick, properties = {}) =>
   element("button", { type: "button", onclick, ...properties }, text);
 
-/** @param {Record<string, Child | Child[]>} entries One whose value is nothing is left out. */
+/** @param {Record<string, Child | Child[]>} entries Those with no value are left out. */
 export function facts(entries, className = "facts") {
   const given = Object.entries(entries).filter(([, value]) => value);
   const pairs = given.map(([name, value]) =>
@@ -97,18 +109,19 @@ export function card({ name, title = [name], tools = [], className = "" }, ...co
 }
 
 /**
- * A feed's answer, or what stands in for it while it is awaited, old or refused.
+ * Shows a feed's latest answer, with the error if its last request failed, or says that it is loading.
  * @template T
  * @param {Feed<T>} feed
  * @param {(value: T) => Child[]} show
  */
 export function answer({ value, error, isSlow }, show) {
   const className = `answer ${error ? "stale" : ""}`;
+  const loading = isSlow ? "Still waiting. A node may not be answering." : "Loading…";
   return [
     // A server that is gone is explained once, at the top of the page.
     error && (value === undefined || !isStale()) && notice("bad", sentence(error)),
     value === undefined
-      ? !error && element("p", { className: "empty loading" }, isSlow ? "Still waiting. A node may not be answering." : "Loading…")
+      ? !error && element("p", { className: "empty loading" }, loading)
       : element("div", { className }, ...show(value)),
   ];
 }

@@ -14,7 +14,7 @@ export const LOGOUTS = {
 };
 
 /** @type {Record<string, [string, Tone]>} */
-const HAPPENINGS = {
+const EVENTS = {
   connected: ["connected", "good"],
   displaced_another: ["displaced another login", "warn"],
   told_displaced: ["told again that it was displaced", "warn"],
@@ -36,8 +36,8 @@ const HAPPENINGS = {
  * @param {string} label An event of a history, or a close reason.
  * @returns {[string, Tone]}
  */
-export function happening(label) {
-  return label in LOGOUTS ? [LOGOUTS[label], "bad"] : (HAPPENINGS[label] ?? [label.replaceAll("_", " "), "warn"]);
+export function describeEvent(label) {
+  return label in LOGOUTS ? [LOGOUTS[label], "bad"] : (EVENTS[label] ?? [label.replaceAll("_", " "), "warn"]);
 }
 
 /** @type {(count: number, noun: string) => string} */
@@ -61,7 +61,7 @@ export function clock(at) {
 }
 
 /** @param {number} seconds */
-export function span(seconds) {
+export function duration(seconds) {
   const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
   if (hours >= 24) return `${Math.floor(hours / 24)} d ${hours % 24} h`;
   if (hours > 0) return `${hours} h ${minutes % 60} min`;
