@@ -1,4 +1,4 @@
-//! Holds `openapi.json` to the routes, and to what they really answer.
+//! Checks `openapi.json` against the routes, and against what they really answer.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -26,6 +26,7 @@ fn is_open(operation: &Value) -> bool {
 
 /// Fails unless `value` has the schema's type, and exactly its fields.
 fn check(value: &Value, schema: &Value, at: &str) {
+    assert!(schema.is_object(), "openapi.json lacks {at}");
     if let Some(reference) = schema["$ref"].as_str() {
         return check(value, DOCUMENT.pointer(&reference[1..]).unwrap(), at);
     }
@@ -38,6 +39,7 @@ fn check(value: &Value, schema: &Value, at: &str) {
         Value::Object(_) => "object",
     });
     match &schema["type"] {
+        // A schema with no type allows any value.
         Value::Null => return,
         Value::Array(kinds) => assert!(kinds.contains(&kind), "{at} is {value}"),
         only => assert_eq!(only, &kind, "{at}"),
@@ -54,13 +56,8 @@ fn check(value: &Value, schema: &Value, at: &str) {
         }
         for (name, field) in fields {
             let described = schema["properties"].get(name);
-            let described = described.or(schema.get("additionalProperties"));
-            let at = format!("{at}.{name}");
-            check(
-                field,
-                described.unwrap_or_else(|| panic!("openapi.json lacks {at}")),
-                &at,
-            );
+            let described = described.unwrap_or(&schema["additionalProperties"]);
+            check(field, described, &format!("{at}.{name}"));
         }
     }
 }
