@@ -71,6 +71,17 @@ pub(super) fn mods(acronyms: &str) -> Vec<ApiMod> {
     acronyms.split_whitespace().map(plain).collect()
 }
 
+/// Beatmap 10 with these mods.
+pub(super) fn modded(ruleset_id: i32, required: &str, allowed: &str, freestyle: bool) -> Item {
+    Item {
+        ruleset_id,
+        required_mods: mods(required),
+        allowed_mods: mods(allowed),
+        freestyle,
+        ..item(10)
+    }
+}
+
 /// A mod with a text setting of this length.
 pub(super) fn bulky_mod(acronym: &str, length: usize) -> Vec<ApiMod> {
     let text: RawValue = serde_json::from_str(&format!("{:?}", "x".repeat(length))).unwrap();

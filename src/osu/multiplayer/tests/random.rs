@@ -103,6 +103,7 @@ impl Player {
             Call::Entering(call) => entered = self.client.finish_call(call).await.ok(),
             Call::Leaving(call) => left = self.client.finish_call::<()>(call).await.is_ok(),
             Call::Other(call) => {
+                // The hub may refuse a call, but its method and arguments must be understood.
                 let refusal = self.client.finish_call::<()>(call).await.err();
                 assert!(refusal.is_none_or(|text| text.starts_with("An unexpected error")));
             }
@@ -131,17 +132,17 @@ impl Player {
     }
 }
 
-struct Evening {
+struct Simulation {
     rng: StdRng,
     server: TestServer,
     players: BTreeMap<i32, Player>,
-    /// Retired connections, whose sockets close late.
-    ghosts: Vec<Client>,
+    /// Replaced connections, whose sockets close late.
+    retired: Vec<Client>,
     results: usize,
     most_rooms: usize,
 }
 
-impl Evening {
+impl Simulation {
     async fn begin(seed: u64) -> Self {
         let mut config = Config::default();
         config.limits.max_calls_per_second = NonZeroU32::MAX;
@@ -154,7 +155,7 @@ impl Evening {
             rng: StdRng::seed_from_u64(seed),
             server,
             players,
-            ghosts: Vec::new(),
+            retired: Vec::new(),
             results: 0,
             most_rooms: 0,
         }
@@ -173,7 +174,7 @@ impl Evening {
             }
         }
         self.finish(calls).await;
-        self.ghosts.retain(|_| self.rng.random());
+        self.retired.retain(|_| self.rng.random());
         if self.rng.random_ratio(1, 10) {
             self.server
                 .advance(seconds(self.rng.random_range(1..40)))
@@ -206,7 +207,7 @@ impl Evening {
     /// The network fails, the game reconnects, or the user logs in elsewhere.
     async fn reconnect(&mut self, id: i32) {
         let Player { device, client, .. } = self.players.remove(&id).unwrap();
-        self.ghosts
+        self.retired
             .extend(Some(client).filter(|_| self.rng.random()));
         let successor = if self.rng.random() {
             Player::connect(id, device).await
@@ -287,17 +288,17 @@ async fn clients_that_only_apply_events_always_hold_the_servers_rooms() {
     let (mut results, mut most_rooms) = (0, 0);
     for seed in 0..4 {
         println!("seed {seed}");
-        let mut evening = Evening::begin(seed).await;
+        let mut simulation = Simulation::begin(seed).await;
         for _ in 0..20 {
             for _ in 0..5 {
-                evening.step().await;
+                simulation.step().await;
             }
-            evening.inspect().await;
+            simulation.inspect().await;
         }
-        results += evening.results;
-        most_rooms = most_rooms.max(evening.most_rooms);
-        drop((evening.players, evening.ghosts));
-        evening.server.expect_nothing_left().await;
+        results += simulation.results;
+        most_rooms = most_rooms.max(simulation.most_rooms);
+        drop((simulation.players, simulation.retired));
+        simulation.server.expect_nothing_left().await;
     }
     assert!(
         results >= 5 && most_rooms >= 3,

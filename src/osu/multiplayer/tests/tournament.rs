@@ -19,13 +19,14 @@ const HOST: i32 = 1;
 const OTHER: i32 = 2;
 const PLAYER: i32 = 3;
 
-struct Court {
+/// A tournament room, with the effects that no test has read yet.
+struct Table {
     room: Room,
     now: Now,
     effects: Vec<Effect>,
 }
 
-impl Court {
+impl Table {
     /// The host, who has joined, a second referee, who has not, and one player.
     fn new() -> Self {
         let now = Now {
@@ -47,23 +48,15 @@ impl Court {
         )
         .unwrap();
         room.make_tournament();
-        let mut court = Self {
+        let mut table = Self {
             room,
             now,
             effects: Vec::new(),
         };
-        court
-            .tool(
-                HOST,
-                Tool::AddReferee {
-                    user: OTHER,
-                    is_restricted: false,
-                },
-            )
-            .unwrap();
-        court.enter(PLAYER).unwrap();
-        court.effects.clear();
-        court
+        table.tool(HOST, add_referee(OTHER, false)).unwrap();
+        table.enter(PLAYER).unwrap();
+        table.effects.clear();
+        table
     }
 
     fn game(&mut self, user: i32, command: Command) -> Result<Reply, Refusal> {
@@ -111,54 +104,49 @@ impl Court {
     }
 }
 
+fn add_referee(user: i32, is_restricted: bool) -> Tool {
+    Tool::AddReferee {
+        user,
+        is_restricted,
+    }
+}
+
+/// Moves a member to the last slot and the blue team.
+fn to_blue(user_id: i32) -> Tool {
+    Tool::Move(Move {
+        user_id,
+        slot: Some(3),
+        team: Some(Team::Blue),
+    })
+}
+
 #[test]
 fn each_refusal_has_its_code() {
     use RefereeError::*;
-    let add = |user, is_restricted| Tool::AddReferee {
+    let invite_offline = |user| Tool::Invite {
         user,
-        is_restricted,
-    };
-    let mover = |team| {
-        Tool::Move(Move {
-            user_id: PLAYER,
-            slot: Some(3),
-            team,
-        })
+        is_connected: false,
     };
     let freestyle = with(item(10), |it| {
         (it.freestyle, it.allowed_mods) = (true, vec![Default::default()])
     });
-    let mut court = Court::new();
-    court.tool(HOST, Tool::Ban(8)).unwrap();
+    let mut table = Table::new();
+    table.tool(HOST, Tool::Ban(8)).unwrap();
     for (user, command, error) in [
         (PLAYER, Tool::Describe, NotReferee),
-        (OTHER, add(7, false), NotHost),
+        (OTHER, add_referee(7, false), NotHost),
         (OTHER, Tool::RemoveReferee(HOST), NotHost),
-        (HOST, add(8, false), Banned),
-        (HOST, add(7, true), Restricted),
+        (HOST, add_referee(8, false), Banned),
+        (HOST, add_referee(7, true), Restricted),
         (HOST, Tool::RemoveReferee(HOST), OnSelf),
         (HOST, Tool::RemoveReferee(7), NoSuchUser),
         (HOST, Tool::Ban(HOST), OnSelf),
         (HOST, Tool::Kick(7), NoSuchUser),
-        (
-            HOST,
-            Tool::Invite {
-                user: 8,
-                is_connected: false,
-            },
-            Banned,
-        ),
-        (
-            HOST,
-            Tool::Invite {
-                user: 7,
-                is_connected: false,
-            },
-            NotConnected,
-        ),
+        (HOST, invite_offline(8), Banned),
+        (HOST, invite_offline(7), NotConnected),
         (OTHER, Tool::Roll(RollRequest::default()), NoSuchUser),
         (OTHER, Tool::SetLock(true), NoSuchUser),
-        (HOST, mover(Some(Team::Blue)), WrongMatchType),
+        (HOST, to_blue(PLAYER), WrongMatchType),
         (HOST, Tool::StopCountdown, NoCountdown),
         (HOST, Tool::Abort, WrongRoomState),
         (HOST, Tool::RemoveItem(99), NoSuchItem),
@@ -170,49 +158,42 @@ fn each_refusal_has_its_code() {
             FreestyleWithAllowedMods,
         ),
     ] {
-        let before = court.room.snapshot();
+        let before = table.room.snapshot();
         assert_eq!(
-            court.tool(user, command.clone()),
+            table.tool(user, command.clone()),
             Err(error.into()),
             "{command:?}"
         );
-        assert_eq!(court.room.snapshot(), before, "{command:?}");
+        assert_eq!(table.room.snapshot(), before, "{command:?}");
     }
-    assert_eq!(court.enter(8), Err(Refusal::RoomFull));
+    assert_eq!(table.enter(8), Err(Refusal::RoomFull));
     assert_eq!(
-        court.tool(HOST, Tool::Kick(HOST)),
+        table.tool(HOST, Tool::Kick(HOST)),
         Err(Refusal::KickingReferee)
     );
     assert_eq!(
-        court.tool(OTHER, Tool::AddItem(propose(item(10)))),
+        table.tool(OTHER, Tool::AddItem(propose(item(10)))),
         Err(Refusal::NoSuchMember)
     );
 }
 
 #[test]
 fn a_referee_takes_a_slot_but_no_team_and_moves_players_despite_the_lock() {
-    let mut court = Court::new();
-    court.teams();
-    court.tool(HOST, Tool::SetLock(true)).unwrap();
-    assert_eq!(court.room.snapshot().users[0].match_state.0, None);
-    court.reports();
+    let mut table = Table::new();
+    table.teams();
+    table.tool(HOST, Tool::SetLock(true)).unwrap();
+    assert_eq!(table.room.snapshot().users[0].match_state.0, None);
+    table.reports();
 
-    let to_blue = |user_id| {
-        Tool::Move(Move {
-            user_id,
-            slot: Some(3),
-            team: Some(Team::Blue),
-        })
-    };
     assert_eq!(
-        court.tool(OTHER, to_blue(HOST)),
+        table.tool(OTHER, to_blue(HOST)),
         Err(Refusal::RefereeOnTeam)
     );
-    court.tool(OTHER, to_blue(PLAYER)).unwrap();
+    table.tool(OTHER, to_blue(PLAYER)).unwrap();
     let state =
         json!({ "type": "team_versus", "locked": true, "slots": [HOST, null, null, PLAYER] });
     assert_eq!(
-        court.reports(),
+        table.reports(),
         [
             json!({ "MatchStateChanged": { "room_id": 9, "state": state } }),
             json!({ "UserTeamChanged": { "room_id": 9, "user_id": PLAYER, "team": "blue" } }),
@@ -222,21 +203,20 @@ fn a_referee_takes_a_slot_but_no_team_and_moves_players_despite_the_lock() {
 
 #[test]
 fn a_match_is_reported_from_its_countdown_to_its_end() {
-    let mut court = Court::new();
-    court.teams();
-    court.enter(HOST).unwrap();
-    [HOST, PLAYER]
-        .into_iter()
-        .for_each(|user| drop(court.game(user, DOWNLOADED)));
-    court
+    let mut table = Table::new();
+    table.teams();
+    table.enter(HOST).unwrap();
+    table.game(HOST, DOWNLOADED).unwrap();
+    table.game(PLAYER, DOWNLOADED).unwrap();
+    table
         .game(PLAYER, Command::ChangeState(UserState::Ready))
         .unwrap();
-    court.reports();
+    table.reports();
 
-    court.tool(HOST, Tool::Start(Some(30))).unwrap();
-    court.tool(HOST, Tool::Start(None)).unwrap();
+    table.tool(HOST, Tool::Start(Some(30))).unwrap();
+    table.tool(HOST, Tool::Start(None)).unwrap();
     assert_eq!(
-        court.reports(),
+        table.reports(),
         [
             json!({ "CountdownStarted": {
                 "room_id": 9, "countdown_id": 1, "seconds": 30.0, "type": "match_start"
@@ -250,16 +230,16 @@ fn a_match_is_reported_from_its_countdown_to_its_end() {
             } }),
         ]
     );
-    assert_eq!(court.room.snapshot().users[0].state, UserState::Idle);
+    assert_eq!(table.room.snapshot().users[0].state, UserState::Idle);
     for state in [
         UserState::Loaded,
         UserState::ReadyForGameplay,
         UserState::FinishedPlay,
     ] {
-        court.game(PLAYER, Command::ChangeState(state)).unwrap();
+        table.game(PLAYER, Command::ChangeState(state)).unwrap();
     }
     assert_eq!(
-        court.names()[..4],
+        table.names()[..4],
         [
             "UserStatusChanged",
             "UserStatusChanged",
@@ -271,21 +251,21 @@ fn a_match_is_reported_from_its_countdown_to_its_end() {
 
 #[test]
 fn an_aborted_match_is_reported_before_its_item_ends_and_one_with_nobody_ready_is_skipped() {
-    let mut court = Court::new();
-    court.tool(HOST, Tool::Start(None)).unwrap();
+    let mut table = Table::new();
+    table.tool(HOST, Tool::Start(None)).unwrap();
     assert_eq!(
-        court.names()[..2],
+        table.names()[..2],
         ["PlaylistItemChanged", "PlaylistItemAdded"]
     );
 
-    court.game(PLAYER, DOWNLOADED).unwrap();
-    court
+    table.game(PLAYER, DOWNLOADED).unwrap();
+    table
         .game(PLAYER, Command::ChangeState(UserState::Ready))
         .unwrap();
-    court.tool(HOST, Tool::Start(None)).unwrap();
-    court.reports();
-    court.tool(OTHER, Tool::Abort).unwrap();
-    let names = court.names();
+    table.tool(HOST, Tool::Start(None)).unwrap();
+    table.reports();
+    table.tool(OTHER, Tool::Abort).unwrap();
+    let names = table.names();
     assert_eq!(
         names[names.iter().position(|it| it == "MatchAborted").unwrap() + 1],
         "PlaylistItemChanged"
@@ -294,116 +274,117 @@ fn an_aborted_match_is_reported_before_its_item_ends_and_one_with_nobody_ready_i
 
 #[test]
 fn a_referees_game_acts_as_the_same_member_and_cannot_play() {
-    let mut court = Court::new();
-    court.tool(OTHER, Tool::Join).unwrap();
-    court.enter(4).unwrap();
-    court.reports();
-    court.enter(OTHER).unwrap();
-    assert_eq!(court.effects, [Effect::AttachCaller(OTHER)]);
+    let mut table = Table::new();
+    table.tool(OTHER, Tool::Join).unwrap();
+    table.enter(4).unwrap();
+    table.reports();
+    table.enter(OTHER).unwrap();
+    assert_eq!(table.effects, [Effect::AttachCaller(OTHER)]);
 
     assert_eq!(
-        court.game(OTHER, Command::ChangeState(UserState::Ready)),
+        table.game(OTHER, Command::ChangeState(UserState::Ready)),
         Err(Refusal::RefereePlaying)
     );
     assert_eq!(
-        court.game(OTHER, Command::VoteToSkipIntro),
+        table.game(OTHER, Command::VoteToSkipIntro),
         Err(Refusal::RefereeCannot("vote to skip"))
     );
     assert_eq!(
-        court.game(OTHER, Command::Kick(HOST)),
+        table.game(OTHER, Command::Kick(HOST)),
         Err(Refusal::KickingReferee)
     );
-    assert_eq!(court.game(PLAYER, Command::Kick(4)), Err(Refusal::NotHost));
-    court.game(OTHER, Command::Kick(4)).unwrap();
-    assert!(court.reports().contains(
+    assert_eq!(table.game(PLAYER, Command::Kick(4)), Err(Refusal::NotHost));
+    table.game(OTHER, Command::Kick(4)).unwrap();
+    assert!(table.reports().contains(
         &json!({ "UserKicked": { "room_id": 9, "kicked_user_id": 4, "kicking_user_id": OTHER } })
     ));
     assert_eq!(
-        court.game(OTHER, Command::StartMatch),
+        table.game(OTHER, Command::StartMatch),
         Err(Refusal::NobodyReady)
     );
 
-    court.game(OTHER, Command::Leave).unwrap();
+    table.game(OTHER, Command::Leave).unwrap();
     assert!(matches!(
-        court.effects[..],
+        table.effects[..],
         [
             Effect::Tell(OTHER, Event::UserKicked(_)),
             Effect::DetachGame(OTHER)
         ]
     ));
-    assert_eq!(court.members(), [HOST, PLAYER, OTHER]);
+    assert_eq!(table.members(), [HOST, PLAYER, OTHER]);
 }
 
 #[test]
 fn a_host_who_leaves_keeps_their_rights_and_joining_twice_harms_nothing() {
-    let mut court = Court::new();
-    court.tool(OTHER, Tool::Join).unwrap();
-    court.reports();
-    court.tool(HOST, Tool::Leave).unwrap();
+    let mut table = Table::new();
+    table.tool(OTHER, Tool::Join).unwrap();
+    table.reports();
+    table.tool(HOST, Tool::Leave).unwrap();
     assert_eq!(
-        court.names(),
+        table.names(),
         ["MatchStateChanged", "UserLeft", "RefereeRemoved"]
     );
-    assert_eq!(court.room.snapshot().host, None);
+    assert_eq!(table.room.snapshot().host, None);
 
-    (0..2).for_each(|_| drop(court.tool(HOST, Tool::Join).unwrap()));
-    assert_eq!(court.members(), [PLAYER, OTHER, HOST]);
-    court.tool(HOST, Tool::RemoveReferee(OTHER)).unwrap();
+    table.tool(HOST, Tool::Join).unwrap();
+    table.tool(HOST, Tool::Join).unwrap();
+    assert_eq!(table.members(), [PLAYER, OTHER, HOST]);
+    table.tool(HOST, Tool::RemoveReferee(OTHER)).unwrap();
     assert_eq!(
-        court.tool(OTHER, Tool::Join),
+        table.tool(OTHER, Tool::Join),
         Err(RefereeError::NotReferee.into())
     );
 }
 
 #[test]
 fn a_banned_referee_loses_their_rights() {
-    let mut court = Court::new();
-    court.tool(OTHER, Tool::Join).unwrap();
-    court.reports();
-    court.tool(HOST, Tool::Ban(OTHER)).unwrap();
+    let mut table = Table::new();
+    table.tool(OTHER, Tool::Join).unwrap();
+    table.reports();
+    table.tool(HOST, Tool::Ban(OTHER)).unwrap();
     assert_eq!(
-        court.names(),
+        table.names(),
         ["MatchStateChanged", "UserKicked", "UserBanned"]
     );
     assert_eq!(
-        court.tool(OTHER, Tool::Describe),
+        table.tool(OTHER, Tool::Describe),
         Err(RefereeError::NotReferee.into())
     );
     assert_eq!(
-        court.game(PLAYER, Command::Invite),
+        table.game(PLAYER, Command::Invite),
         Ok(Reply::InvitationExcept(Password::default(), vec![OTHER]))
     );
 }
 
 #[test]
 fn an_empty_room_lives_for_half_an_hour_and_any_join_saves_it() {
-    let mut court = Court::new();
-    court.tool(HOST, Tool::Leave).unwrap();
-    court.game(PLAYER, Command::Leave).unwrap();
+    let mut table = Table::new();
+    table.tool(HOST, Tool::Leave).unwrap();
+    table.game(PLAYER, Command::Leave).unwrap();
     assert_eq!(
-        court.room.lapses_at(),
-        Some(court.now.instant + Duration::from_mins(30))
+        table.room.lapses_at(),
+        Some(table.now.instant + Duration::from_mins(30))
     );
-    court.enter(4).unwrap();
-    assert_eq!((court.room.lapses_at(), court.members()), (None, vec![4]));
+    table.enter(4).unwrap();
+    assert_eq!((table.room.lapses_at(), table.members()), (None, vec![4]));
 
-    court.game(4, Command::Leave).unwrap();
-    court.now.instant += Duration::from_mins(30);
-    court.room.run_tournament(None, court.now, |_, _| ());
+    table.game(4, Command::Leave).unwrap();
+    table.now.instant += Duration::from_mins(30);
+    table.room.run_tournament(None, table.now, |_, _| ());
     assert_eq!(
-        (court.room.take_effects(), court.room.lapses_at()),
+        (table.room.take_effects(), table.room.lapses_at()),
         (vec![Effect::Close(None)], None)
     );
 }
 
 #[test]
 fn closing_ends_the_room_and_all_rights_even_for_a_caller_who_has_not_joined() {
-    let mut court = Court::new();
-    court.tool(OTHER, Tool::Close).unwrap();
-    assert_eq!(court.effects.last(), Some(&Effect::Close(Some(OTHER))));
+    let mut table = Table::new();
+    table.tool(OTHER, Tool::Close).unwrap();
+    assert_eq!(table.effects.last(), Some(&Effect::Close(Some(OTHER))));
     assert!(
-        court.members().is_empty()
-            && court.room.lapses_at().is_none()
-            && court.room.referees().unwrap().is_empty()
+        table.members().is_empty()
+            && table.room.lapses_at().is_none()
+            && table.room.referees().unwrap().is_empty()
     );
 }

@@ -30,6 +30,10 @@ fn rating(mu: f64) -> Rating {
     Rating { mu, sig: 150.0 }
 }
 
+fn card(number: u128) -> Card {
+    Card { id: Guid(number) }
+}
+
 /// What one player's game knows, from its join result and its events alone.
 struct View {
     room: Mirror,
@@ -55,19 +59,14 @@ impl Table {
             instant: Instant::now(),
             date: SystemTime::now(),
         };
-        let card = |number: u8| {
+        let with_face = |number: u8| {
             let id = 10 + i32::from(number);
             let face = Face {
                 item: item(id),
                 beatmap: beatmap(id).unwrap(),
                 rating: rating(1200.0),
             };
-            (
-                Card {
-                    id: Guid(number.into()),
-                },
-                face,
-            )
+            (card(number.into()), face)
         };
         let players = [(SECOND, rating(1500.0)), (FIRST, rating(1400.0))];
         let settings = Settings {
@@ -79,14 +78,12 @@ impl Table {
             id: 100,
             ..Item::default()
         };
-        let (pairing, cards) = (
-            Pairing {
-                pool: 7,
-                players,
-                rated,
-            },
-            (0..deck).map(card).collect(),
-        );
+        let pairing = Pairing {
+            pool: 7,
+            players,
+            rated,
+        };
+        let cards = (0..deck).map(with_face).collect();
         Self {
             room: Room::ranked(
                 settings,
@@ -103,12 +100,18 @@ impl Table {
         }
     }
 
+    /// A match that both players have joined.
+    fn joined(deck: u8, rated: bool) -> Self {
+        let mut table = Self::new(deck, rated);
+        for user in PLAYERS {
+            table.join(user).unwrap();
+        }
+        table
+    }
+
     /// A rated match with 30 cards, taken to the first round's `stage`.
     fn at(stage: Stage) -> Self {
-        let mut table = Self::new(30, true);
-        PLAYERS
-            .into_iter()
-            .for_each(|user| table.join(user).unwrap());
+        let mut table = Self::joined(30, true);
         table.go_to(stage);
         table
     }
@@ -128,7 +131,8 @@ impl Table {
         }
     }
 
-    fn finish_play(&mut self, [first, second]: [i64; 2]) {
+    /// Both players load and finish, and the room then waits for their scores.
+    fn play_through(&mut self) {
         for state in [
             UserState::Loaded,
             UserState::ReadyForGameplay,
@@ -136,6 +140,10 @@ impl Table {
         ] {
             self.both(Command::ChangeState(state));
         }
+    }
+
+    fn finish_play(&mut self, [first, second]: [i64; 2]) {
+        self.play_through();
         self.input(|game, room| game.handle_scores(room, &[(FIRST, first), (SECOND, second)]));
     }
 
@@ -183,7 +191,7 @@ impl Table {
         self.input(RankedMatch::handle_timer);
     }
 
-    /// Carries the effects out, and checks that no game learns of a card that it should not.
+    /// Carries the effects out, and then checks each game's view.
     fn deliver(&mut self, reply: Option<&Reply>) {
         self.tasks.extend(self.room.take_tasks());
         for effect in self.room.take_effects() {
@@ -192,83 +200,65 @@ impl Table {
                     let Some(Reply::Room(room)) = reply else {
                         panic!("a join without a room")
                     };
-                    let state = ranked_state(room);
-                    let hands = state
-                        .users
-                        .into_iter()
-                        .map(|(user, it)| (user, it.hand))
-                        .collect();
-                    let (room, revealed, events) =
-                        (Mirror(*room.clone()), BTreeSet::new(), Vec::new());
-                    self.views.insert(
-                        user,
-                        View {
-                            room,
-                            hands,
-                            revealed,
-                            events,
-                        },
-                    );
+                    self.views.insert(user, View::new(room));
                 }
                 Effect::Report(..)
                 | Effect::AttachCaller(_)
                 | Effect::DetachGame(_)
                 | Effect::Close(_) => panic!("a ranked room has no referees"),
                 Effect::Dismiss(user) => drop(self.views.remove(&user)),
-                Effect::Tell(user, event) => self
-                    .views
-                    .get_mut(&user)
-                    .into_iter()
-                    .for_each(|view| view.apply(event.clone())),
-                Effect::Announce(event) => {
-                    match event {
-                        Event::RankedPlayCardAdded(user, card) => {
-                            self.may_know.entry(user).or_default().insert(card);
-                        }
-                        Event::RankedPlayCardPlayed(card) => PLAYERS.iter().for_each(|user| {
-                            self.may_know.entry(*user).or_default().insert(card);
-                        }),
-                        _ => {}
+                Effect::Tell(user, event) => {
+                    if let Some(view) = self.views.get_mut(&user) {
+                        view.apply(event);
                     }
-                    self.views
-                        .values_mut()
-                        .for_each(|view| view.apply(event.clone()));
                 }
+                Effect::Announce(event) => self.announce(&event),
             }
         }
         for user in Vec::from_iter(self.views.keys().copied()) {
-            let described = self.room.clone().play_ranked(self.now, |game, room| {
-                game.handle(room, user, Command::Describe)
-            });
-            let Some(Ok(Reply::Room(server))) = described else {
-                panic!("{user} is no member")
-            };
-            let view = self.views.get_mut(&user).unwrap();
-            view.room.assert_equals(&server);
-            for (holder, player) in ranked_state(&server).users {
-                assert_eq!(view.hands[&holder], player.hand);
+            self.check_view(user);
+        }
+    }
+
+    fn announce(&mut self, event: &Event) {
+        match event {
+            Event::RankedPlayCardAdded(user, card) => {
+                self.may_know.entry(*user).or_default().insert(*card);
             }
-            assert!(
-                view.hands[&user]
-                    .iter()
-                    .all(|card| view.revealed.contains(card))
-            );
-            let may_know = self.may_know.entry(user).or_default();
-            assert!(
-                view.revealed.is_subset(may_know),
-                "{user} was shown a secret card"
-            );
-            let played = |item: &Item| {
-                may_know.contains(&Card {
-                    id: Guid((item.beatmap_id - 10) as u128),
-                })
-            };
-            assert!(
-                server
-                    .playlist
-                    .iter()
-                    .all(|item| item.beatmap_id == 0 || played(item))
-            );
+            Event::RankedPlayCardPlayed(card) => {
+                for user in PLAYERS {
+                    self.may_know.entry(user).or_default().insert(*card);
+                }
+            }
+            _ => {}
+        }
+        for view in self.views.values_mut() {
+            view.apply(event.clone());
+        }
+    }
+
+    /// The user's game must agree with the room, and know of no card that it should not.
+    fn check_view(&mut self, user: i32) {
+        let described = self.room.clone().play_ranked(self.now, |game, room| {
+            game.handle(room, user, Command::Describe)
+        });
+        let Some(Ok(Reply::Room(server))) = described else {
+            panic!("{user} is no member")
+        };
+        let view = self.views.get_mut(&user).unwrap();
+        view.room.assert_equals(&server);
+        for (holder, player) in ranked_state(&server).users {
+            assert_eq!(view.hands[&holder], player.hand);
+        }
+        let hand = &view.hands[&user];
+        assert!(hand.iter().all(|card| view.revealed.contains(card)));
+        let may_know = self.may_know.entry(user).or_default();
+        assert!(
+            view.revealed.is_subset(may_know),
+            "{user} was shown a secret card"
+        );
+        for item in server.playlist.iter().filter(|it| it.beatmap_id != 0) {
+            assert!(may_know.contains(&card((item.beatmap_id - 10) as u128)));
         }
     }
 
@@ -307,6 +297,16 @@ impl Table {
 }
 
 impl View {
+    fn new(room: &Snapshot) -> Self {
+        let players = ranked_state(room).users.into_iter();
+        Self {
+            room: Mirror(room.clone()),
+            hands: players.map(|(user, it)| (user, it.hand)).collect(),
+            revealed: BTreeSet::new(),
+            events: Vec::new(),
+        }
+    }
+
     fn apply(&mut self, event: Event) {
         match &event {
             Event::RankedPlayCardAdded(user, card) => self.hands.get_mut(user).unwrap().push(*card),

@@ -71,6 +71,12 @@ impl Lobby {
         self.queue.join(user, entrant(mu), RADIUS, self.now)
     }
 
+    /// User 1 challenges `target`.
+    fn challenge(&mut self, duel: Guid, target: i32) -> Result<(), Refusal> {
+        self.queue
+            .challenge(1, entrant(900.0), duel, target, self.now)
+    }
+
     /// Lets seconds pass, and gives what the first `N` users' games show.
     fn after<const N: usize>(&mut self, seconds: u64) -> [Shown; N] {
         for _ in 0..seconds {
@@ -101,18 +107,11 @@ fn players_meet_once_a_radius_has_grown_enough_and_only_within_a_pool() {
     let mut lobby = Lobby::new(true);
     lobby.join(1, 1500.0).unwrap();
     lobby.join(2, 1580.0).unwrap();
-    lobby
-        .queue
-        .join(
-            3,
-            Entrant {
-                pool: 8,
-                ..entrant(1500.0)
-            },
-            RADIUS,
-            lobby.now,
-        )
-        .unwrap();
+    let elsewhere = Entrant {
+        pool: 8,
+        ..entrant(1500.0)
+    };
+    lobby.queue.join(3, elsewhere, RADIUS, lobby.now).unwrap();
     assert_eq!(lobby.after(29), [Searching; 3]);
     assert_eq!(lobby.after(1), [Invited, Invited, Searching]);
     assert_eq!(Vec::from_iter(lobby.queue.waiting(POOL)), [1, 2]);
@@ -205,16 +204,8 @@ fn a_forfeit_and_a_recent_opponent_hold_for_ten_minutes_unless_bans_are_off() {
 fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
     let mut lobby = Lobby::new(true);
     lobby.queue.handle_forfeit(1, lobby.now);
-    lobby
-        .queue
-        .challenge(1, entrant(900.0), DUEL, 2, lobby.now)
-        .unwrap();
-    assert_eq!(
-        lobby
-            .queue
-            .challenge(1, entrant(900.0), Guid(2), 3, lobby.now),
-        Err(Refusal::TooManyDuels)
-    );
+    lobby.challenge(DUEL, 2).unwrap();
+    assert_eq!(lobby.challenge(Guid(2), 3), Err(Refusal::TooManyDuels));
     lobby.queue.accept_duel(3, entrant(900.0), DUEL, lobby.now);
     assert_eq!(lobby.after(1), [Searching, Idle, Idle]);
     assert_eq!(lobby.queue.waiting(POOL).count(), 0);
@@ -229,10 +220,7 @@ fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
 #[test]
 fn a_challenge_lapses_after_five_minutes() {
     let mut lobby = Lobby::new(true);
-    lobby
-        .queue
-        .challenge(1, entrant(900.0), DUEL, 2, lobby.now)
-        .unwrap();
+    lobby.challenge(DUEL, 2).unwrap();
     assert_eq!(lobby.after(299), [Searching]);
     assert_eq!(lobby.after(1), [Idle]);
     assert_eq!(lobby.queue.find_duel(2, DUEL), None);

@@ -4,10 +4,6 @@ use super::*;
 use crate::osu::multiplayer::store::Saved;
 use crate::osu::wire::ranked::{DamageInfo, HandReplay};
 
-fn card(number: u128) -> Card {
-    Card { id: Guid(number) }
-}
-
 /// The names of the events that the first player got since the last time.
 fn heard(table: &mut Table) -> Vec<String> {
     let events = std::mem::take(&mut table.views.get_mut(&FIRST).unwrap().events);
@@ -287,10 +283,7 @@ fn a_full_life_survives_one_blow_and_the_next_settles_the_match() {
 
 #[test]
 fn a_small_deck_is_shared_and_ends_in_a_draw_when_it_runs_out() {
-    let mut table = Table::new(3, true);
-    PLAYERS
-        .into_iter()
-        .for_each(|user| table.join(user).unwrap());
+    let mut table = Table::joined(3, true);
     table.go_to(Stage::Ended);
     assert_eq!(
         (table.state().current_round, table.state().winning_user_id),
@@ -328,13 +321,7 @@ fn a_winner_who_leaves_while_the_scores_are_awaited_has_still_won() {
     let mut table = Table::at(Stage::Gameplay);
     table.finish_play([999_999, 0]);
     table.go_to(Stage::Gameplay);
-    for state in [
-        UserState::Loaded,
-        UserState::ReadyForGameplay,
-        UserState::FinishedPlay,
-    ] {
-        table.both(Command::ChangeState(state));
-    }
+    table.play_through();
     table.call(FIRST, Command::Leave).unwrap();
     table.input(|game, room| game.handle_scores(room, &[(FIRST, 5)]));
     assert_eq!(table.state().winning_user_id, Some(FIRST));
@@ -343,10 +330,7 @@ fn a_winner_who_leaves_while_the_scores_are_awaited_has_still_won() {
 
 #[test]
 fn a_duel_changes_no_rating_and_bans_nobody() {
-    let mut table = Table::new(30, false);
-    PLAYERS
-        .into_iter()
-        .for_each(|user| table.join(user).unwrap());
+    let mut table = Table::joined(30, false);
     table.go_to(Stage::Results);
     table.call(FIRST, Command::Leave).unwrap();
     assert_eq!(

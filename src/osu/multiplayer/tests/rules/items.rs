@@ -80,12 +80,7 @@ fn an_items_mods_are_checked_by_their_acronyms() {
             "Invalid combination of required and allowed mods: HR",
         ),
     ] {
-        let item = Item {
-            required_mods: mods(required),
-            allowed_mods: mods(allowed),
-            freestyle,
-            ..item(10)
-        };
+        let item = modded(0, required, allowed, freestyle);
         assert_eq!(table.refusal(1, add(item)), refusal);
     }
 }

@@ -9,16 +9,6 @@ fn with_table(item: Item) -> Table {
     table
 }
 
-fn modded(ruleset_id: i32, required: &str, allowed: &str, freestyle: bool) -> Item {
-    Item {
-        ruleset_id,
-        required_mods: mods(required),
-        allowed_mods: mods(allowed),
-        freestyle,
-        ..item(10)
-    }
-}
-
 #[test]
 fn an_item_is_refused_for_its_first_fault() {
     let unknown = "Invalid mods were selected for specified ruleset";
