@@ -7,9 +7,12 @@ use serde_json::{Value, json};
 use super::{ask, game, start};
 use crate::testing::{TestCluster, TestServer};
 
+fn items(page: &Value) -> &[Value] {
+    page["items"].as_array().unwrap()
+}
+
 fn column(page: &Value, name: &str) -> Vec<Value> {
-    let items = page["items"].as_array().unwrap();
-    items.iter().map(|item| item[name].clone()).collect()
+    items(page).iter().map(|item| item[name].clone()).collect()
 }
 
 async fn id_of(server: &TestServer) -> String {
@@ -35,7 +38,7 @@ async fn pages_hold_each_user_of_a_cluster_once_and_in_order() {
         while let Some(key) = after {
             let line = format!("GET /users?limit={limit}&after={key}");
             let page = ask(&nodes[1], &line).await.ok();
-            assert!((1..=limit).contains(&column(&page, "user").len()));
+            assert!((1..=limit).contains(&items(&page).len()));
             seen.extend(column(&page, "user"));
             after = page["next"].as_str().map(str::to_owned);
         }
@@ -60,10 +63,10 @@ async fn a_list_names_the_node_that_did_not_answer() {
         near.call_ok("Open", ["near"]).await;
         far.call_ok("Open", ["far"]).await;
         let line = format!("GET /{list}");
-        assert_eq!(column(&ask(&east, &line).await.ok(), "").len(), 2);
+        assert_eq!(items(&ask(&east, &line).await.ok()).len(), 2);
         cluster.pause_link(&west);
         let page = ask(&east, &line).await.ok();
-        assert_eq!(column(&page, "").len(), 1);
+        assert_eq!(items(&page).len(), 1);
         assert_eq!(page["unanswered_nodes"], json!([id_of(&west).await]));
     }
 }

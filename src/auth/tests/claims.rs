@@ -114,25 +114,11 @@ async fn text_that_is_no_token_is_refused() {
 async fn a_remembered_token_shares_its_claims_until_it_expires() {
     let verifier = start(secret_config()).await.unwrap();
     let token = token(&json!({ "exp": NOW }));
-    let first = verifier
-        .verify_at(&token, TokenRules::new(), at(NOW))
-        .await
-        .unwrap();
+    let verify = async |now: u64| verifier.verify_at(&token, TokenRules::new(), at(now)).await;
+    let first = verify(NOW).await.unwrap();
     assert_eq!(first.expires_at(), at(NOW + 300));
-    assert!(Arc::ptr_eq(
-        &first,
-        &verifier
-            .verify_at(&token, TokenRules::new(), at(NOW + 299))
-            .await
-            .unwrap()
-    ));
-    assert_eq!(
-        verifier
-            .verify_at(&token, TokenRules::new(), at(NOW + 300))
-            .await
-            .err(),
-        Some(Expired)
-    );
+    assert!(Arc::ptr_eq(&first, &verify(NOW + 299).await.unwrap()));
+    assert_eq!(verify(NOW + 300).await.err(), Some(Expired));
 }
 
 #[tokio::test]

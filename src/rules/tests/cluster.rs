@@ -1,20 +1,9 @@
 //! Seats that outlive a node or are lost, and handovers that wait for another node.
 
-use super::{displaced, id, reconnected};
+use super::{candidate, displaced, id, reconnected};
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::Stamp;
-use crate::rules::seat::{Candidate, Outcome, Seat};
-
-fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
-    let (hub, instance) = (hub.into(), instance.into());
-    Candidate {
-        connection: id(number),
-        hub,
-        instance,
-        token: 0,
-        began: Stamp(number),
-    }
-}
+use crate::rules::seat::{Outcome, Seat};
 
 /// Connection `n` registers at time `n`.
 fn seat(connections: &[(u64, &str, &str)]) -> Seat {

@@ -1,3 +1,5 @@
+//! The numbering and acknowledgements of stateful reconnect.
+
 use std::time::{Duration, Instant};
 
 use crate::rules::ledger::{Gap, Ledger};

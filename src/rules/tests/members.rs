@@ -1,3 +1,5 @@
+//! An entity's members, their connections and their held seats.
+
 use std::time::{Duration, Instant};
 
 use super::id;
@@ -15,7 +17,7 @@ fn table(tenure: Tenure) -> (MemberTable<()>, UserId, InstanceId) {
 }
 
 #[test]
-fn a_connection_stands_by_its_age_beside_its_users_member() {
+fn a_connection_older_than_the_members_is_outdated_and_a_newer_one_succeeds_it() {
     let (table, user, phone) = table(Tenure::OneConnection);
     let standing = |connection, instance| table.standing(&user, id(connection), instance);
 

@@ -13,7 +13,7 @@ mod session;
 mod work;
 
 use super::ids::{ConnectionId, NodeId, Stamp};
-use super::seat::{Retirement, Retiring};
+use super::seat::{Candidate, Retirement, Retiring};
 
 fn id(number: u64) -> ConnectionId {
     ConnectionId {
@@ -24,6 +24,17 @@ fn id(number: u64) -> ConnectionId {
 
 fn second(count: u64) -> Stamp {
     Stamp(count * 1_000_000)
+}
+
+/// Connection `number`, which began at time `number`.
+fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
+    Candidate {
+        connection: id(number),
+        hub: hub.into(),
+        instance: instance.into(),
+        token: 0,
+        began: Stamp(number),
+    }
 }
 
 fn reconnected(number: u64) -> Retiring {

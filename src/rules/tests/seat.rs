@@ -1,19 +1,9 @@
 //! Who owns a user. Connection `n` begins and registers at time `n`, unless a test says otherwise.
 
-use super::{displaced, id, reconnected};
+use super::{candidate, displaced, id, reconnected};
 use crate::rules::ids::Stamp;
 use crate::rules::seat::Outcome::{FirstInstance, NewInstance, SameInstance, StillDisplaced};
 use crate::rules::seat::{Candidate, Denial, Departure, Seat, Verdict};
-
-fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
-    Candidate {
-        connection: id(number),
-        hub: hub.into(),
-        instance: instance.into(),
-        token: 0,
-        began: Stamp(number),
-    }
-}
 
 fn register(seat: &mut Seat, candidate: Candidate) -> Verdict {
     let now = candidate.connection.opened;

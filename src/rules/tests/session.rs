@@ -1,3 +1,5 @@
+//! One connection's phases and deadlines.
+
 use std::time::{Duration, Instant};
 
 use crate::rules::close::CloseReason::{

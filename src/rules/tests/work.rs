@@ -1,3 +1,5 @@
+//! What a drain counts as new work.
+
 use super::id;
 use crate::rules::work::{UserWork, WorkName};
 

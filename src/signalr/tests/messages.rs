@@ -27,7 +27,7 @@ fn describe(message: Message) -> String {
         } => format!("close {error:?} {allow_reconnect}"),
         Message::Ping => "ping".into(),
         Message::Item { id, item } => {
-            format!("item {id} {}", item.decode::<serde_json::Value>().unwrap())
+            format!("item {id} {}", item.decode::<Value>().unwrap())
         }
         Message::Cancel(id) => format!("cancel {id}"),
         Message::Ack(id) => format!("ack {id}"),

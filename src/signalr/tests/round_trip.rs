@@ -104,7 +104,10 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn values_survive_and_their_prefixes_are_refused(shape in shape(), (protocol, layout) in encoding()) {
+    fn values_survive_and_their_prefixes_are_refused(
+        shape in shape(),
+        (protocol, layout) in encoding(),
+    ) {
         let bytes = to_vec(protocol, layout, &shape).unwrap();
         prop_assert_eq!(from_slice(protocol, &bytes), Ok(shape));
         for cut in 0..bytes.len() {
@@ -129,7 +132,8 @@ proptest! {
             write::close(protocol, Some(&text), true),
         ]
         .concat();
-        let in_two = (0..=stream.len()).map(|cut| read_all(protocol, [&stream[..cut], &stream[cut..]]));
+        let in_two = (0..=stream.len())
+            .map(|cut| read_all(protocol, [&stream[..cut], &stream[cut..]]));
 
         for messages in in_two.chain([read_all(protocol, stream.chunks(1))]) {
             let [

@@ -1,7 +1,7 @@
 //! Walks every ordering of one user's connections through the rules that the server runs.
 //!
 //! [`world`] joins the production `Roster`, `Seat`, `Handover` and `UserDrain` with mailboxes, as
-//! the actors do. [`witness`] sees only what clients would, and holds the promises against that.
+//! the actors do. [`witness`] sees only what clients would, and checks the promises on that.
 
 mod resume;
 mod witness;

@@ -2,7 +2,7 @@
 //! the server may not notice, resumes, and a login elsewhere.
 //!
 //! The server is the production `SessionState` and `Ledger`, and the client a second `Ledger`. A
-//! resume never reaches the seat, so the seat needs no place here.
+//! resume never reaches the seat, so the seat is not modelled.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -51,7 +51,7 @@ struct Side {
     on_the_way_here: VecDeque<Wire>,
 }
 
-/// All but the session, whose deadlines would make every state a new one.
+/// The hashed part of the state. The session's deadlines would make every state a new one.
 #[derive(Clone, Debug, Hash)]
 struct Facts {
     sides: [Side; 2],
@@ -59,7 +59,7 @@ struct Facts {
     link_up: bool,
     cuts_left: u8,
     displaced: bool,
-    /// The grace has run out, or the client has left or has had its one return to be told.
+    /// The grace has run out, the client has left, or it has resumed once since it was displaced.
     may_be_refused: bool,
 }
 

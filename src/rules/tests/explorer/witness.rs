@@ -1,4 +1,4 @@
-//! The promises, held against what happens to each connection. Nothing here looks inside a rule.
+//! The promises, checked on what happens to each connection. Nothing here looks inside a rule.
 
 use super::world::MAX_RETIRED;
 use super::{Checked, ensure};
@@ -28,7 +28,7 @@ pub enum Stage {
     Ended,
 }
 
-/// How much of that its user's actor has heard.
+/// What the user's actor has heard of a session so far.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 enum Known {
     Not,
@@ -176,7 +176,7 @@ impl Witness {
             || (self.second_login == SecondLogin::RefuseIfBusy && self.busy)
     }
 
-    /// `before` are those who spoke for the user until this registration.
+    /// `before` lists the connections that spoke for the user until this registration.
     pub fn registered(&mut self, number: usize, before: &[usize]) -> Checked {
         let stranger = self.draining && before.is_empty();
         ensure(!stranger, "a drain admitted a user with no state")?;
@@ -258,7 +258,7 @@ impl Witness {
         )
     }
 
-    /// How it went no longer matters, so orderings that differ only in that become one state.
+    /// Resets an ended session, so that orderings that differ only in its past become one state.
     pub fn forgotten(&mut self, number: usize) {
         let login = Login {
             began: Stamp(0),

@@ -1,8 +1,8 @@
-//! The supervisor, one user's actors and their sessions, with nothing left of them but the rules
-//! and the mailboxes. Each handler does what its namesake in `supervisor` or `user` does.
+//! A model of the supervisor, one user's actors and their sessions: only their rules and their
+//! mailboxes. Each handler does what the one of the same name in `supervisor` or `user` does.
 //!
-//! A session's own mailbox needs no place here: taking its answer at once is the earliest it can
-//! be served, and any later step of it can be put off for as long as anything else can happen.
+//! A session's own mailbox is not modelled. The session takes its answer at once, which is the
+//! earliest that it can be served, and the search also tries every delay of its later steps.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -74,10 +74,10 @@ pub struct World {
     roster: Roster<usize>,
     /// `None` once stopped.
     actors: Vec<Option<Actor>>,
-    /// Of the actor that each connection registered with.
+    /// For each connection, the index of the actor that it registered with.
     addresses: Vec<usize>,
-    /// The rules compare a connection's beginning with acknowledgements alone, so they are the
-    /// clock.
+    /// This count serves as the clock, because the rules compare the time at which a connection
+    /// began only with the times of acknowledgements.
     acknowledgements: u64,
     witness: Witness,
 }
