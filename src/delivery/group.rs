@@ -41,7 +41,7 @@ impl Group {
         self.member.iter().chain(others)
     }
 
-    pub fn has_member(&self, id: ConnectionId) -> bool {
+    fn has_member(&self, id: ConnectionId) -> bool {
         let is_among = |more: &More| more.members.contains_key(&id.opened);
         self.member.as_ref().is_some_and(|peer| peer.id() == id)
             || self.more.as_deref().is_some_and(is_among)

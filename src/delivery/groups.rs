@@ -167,13 +167,6 @@ impl Groups {
         self.read(key, |group| group.pins().get(&owner).map(|pin| visit(pin)));
     }
 
-    /// Whether the connection is a member or has a pin.
-    pub fn involves(&self, key: &GroupKey, connection: ConnectionId) -> bool {
-        self.read(key, |group| {
-            group.has_member(connection) || group.pins().contains_key(&connection)
-        })
-    }
-
     /// The groups that have a member, in no order.
     pub fn joined(&self) -> Vec<GroupKey> {
         let joined = self.0.iter().filter(|it| it.members().next().is_some());

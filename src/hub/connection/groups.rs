@@ -47,7 +47,7 @@ impl<H: Hub> Connection<H> {
         self.set_watching(group, false);
         let (backplane, id) = (self.backplane(), self.peer.id());
         backplane.leave(self.key(group), id);
-        let has_pin = backplane.groups().involves(&self.key(group), id);
+        let has_pin = backplane.groups().has_pin(&self.key(group), id);
         self.change_names(|names| names.leave(group, has_pin));
     }
 
