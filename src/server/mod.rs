@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::thread;
 
 use actix_web::web::ServiceConfig;
+use futures_util::StreamExt;
 use futures_util::future::try_join;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use prometheus_client::registry::{Metric, Registry};
 
@@ -228,9 +230,8 @@ impl BoundServer {
             let (node, tls) = (node.clone(), tls.clone());
             let public = public.try_clone().map_err(ServerError::system)?;
             let serve = move || {
-                if let Err(error) =
-                    actix::System::new().block_on(http::serve_clients(node, public, tls))
-                {
+                let serving = when_woken(http::serve_clients(node, public, tls));
+                if let Err(error) = actix::System::new().block_on(serving) {
                     log::error!("worker {worker} could not start: {error}");
                 }
             };
@@ -253,13 +254,23 @@ impl BoundServer {
             http::serve_clients(node.clone(), public, tls),
             http::serve_operators(node.operator.clone(), admin),
         );
-        let served = tokio::select! {
-            served = serving => served,
-            never = draining => never,
-        };
+        let served = when_woken(async {
+            tokio::select! {
+                served = serving => served,
+                never = draining => never,
+            }
+        });
+        let served = served.await;
         node.backplane.leave_cluster().await;
         served.map_err(ServerError::system)?;
         log::info!("stopped");
         Ok(())
     }
+}
+
+/// Polls a future only for its own wakes. A thread polls its main future whenever any task wakes.
+async fn when_woken<T>(future: impl Future<Output = T>) -> T {
+    FuturesUnordered::from_iter([future])
+        .select_next_some()
+        .await
 }
