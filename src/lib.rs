@@ -20,6 +20,9 @@ pub mod cli;
 mod cluster;
 mod delivery;
 pub mod encoding;
+#[cfg(oneseat_fuzz)]
+#[path = "../fuzz/checks/mod.rs"]
+pub mod fuzz;
 mod hub;
 pub mod osu;
 mod rules;

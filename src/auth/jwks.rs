@@ -175,7 +175,7 @@ async fn download(client: &awc::Client, url: &Uri) -> Result<Bytes, KeyFault> {
 }
 
 /// The URL, and its name in logs. That leaves out the query, which may hold an API key.
-fn parse_url(url: &str) -> Option<(Uri, String)> {
+pub(crate) fn parse_url(url: &str) -> Option<(Uri, String)> {
     let url: Uri = url.trim().parse().ok()?;
     let scheme = url
         .scheme_str()

@@ -5,7 +5,7 @@ mod claims;
 pub(crate) mod denylist;
 mod error;
 mod issuer;
-mod jwks;
+pub(crate) mod jwks;
 mod key;
 mod key_file;
 pub(crate) mod refusal;

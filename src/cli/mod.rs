@@ -3,6 +3,9 @@
 mod admin;
 mod config_file;
 mod connect;
+#[cfg(oneseat_fuzz)]
+#[path = "../../fuzz/checks/cli.rs"]
+pub(crate) mod fuzz;
 mod log_queue;
 mod logging;
 mod output;

@@ -81,7 +81,7 @@ fn name(subject: &Subject) -> SmolStr {
     }
 }
 
-fn subject(name: &str) -> Option<Subject> {
+pub(super) fn subject(name: &str) -> Option<Subject> {
     match name.split_once(':')? {
         ("user", user) => Some(Subject::User(user.into())),
         ("token", id) => Some(Subject::Token(id.to_owned())),

@@ -38,6 +38,9 @@ mod denylist;
 mod fault;
 mod followed_groups;
 mod format;
+#[cfg(oneseat_fuzz)]
+#[path = "../../fuzz/checks/cluster.rs"]
+pub(crate) mod fuzz;
 mod heartbeat;
 mod identity;
 mod lease;

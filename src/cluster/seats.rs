@@ -73,7 +73,10 @@ impl Cluster {
 
 /// Returns the changed seat and its stored form. A seat that cannot be read is an error, since a
 /// newer release may have written it for an owner.
-fn apply(stored: &[u8], change: impl FnOnce(&mut Seat)) -> Result<(Seat, Vec<u8>), String> {
+pub(super) fn apply(
+    stored: &[u8],
+    change: impl FnOnce(&mut Seat),
+) -> Result<(Seat, Vec<u8>), String> {
     let encode = |seat: &Seat| match *seat == Seat::default() {
         true => Vec::new(),
         false => format::encode(seat),

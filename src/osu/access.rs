@@ -151,7 +151,7 @@ pub(super) async fn check_build<H: Hub>(
 
 /// Reads `X-Osu-Version-Hash`. It is the hash alone, or a longer token in which the hash starts 82
 /// characters from the end.
-fn build_hash(header: &str) -> Option<BuildHash> {
+pub(super) fn build_hash(header: &str) -> Option<BuildHash> {
     let hex = match header.len().checked_sub(82) {
         Some(start) => header.get(start..start + 32)?,
         None => header,

@@ -3,6 +3,9 @@
 mod access;
 mod backend;
 mod feeds;
+#[cfg(oneseat_fuzz)]
+#[path = "../../fuzz/checks/osu.rs"]
+pub(crate) mod fuzz;
 mod metadata;
 mod mod_table;
 mod multiplayer;

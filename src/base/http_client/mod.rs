@@ -1,6 +1,6 @@
 //! The HTTP client behind every outgoing request.
 
-mod proxy;
+pub(crate) mod proxy;
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -4,6 +4,10 @@
 //! websockets go through a `CONNECT` tunnel. Loopback and the hosts in `NO_PROXY` are reached
 //! directly.
 
+#[cfg(oneseat_fuzz)]
+#[path = "../../../fuzz/checks/proxies.rs"]
+pub(crate) mod fuzz;
+
 use std::io;
 use std::net::IpAddr;
 use std::rc::Rc;

@@ -5,7 +5,7 @@ use serde_json::{Deserializer, Value};
 pub(super) const USAGE: &str = "HUB METHOD [JSON ARGUMENT]..., such as: metadata UpdateStatus 2";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Call {
+pub(in crate::cli) struct Call {
     pub hub: String,
     pub method: String,
     pub arguments: Vec<Value>,

@@ -1,6 +1,6 @@
 //! `oneseat connect`: a terminal client that joins every hub as one client instance.
 
-mod call;
+pub(super) mod call;
 mod connection;
 mod dial;
 

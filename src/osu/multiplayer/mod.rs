@@ -9,12 +9,12 @@ mod limits;
 #[cfg_attr(not(feature = "osu-web"), allow(dead_code, unused_imports))]
 pub(super) mod matchmaking;
 mod pacing;
-mod referee;
+pub(super) mod referee;
 mod refusal;
 mod room;
 #[cfg_attr(not(feature = "osu-web"), allow(dead_code, unused_imports))]
 pub(super) mod store;
-mod types;
+pub(super) mod types;
 
 #[cfg(test)]
 mod tests;

@@ -104,7 +104,7 @@ impl Interop {
     }
 }
 
-fn read_answer(status: StatusCode, body: &str) -> Result<String, InteropError> {
+pub(super) fn read_answer(status: StatusCode, body: &str) -> Result<String, InteropError> {
     #[derive(Deserialize)]
     struct Failure {
         error: String,

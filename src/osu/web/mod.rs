@@ -6,11 +6,14 @@ mod backend;
 mod check;
 mod database;
 mod feeds;
+#[cfg(oneseat_fuzz)]
+#[path = "../../../fuzz/checks/osu_web.rs"]
+pub(crate) mod fuzz;
 mod http;
 mod interop;
 mod processed;
 mod ranked;
-mod replays;
+pub(crate) mod replays;
 mod rooms;
 mod settings;
 mod variables;

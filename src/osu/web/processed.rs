@@ -26,7 +26,7 @@ const REDIS_DEADLINE: Duration = Duration::from_secs(5);
 const BACKLOG: usize = 4096;
 
 #[derive(Deserialize)]
-struct Announcement {
+pub(super) struct Announcement {
     #[serde(rename = "ScoreId")]
     score: i64,
 }

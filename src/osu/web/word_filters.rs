@@ -23,7 +23,7 @@ pub(super) struct WordFilters {
     cached: Mutex<Option<(Instant, Arc<[Filter]>)>>,
 }
 
-struct Filter {
+pub(super) struct Filter {
     pattern: Regex,
     /// `None` forbids the word.
     replacement: Option<String>,
@@ -55,7 +55,7 @@ impl WordFilters {
 }
 
 /// Puts the filters in the order in which they apply: forbidden words, parts of words, whole words.
-fn compile(mut rows: Vec<Row>) -> Result<Vec<Filter>, regex::Error> {
+pub(super) fn compile(mut rows: Vec<Row>) -> Result<Vec<Filter>, regex::Error> {
     rows.sort_by_key(|&(_, _, forbidden, whole)| (!forbidden, whole));
     let filter = |(word, replacement, forbidden, whole): Row| {
         let (word, edge) = (regex::escape(&word), if whole { r"\b" } else { "" });
@@ -68,7 +68,7 @@ fn compile(mut rows: Vec<Row>) -> Result<Vec<Filter>, regex::Error> {
     rows.into_iter().map(filter).collect()
 }
 
-fn apply(filters: &[Filter], text: &str) -> Option<String> {
+pub(super) fn apply(filters: &[Filter], text: &str) -> Option<String> {
     let mut text = text.to_owned();
     for filter in filters {
         if filter.pattern.is_match(&text) {

@@ -2,9 +2,6 @@
 //!
 //! A record is an array in MessagePack, so the order of a struct's fields is part of the protocol.
 //! In JSON it is an object with camelCase names.
-//!
-//! These files use only serde, jiff and `crate::encoding`, and refer to each other through `super`,
-//! because the fuzz targets include them by path.
 
 mod int_enum;
 pub(crate) mod metadata;

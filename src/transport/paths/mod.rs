@@ -8,7 +8,7 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::middleware::Next;
 use actix_web::web::Data;
 
-pub(super) use self::matching::find;
+pub(crate) use self::matching::find;
 use self::matching::strip;
 use super::gate::Gate;
 

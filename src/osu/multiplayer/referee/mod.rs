@@ -5,7 +5,7 @@
 
 pub(super) mod command;
 mod items;
-pub(super) mod types;
+pub(crate) mod types;
 
 use std::time::Duration;
 

@@ -182,7 +182,7 @@ pub(super) struct RoomList {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct NewRoom {
+pub(crate) struct NewRoom {
     pub ruleset_id: i32,
     pub beatmap_id: i32,
     pub name: String,
@@ -203,7 +203,7 @@ pub(crate) struct SettingsEdit {
 /// A new item, or changes to one, in which null keeps a value.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct ItemEdit {
+pub(crate) struct ItemEdit {
     pub playlist_item_id: i64,
     pub ruleset_id: Option<i32>,
     pub beatmap_id: Option<i32>,
@@ -214,7 +214,7 @@ pub(super) struct ItemEdit {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Mod {
+pub(crate) struct Mod {
     pub acronym: String,
     pub settings: Option<Map<String, Value>>,
 }
@@ -229,7 +229,7 @@ pub(crate) struct Move {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Start {
+pub(crate) struct Start {
     /// In seconds. Null starts at once.
     pub countdown: Option<i32>,
 }

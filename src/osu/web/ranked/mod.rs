@@ -2,7 +2,7 @@
 
 mod beatmaps;
 mod cache;
-mod ratings;
+pub(super) mod ratings;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -13,7 +13,7 @@ const READ: &str = "SELECT elo_data FROM matchmaking_user_stats
 
 /// The `elo_data` column.
 #[derive(Serialize, Deserialize)]
-struct EloData {
+pub(in crate::osu::web) struct EloData {
     initial_rating: Rating,
     contest_count: u32,
     /// The current rating.

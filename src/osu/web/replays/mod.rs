@@ -4,6 +4,9 @@
 //! fetches what earlier connections recorded, and then hands the play over or ends it.
 
 mod ending;
+#[cfg(oneseat_fuzz)]
+#[path = "../../../../fuzz/checks/replays.rs"]
+pub(crate) mod fuzz;
 mod handover;
 mod osr;
 mod scoring;

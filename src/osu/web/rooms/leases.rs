@@ -174,7 +174,7 @@ impl Leases {
     }
 }
 
-fn parse(name: &str) -> Option<RoomKey> {
+pub(in crate::osu::web) fn parse(name: &str) -> Option<RoomKey> {
     let (id, started) = name.split_once(':')?;
     let (id, started) = (id.parse().ok()?, started.parse().ok()?);
     Some(RoomKey { id, started })

@@ -2,7 +2,7 @@
 
 mod chat;
 mod creation;
-mod leases;
+pub(super) mod leases;
 mod record;
 pub(super) mod tables;
 

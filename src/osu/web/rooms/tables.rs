@@ -18,7 +18,7 @@ type Outcome<T = ()> = Result<T, DatabaseError>;
 /// Names a room. The time tells it from a room that has the same id in another database, or in this
 /// one after a restore.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct RoomKey {
+pub(in crate::osu::web) struct RoomKey {
     pub id: u64,
     /// Its `starts_at`, in Unix seconds.
     pub started: i64,

@@ -8,9 +8,6 @@ use serde_bytes::ByteBuf;
 
 use crate::encoding::Protocol::{self, Json, MessagePack};
 use crate::encoding::{Binary, Extension, FlatMap, Layout, RawValue, from_slice, to_vec};
-use crate::osu::multiplayer::types as multiplayer;
-use crate::osu::wire::{ApiMod, DateTimeOffset, metadata, ranked, spectator};
-use crate::referee;
 
 pub fn values(data: &[u8]) {
     if let Ok(value) = RawValue::from_bytes(data) {
@@ -33,21 +30,21 @@ enum Variant {
 }
 
 /// Under `tag` and `flatten`, keys in another case are corrected and the value is decoded again.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "type")]
 enum Tagged {
     A { id: u8, note: Option<Binary> },
     B(Flattened),
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Flattened {
     id: u8,
     #[serde(flatten)]
     inner: Inner,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Inner {
     name: String,
     more: Option<Vec<Tagged>>,
@@ -62,36 +59,7 @@ pub fn dotnet(data: &[u8]) {
     }
 }
 
-/// Between them, these hold the records and unions that the game's hubs read.
-pub fn game(data: &[u8]) {
-    for protocol in [Json, MessagePack] {
-        relay::<ApiMod>(protocol, data);
-        relay::<DateTimeOffset>(protocol, data);
-        relay::<metadata::UserPresence>(protocol, data);
-        relay::<spectator::SpectatorState>(protocol, data);
-        relay::<spectator::FrameDataBundle>(protocol, data);
-        relay::<spectator::SpectatorUser>(protocol, data);
-        relay::<multiplayer::Snapshot>(protocol, data);
-        relay::<multiplayer::Item>(protocol, data);
-        relay::<multiplayer::MatchRequest>(protocol, data);
-        relay::<multiplayer::MatchEvent>(protocol, data);
-        relay::<ranked::Guid>(protocol, data);
-        relay::<ranked::Card>(protocol, data);
-        relay::<ranked::LobbyRequest>(protocol, data);
-        relay::<ranked::DuelRequest>(protocol, data);
-        relay::<ranked::DuelAcceptance>(protocol, data);
-        relay::<ranked::HandReplay>(protocol, data);
-        relay::<ranked::RankedState>(protocol, data);
-        relay::<referee::SettingsEdit>(protocol, data);
-        relay::<referee::Move>(protocol, data);
-        // These are never sent on.
-        _ = from_slice::<referee::NewRoom>(protocol, data);
-        _ = from_slice::<referee::ItemEdit>(protocol, data);
-        _ = from_slice::<referee::Start>(protocol, data);
-    }
-}
-
-fn relay<T: Serialize + DeserializeOwned + Debug>(from: Protocol, data: &[u8]) {
+pub(crate) fn relay<T: Serialize + DeserializeOwned + Debug>(from: Protocol, data: &[u8]) {
     let Ok(value) = from_slice::<T>(from, data) else {
         return;
     };

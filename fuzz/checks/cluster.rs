@@ -1,0 +1,63 @@
+//! `--redis-url`, and what nodes send each other and keep in Redis.
+
+use std::sync::LazyLock;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::format::{self, Envelope, Message, UnknownMessage};
+use super::{Connector, client, denylist, seats};
+use crate::delivery::groups::Pin;
+use crate::rules::ids::ConnectionId;
+use crate::rules::seat::Seat;
+use crate::{ClusterConfig, Config};
+
+pub fn redis_url(text: &str) {
+    static DEFAULTS: LazyLock<ClusterConfig> = LazyLock::new(|| Config::default().cluster);
+
+    let address = |url: String| {
+        let mut config = DEFAULTS.clone();
+        config.redis_url = Some(url);
+        Some(client(&config).ok()??.address())
+    };
+    address(text.into());
+    // The address is logged, so no part of a password may end up there.
+    for url in [
+        format!("redis://user:{text}@db:1"),
+        format!("redis+sentinel://user:{text}@db:1/name"),
+    ] {
+        assert!(address(url).is_none_or(|it| it == "db:1"));
+    }
+}
+
+/// An input that is JSON stands for the same value in MessagePack, so that seeds can be read.
+pub fn cluster(data: &[u8]) {
+    let json = serde_json::from_slice::<Value>(data);
+    let bytes = json.map_or_else(|_| data.to_vec(), |value| format::encode(&value));
+
+    if let Some(Message::DeliverShared(shared)) = relay::<Envelope>(&bytes).map(|it| it.message) {
+        shared.into_deliveries().for_each(drop);
+    }
+    _ = format::decode::<Envelope<UnknownMessage>>(&bytes);
+    relay::<(ConnectionId, Pin)>(&bytes);
+    if let Some(seat) = relay::<Seat>(&bytes) {
+        seat.reserved_entities();
+        // Whatever unknown fields are kept, the changed seat reads back as it was made.
+        let first = seat.connections().next();
+        if let Ok((changed, stored)) = seats::apply(&bytes, |it| it.forget(|id| Some(id) == first))
+            && !stored.is_empty()
+        {
+            assert_eq!(format::decode(&stored), Ok(changed));
+        }
+    }
+    format::parse_node(data);
+    denylist::subject(&String::from_utf8_lossy(data));
+}
+
+fn relay<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let sent = format::encode(&format::decode::<T>(bytes).ok()?);
+    let received = format::decode(&sent).unwrap();
+    assert_eq!(format::encode(&received), sent);
+    Some(received)
+}
