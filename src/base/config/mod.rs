@@ -285,11 +285,26 @@ const SMALLEST_SIZE: usize = 64;
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
+    match unbounded_duration(text) {
         Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
         Ok(_) => Err("longer than 100 years".into()),
         Err(error) => Err(format!("{error}; write a time such as 500ms, 15s or 6h")),
     }
+}
+
+/// humantime panics on a sum just beyond the longest `Duration`, so each term is tried alone first.
+fn unbounded_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    let in_one_term =
+        |one: &u8, next: &u8| !one.is_ascii_alphabetic() || next.is_ascii_alphabetic();
+    let terms = text
+        .as_bytes()
+        .chunk_by(in_one_term)
+        .flat_map(str::from_utf8);
+    let mut times = terms.flat_map(humantime::parse_duration);
+    if times.any(|time| time.as_secs() > u64::MAX / text.len() as u64) {
+        return Err(humantime::DurationError::NumberOverflow);
+    }
+    humantime::parse_duration(text)
 }
 
 fn second_login() -> impl TypedValueParser<Value = SecondLogin> {
@@ -322,6 +337,13 @@ mod tests {
         assert_eq!(duration("6h"), Ok(Duration::from_secs(21_600)));
         assert!(duration("15").is_err());
         assert!(duration("1000years").is_err());
+    }
+
+    #[test]
+    fn a_sum_just_beyond_the_longest_duration_is_refused() {
+        assert!(duration("18446744073709551615s 1000ms").is_err());
+        assert!(duration("0.5s18446744073709551615.5s").is_err());
+        assert_eq!(duration("1m 1000ms"), Ok(Duration::from_secs(61)));
     }
 
     #[test]

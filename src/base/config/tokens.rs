@@ -85,7 +85,7 @@ pub struct TokenConfig {
         value_name = "TIME",
         default_value = "5m"
     )]
-    #[arg(value_parser = humantime::parse_duration)]
+    #[arg(value_parser = super::unbounded_duration)]
     pub jwt_leeway: Duration,
 }
 
