@@ -38,9 +38,11 @@ fn copy_unknown(stored: &Tree, known: &Tree, changed: &mut Tree) {
     match (stored, known, changed) {
         (Tree::Record(stored), Tree::Record(known), Tree::Record(changed)) => {
             for (name, value) in stored {
+                // Names are read in any case, so a second spelling would be a repeated field.
+                let is_known = known.keys().any(|it| it.eq_ignore_ascii_case(name));
                 match (known.get(name), changed.get_mut(name)) {
                     (Some(known), Some(changed)) => copy_unknown(value, known, changed),
-                    (None, None) => drop(changed.insert(name.clone(), value.clone())),
+                    (_, None) if !is_known => drop(changed.insert(name.clone(), value.clone())),
                     _ => {}
                 }
             }
@@ -84,6 +86,12 @@ mod tests {
     fn kept(stored: &Value, known: &Value, changed: &Value) -> Value {
         let [stored, known, changed] = [stored, known, changed].map(format::encode);
         format::decode(&keep(&stored, &known, changed).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_known_field_in_another_case_is_not_kept_beside_it() {
+        let (stored, changed) = (json!({"Fence": 1}), json!({"fence": 2}));
+        assert_eq!(kept(&stored, &json!({"fence": 1}), &changed), changed);
     }
 
     #[test]
