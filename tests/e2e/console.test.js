@@ -173,6 +173,13 @@ test("a room shows its name, state and members, and nowhere its password", async
   for (const text of [name, "Open"]) await shows(region(page, "Room"), text);
   await link(page, "14").click();
   await link(region(page, "User"), `#${roomId}`).click();
+
+  // Another game's state need not be text.
+  const other = { ...JSON.parse(await read(`/rooms/${roomId}`)), state: null, summary: { state: { Playing: 3 } } };
+  await page.route(`**/rooms/${roomId}`, (route) => route.fulfill({ json: other }));
+  await shows(region(page, "Room"), '{"Playing":3}');
+  await page.unrouteAll();
+
   await Promise.all([host.stop(), guest.stop()]);
   await shows(page, "it may have ended");
 });
