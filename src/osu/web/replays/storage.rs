@@ -42,9 +42,7 @@ impl Storage {
         let bucket = endpoint.parse().ok().and_then(|endpoint| {
             Bucket::new(endpoint, UrlStyle::Path, name.to_owned(), region.to_owned()).ok()
         });
-        let bucket = bucket
-            .filter(|it| it.base_url().username().is_empty() && it.base_url().password().is_none())
-            .ok_or("S3_ENDPOINT must be a URL with no user name, such as https://s3.example.com")?;
+        let bucket = bucket.ok_or("S3_ENDPOINT must be a URL, such as https://s3.example.com")?;
         Ok(Self::S3(bucket.into(), Credentials::new(key, secret)))
     }
 
@@ -157,21 +155,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_endpoint_with_a_user_name_or_a_password_is_refused() {
-        let refusal = |endpoint: &str| {
+    fn a_login_in_the_endpoint_stays_out_of_the_log() {
+        for login in ["", "hunter2@", "user:hunter2@", ":hunter2@"] {
+            let endpoint = format!("https://{login}s3.example.com");
             let variables = Variables::from_iter([
                 ("REPLAYS_BUCKET", "replays"),
                 ("S3_KEY", "key"),
                 ("S3_SECRET", "secret"),
-                ("S3_ENDPOINT", endpoint),
+                ("S3_ENDPOINT", &*endpoint),
             ]);
-            Storage::new(&variables).err()
-        };
-        assert_eq!(refusal("https://s3.example.com"), None);
-        for login in ["hunter2", "peppy:hunter2", ":hunter2"] {
-            let refusal = refusal(&format!("https://{login}@s3.example.com")).expect(login);
-            assert!(refusal.starts_with("S3_ENDPOINT must be"), "{refusal}");
-            assert!(!refusal.contains("hunter2"), "{refusal}");
+            let name = Storage::new(&variables).unwrap().to_string();
+            assert_eq!(name, "the bucket https://s3.example.com/replays/");
         }
     }
 }
