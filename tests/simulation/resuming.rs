@@ -9,6 +9,7 @@ use oneseat::{Config, Connection, Hub, HubError, Methods, Server};
 use serde::Serialize;
 
 use crate::history::{Record, Time, wait};
+use crate::run::on_paused_clock;
 
 const USERS: u64 = 4;
 const TALK_ENDS: Time = 40_000;
@@ -174,11 +175,11 @@ async fn run(seed: u64) -> usize {
     displaced
 }
 
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn links_that_are_cut_and_resumed_keep_the_promises() {
+#[test]
+fn links_that_are_cut_and_resumed_keep_the_promises() {
     let (chosen, mut displaced) = (crate::chosen_seeds(), 0);
     for seed in chosen.clone().unwrap_or(0..12) {
-        displaced += run(seed).await;
+        displaced += on_paused_clock(run(seed));
     }
     assert!(
         displaced > 0 || chosen.is_some(),

@@ -52,11 +52,7 @@ pub fn has_calm_hubs(user: u64) -> bool {
 }
 
 pub fn run(game: &'static Game, setup: Setup, seed: u64, record: &Record) {
-    let runtime = Builder::new_current_thread()
-        .enable_all()
-        .start_paused(true)
-        .build_local(LocalOptions::default());
-    runtime.unwrap().block_on(async {
+    on_paused_clock(async {
         let run = Run {
             nodes: Nodes::start(game, setup, record).await,
             game,
@@ -208,4 +204,13 @@ impl Instance {
         let device = device.with_new_token(json!({ "instance": number }));
         Self { device, number }
     }
+}
+
+/// Gives a run a runtime of its own, so that its servers end with it.
+pub fn on_paused_clock<T>(run: impl Future<Output = T>) -> T {
+    let runtime = Builder::new_current_thread()
+        .enable_all()
+        .start_paused(true)
+        .build_local(LocalOptions::default());
+    runtime.unwrap().block_on(run)
 }
