@@ -2,7 +2,7 @@
 
 mod bystanders;
 
-use std::{process::Command, time::Duration};
+use std::{collections::HashSet, process::Command, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -227,9 +227,7 @@ pub async fn bans(rig: &Rig, accounts: &[Account]) -> Result<()> {
     };
     let mut clients = concurrently(STORM, accounts.iter().map(appear)).await?;
     for watcher in clients.iter_mut().take(20) {
-        watcher
-            .call("BeginWatchingUserPresence", NO_ARGUMENTS)
-            .await?;
+        watch_presence(watcher, accounts.len()).await?;
     }
     let cheater = &rig.issuer.accounts("star", 3_000_000..3_000_001)?[0];
     let mut banned = connect(&nodes[0], cheater, Hub::Spectator).await?;
@@ -252,6 +250,27 @@ pub async fn bans(rig: &Rig, accounts: &[Account]) -> Result<()> {
         began.elapsed()
     );
     game.finish(LONGEST_PAUSE)
+}
+
+/// Takes every user's presence. One from another node may come after the call's completion.
+async fn watch_presence(watcher: &mut Connection, users: usize) -> Result<()> {
+    let protocol = watcher.protocol;
+    let begin = protocol.call(Some("1"), "BeginWatchingUserPresence", NO_ARGUMENTS);
+    watcher.send(&begin).await?;
+    let (mut seen, mut is_answered) = (HashSet::new(), false);
+    while !is_answered || seen.len() < users {
+        match watcher.next().await? {
+            Message::Event(event) => {
+                let user = protocol
+                    .integer(&mut &event.arguments[..])
+                    .context("a user")?;
+                ensure!(seen.insert(user), "a watcher heard of user {user} twice");
+            }
+            Message::Completion => is_answered = true,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Passes over the notices that the node has resynchronised.
