@@ -39,6 +39,7 @@ impl Storage {
             Some(endpoint) => format!("{}/", endpoint.trim_end_matches('/')),
             None => format!("https://s3.{region}.amazonaws.com"),
         };
+        // The bucket drops a login from the URL, so none reaches the log.
         let bucket = endpoint.parse().ok().and_then(|endpoint| {
             Bucket::new(endpoint, UrlStyle::Path, name.to_owned(), region.to_owned()).ok()
         });
