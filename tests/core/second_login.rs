@@ -1,5 +1,6 @@
 //! What `--second-login` does with another client instance.
 
+use futures_util::future::join_all;
 use oneseat::testing::{Device, TestCluster, TestServer};
 use oneseat::{CloseReason, Config, SecondLogin, Server};
 
@@ -11,6 +12,7 @@ fn server(second_login: SecondLogin) -> Server {
     Server::new(config)
         .hub::<Probe<0>>(Trace::default())
         .hub::<Probe<1>>(Trace::default())
+        .hub::<Probe<2>>(Trace::default())
         .hub::<Probe<3>>(Trace::default())
 }
 
@@ -69,6 +71,32 @@ async fn refuse_if_busy_keeps_an_instance_only_while_it_has_work() {
         let mut laptop = laptop.join("b").await;
         desktop.expect_closed(CloseReason::Displaced).await;
         laptop.expect_open().await;
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn refuse_if_busy_leaves_one_owner_after_hubs_connect_at_once() {
+    in_both_setups(SecondLogin::RefuseIfBusy, async |here, there| {
+        for (user, lag) in (0..12).map(|lag| (format!("user-{lag}"), lag)) {
+            let mut idle = here.login(&user).join("a").await;
+            let second = there.login(&user);
+            // Each hub arrives a few turns of the scheduler after the one before.
+            let join = async |(index, path)| {
+                for _ in 0..index * lag {
+                    tokio::task::yield_now().await;
+                }
+                second.join(path).await
+            };
+            let hubs = join_all(["a", "b", "c"].into_iter().enumerate().map(join)).await;
+            idle.expect_closed(CloseReason::Displaced).await;
+
+            let mut third = here.login(&user).join("a").await;
+            for mut hub in hubs {
+                hub.expect_closed(CloseReason::Displaced).await;
+            }
+            third.expect_open().await;
+        }
     })
     .await;
 }

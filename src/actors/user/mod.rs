@@ -12,6 +12,7 @@ mod seat;
 mod second_login;
 
 use std::cell::OnceCell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
@@ -92,6 +93,9 @@ pub(crate) struct UserConnectionsActor {
     user: UserId,
     /// The seat, which holds the `ConnectionState`.
     stored: StoredSeat,
+    /// The changes of the seat that wait for the one that is being committed.
+    changes: VecDeque<seat::Change>,
+    is_committing: bool,
     handover: Handover,
     sessions: Vec<Attached>,
     reservations: Vec<Reservation>,
@@ -127,6 +131,8 @@ impl UserConnectionsActor {
             address: OnceCell::new(),
             user,
             stored: StoredSeat::default(),
+            changes: VecDeque::new(),
+            is_committing: false,
             sessions: Vec::new(),
             reservations: Vec::new(),
             workload,

@@ -14,10 +14,36 @@ use crate::rules::seat::{Retiring, Seat};
 /// The wait for another node ends this long after the waiting session has refused its handshake.
 const HANDOVER_MARGIN: Duration = Duration::from_secs(1);
 
+/// A change of the seat that waits for its turn.
+pub(super) type Change =
+    Box<dyn FnOnce(&mut UserConnectionsActor, &mut Context<UserConnectionsActor>) + Send>;
+
 impl UserConnectionsActor {
-    /// Changes the seat in one step, then goes on with the outcome. No other message is handled
-    /// in between, which is what serialises register, replace and unregister.
+    /// Changes the seat in one step, then goes on with the outcome. Changes take turns, and each
+    /// reads the seat when its turn comes, so one from a timer or a spawned future cannot commit a
+    /// stale copy. This is what serialises register, replace and unregister.
     pub(super) fn change_seat<T: 'static>(
+        &mut self,
+        ctx: &mut Context<Self>,
+        change: impl Fn(&mut Seat) -> T + Send + 'static,
+        then: impl FnOnce(&mut Self, Result<T, Unavailable>, &mut Context<Self>) + Send + 'static,
+    ) {
+        let commit: Change = Box::new(|actor, ctx| actor.commit(ctx, change, then));
+        self.changes.push_back(commit);
+        if !std::mem::replace(&mut self.is_committing, true) {
+            self.commit_next(ctx);
+        }
+    }
+
+    fn commit_next(&mut self, ctx: &mut Context<Self>) {
+        match self.changes.pop_front() {
+            Some(commit) => commit(self, ctx),
+            None => (self.changes, self.is_committing) = Default::default(),
+        }
+    }
+
+    /// No message is handled until the change is committed.
+    fn commit<T: 'static>(
         &mut self,
         ctx: &mut Context<Self>,
         change: impl Fn(&mut Seat) -> T + 'static,
@@ -53,6 +79,7 @@ impl UserConnectionsActor {
                     actor.handle(Replace { old, confirm: None }, ctx);
                 }
             }
+            actor.commit_next(ctx);
         }));
     }
 
