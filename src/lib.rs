@@ -9,37 +9,43 @@
 //! - Background tasks and HTTP routes act through a [`ServerHandle`].
 //! - [`cli::parse`] gives a server its flags, config file and logging.
 //! - [`testing`] runs hubs on a paused clock.
-//! - [`osu`] holds the three hubs of osu!, written on this same API.
+//! - `osu`, a default feature, holds the hubs of osu!, written on this same API.
 
 mod actors;
 mod admin;
 mod auth;
 mod backplane;
-mod base;
 pub mod cli;
+mod clock;
 mod cluster;
+mod config;
 mod delivery;
 pub mod encoding;
+mod environment;
+mod error;
 #[cfg(oneseat_fuzz)]
 #[path = "../fuzz/checks/mod.rs"]
 pub mod fuzz;
 mod hub;
+#[cfg(feature = "osu")]
 pub mod osu;
+mod outbound;
 mod rules;
 mod server;
 mod signalr;
+mod telemetry;
 pub mod testing;
 mod transport;
 
 /// The version of actix-web that [`Server::routes`] takes.
 pub use actix_web;
 pub use auth::{Claims, TokenRules};
-pub use base::config::{
+pub use config::{
     AdminConfig, ClusterConfig, Config, Limits, TokenConfig, Transport, TransportConfig,
 };
-pub use base::server_error::{ServerError, ServerErrorKind};
 pub use delivery::question::InvokeError;
 pub use delivery::work::Work;
+pub use error::server::{ServerError, ServerErrorKind};
 pub use hub::{
     Call, Clients, Completion, Connection, Download, Ending, Entity, EntityPage, Hub, HubError,
     ListedEntity, LoginError, LoginRequest, Members, Method, Methods, ServerHandle, StreamMethod,
@@ -57,6 +63,6 @@ pub use server::{BoundServer, Server};
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tutorial.md")]
 #[doc = include_str!("../docs/entities.md")]
-#[doc = include_str!("../docs/osu/world.md")]
+#[cfg_attr(feature = "osu", doc = include_str!("../docs/osu/world.md"))]
 #[doc = include_str!("../docs/streams.md")]
 struct Manual;

@@ -4,9 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import those in earlier rows, and no other.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 14] = [
     &["signalr", "rules"],
-    &["base", "encoding"],
+    &["clock", "encoding", "outbound"],
+    &["config", "telemetry"],
+    &["environment", "error"],
     &["auth"],
     &["delivery"],
     &["backplane"],

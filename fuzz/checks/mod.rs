@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 pub(crate) use self::types::relay;
-use crate::base::http_client::proxy;
+use crate::outbound::http_client::proxy;
 use crate::{cli, cluster, osu};
 
 /// Stands for a password or a token, which must not be shown.

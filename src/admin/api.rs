@@ -15,7 +15,7 @@ use super::input::{BanDuration, Id, NoInput, Wait};
 use super::operator::{Operator, Restriction, Status, UserReport};
 use super::{console, lists, logout, publish, rooms};
 use crate::auth::denylist::Subject;
-use crate::base::telemetry::HistoryReport;
+use crate::telemetry::HistoryReport;
 
 /// An exit that falls between two waiting requests for the status stays this long for the second.
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);

@@ -12,7 +12,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use super::error::ApiError;
 use super::publish;
 use crate::admin::operator::Operator;
-use crate::base::config::Config;
+use crate::config::Config;
 use crate::transport::request::{has_own_origin, names_loopback};
 
 pub(super) async fn guard(

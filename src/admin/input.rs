@@ -11,8 +11,8 @@ use percent_encoding::percent_decode_str;
 
 use super::error::ApiError;
 use crate::auth::MAX_ID_BYTES;
-use crate::base::config;
-use crate::base::page::PageRequest;
+use crate::backplane::page::PageRequest;
+use crate::config;
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;

@@ -14,7 +14,7 @@ use super::operator::{Operator, Restriction};
 use crate::actors::supervisor::{NodeReport, UserSummary};
 use crate::auth::denylist::{Subject, Until};
 use crate::backplane::Request;
-use crate::base::page::{Listed, Page};
+use crate::backplane::page::{Listed, Page};
 
 /// This node's own actors can be stuck too, as behind a Redis that hangs.
 const OWN_ANSWER_DEADLINE: Duration = Duration::from_secs(5);

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::telemetry::HistoryReport;
 use crate::rules::close::{ClosePolicy, CloseReason};
+use crate::telemetry::HistoryReport;
 
 /// A time when a client was sent `DisconnectRequested`.
 #[derive(Serialize, Deserialize)]

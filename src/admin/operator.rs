@@ -12,12 +12,12 @@ use crate::actors::supervisor::{NodeReport, Supervisor, not_ready};
 use crate::actors::user::ConnectionReport;
 use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
 use crate::backplane::{Backplane, Evict, Request, Unavailable};
-use crate::base::Environment;
-use crate::base::clock::rfc3339;
-use crate::base::telemetry::HistoryReport;
+use crate::clock::rfc3339;
+use crate::environment::Environment;
 use crate::hub::Endpoint;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
+use crate::telemetry::HistoryReport;
 
 /// Adds a game's own routes to a listener.
 pub(crate) type Routes = Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>;

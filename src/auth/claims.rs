@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{TokenError, TokenRules};
-use crate::base::config::TokenConfig;
+use crate::config::TokenConfig;
 use crate::rules::ids::UserId;
 
 /// The longest `sub` or `jti`, in bytes. Both end up in logs and in the keys of tables.

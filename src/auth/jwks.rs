@@ -49,7 +49,7 @@ impl Jwks {
     pub async fn start(url: &str, allowed: Vec<Algorithm>) -> Result<Self, KeyError> {
         let (url, origin) = parse_url(url).ok_or(KeyFault::BadUrl.at("--jwt-jwks-url"))?;
         let client =
-            crate::base::http_client::new().map_err(|it| KeyFault::Fetch(it).at(&origin))?;
+            crate::outbound::http_client::new().map_err(|it| KeyFault::Fetch(it).at(&origin))?;
         Self::follow(origin, allowed, async move || download(&client, &url).await).await
     }
 

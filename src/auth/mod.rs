@@ -24,8 +24,8 @@ pub use rules::TokenRules;
 pub(crate) use verifier::Verifier;
 
 use self::denylist::Denylist;
-use crate::base::config::Config;
-use crate::base::server_error::{ServerError, ServerErrorKind};
+use crate::config::Config;
+use crate::error::server::{ServerError, ServerErrorKind};
 
 /// What a server checks tokens with.
 pub(crate) struct Authenticator {

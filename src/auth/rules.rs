@@ -1,6 +1,6 @@
 //! What one hub asks of a token, where that differs from the server's settings.
 
-use crate::base::config::TokenConfig;
+use crate::config::TokenConfig;
 
 /// What a hub asks of a token, as its [`Hub::TOKENS`](crate::Hub::TOKENS). The keys, the issuer
 /// and the times are checked alike for every hub.

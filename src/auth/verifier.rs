@@ -18,7 +18,7 @@ use super::error::KeyFault;
 use super::jwks::{Jwks, Published};
 use super::key::Key;
 use super::{Claims, Issuer, KeyError, TokenError, TokenRules, algorithm, key_file};
-use crate::base::config::TokenConfig;
+use crate::config::TokenConfig;
 
 /// What ASP.NET Core's server allows for all of a request's headers.
 const MAX_TOKEN_BYTES: usize = 32 * 1024;

@@ -11,9 +11,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::{EntityQuery, EntityReport};
-use crate::base::hub_error::Failure;
 use crate::delivery::membership::{Member, MemberUpdate};
 use crate::delivery::peer::Peer;
+use crate::error::hub::Failure;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, EntityId, HubName, InstanceId, NodeId, Stamp, UserId};
 

@@ -9,6 +9,7 @@ mod entities;
 mod groups;
 mod listing;
 mod nodes;
+pub(crate) mod page;
 mod seats;
 
 pub(crate) use self::claims::Claim;

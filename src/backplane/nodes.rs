@@ -11,7 +11,7 @@ use super::{
 };
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
-use crate::base::page::PageRequest;
+use crate::backplane::page::PageRequest;
 use crate::delivery::groups::GroupKey;
 use crate::delivery::membership::Member;
 use crate::delivery::question::Question;

@@ -9,7 +9,7 @@ use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, Command};
 use toml::de::{DeTable, DeValue};
 
-use crate::base::toml_file::{self, TomlFault};
+use crate::config::toml_file::{self, TomlFault};
 
 /// The flag that names the file.
 pub(super) const FLAG: &str = "config";

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::base::telemetry::DROPPED_LOG_LINES;
+use crate::telemetry::DROPPED_LOG_LINES;
 
 /// Bytes that may wait for standard error. Further lines are dropped and counted.
 const CAPACITY: usize = 1024 * 1024;

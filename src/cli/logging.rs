@@ -11,7 +11,7 @@ use log::{Level, LevelFilter, Record};
 use super::Failure;
 use super::log_queue::LogQueue;
 use super::output::{Escaped, is_unprintable};
-use crate::base::telemetry::STRAY_ERRORS;
+use crate::telemetry::STRAY_ERRORS;
 
 /// The target of the record that reports a panic.
 pub(super) const PANIC: &str = "panic";

@@ -11,6 +11,7 @@ mod logging;
 mod output;
 #[cfg(feature = "sentry")]
 mod sentry;
+#[cfg(feature = "osu")]
 mod serve;
 mod settings;
 
@@ -21,6 +22,7 @@ use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 
 use self::admin::Admin;
 use self::connect::Connect;
+#[cfg(feature = "osu")]
 use self::serve::Serve;
 
 /// The error that ends a command, worded for the person who ran it.
@@ -32,8 +34,10 @@ type Failure = Box<dyn std::error::Error>;
 #[command(after_help = "To try it: oneseat serve --dev")]
 enum Oneseat {
     /// Run the server
+    #[cfg(feature = "osu")]
     Serve(Serve),
     /// Check the settings, keys and files that `serve` would use, without serving
+    #[cfg(feature = "osu")]
     Check(Serve),
     /// Join the hubs as one client, print what arrives, and make calls from standard input
     Connect(Connect),
@@ -52,16 +56,21 @@ pub fn main() -> ExitCode {
 }
 
 async fn run() -> Result<(), Failure> {
-    let command = Oneseat::command()
+    let command = Oneseat::command();
+    #[cfg(feature = "osu")]
+    let command = command
         .mut_subcommand("serve", settings::with_server_flags)
         .mut_subcommand("check", settings::with_server_flags);
     let matches = settings::parse(command.clone())?;
+    #[cfg(feature = "osu")]
     let (name, given) = matches.subcommand().ok_or("name a command")?;
     match Oneseat::from_arg_matches(&matches)? {
+        #[cfg(feature = "osu")]
         Oneseat::Serve(serve) => {
             settings::prepare_process(given)?;
             serve.run().await
         }
+        #[cfg(feature = "osu")]
         Oneseat::Check(serve) => {
             settings::show(
                 command.find_subcommand(name).cloned().unwrap_or_default(),

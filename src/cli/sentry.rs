@@ -12,7 +12,7 @@ use sentry::{ClientInitGuard, ClientOptions, Transport, TransportFactory, Transp
 use ureq::tls::{Certificate, TlsConfig};
 
 use super::{Failure, logging};
-use crate::base::http_client;
+use crate::outbound::http_client;
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 

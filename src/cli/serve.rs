@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use super::Failure;
 use super::connect::DEFAULT_URL;
 use super::output::say;
-#[cfg(feature = "osu-web")]
 use crate::osu::web::{self, OsuWeb, Variables};
 use crate::osu::{ModTable, Services, World};
 use crate::{Config, Server};
@@ -18,7 +17,6 @@ pub(super) struct Serve {
     world: Option<PathBuf>,
 
     /// Run on osu-web's MySQL, Redis and storage, with the variables and key file of osu!'s own server
-    #[cfg(feature = "osu-web")]
     #[arg(long, env = "ONESEAT_OSU_WEB", value_parser = clap::builder::BoolishValueParser::new())]
     osu_web: bool,
 
@@ -51,17 +49,14 @@ impl Serve {
     }
 
     pub async fn check(self) -> Result<(), Failure> {
-        #[cfg(feature = "osu-web")]
         let osu_web = self.check_osu_web().await;
         self.server()?.check().await?;
-        #[cfg(feature = "osu-web")]
         osu_web?;
         say("The settings are valid.");
         Ok(())
     }
 
     /// Prints a line for each of osu-web's services.
-    #[cfg(feature = "osu-web")]
     async fn check_osu_web(&self) -> Result<(), Failure> {
         if !self.osu_web {
             return Ok(());
@@ -87,7 +82,6 @@ impl Serve {
     }
 
     fn services(self) -> Result<(Server, Services), Failure> {
-        #[cfg(feature = "osu-web")]
         if self.osu_web {
             if self.world.is_some() || self.config.dev {
                 return Err("--osu-web takes users and tokens from osu-web, so it cannot go with --world or --dev".into());

@@ -18,9 +18,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::connection::{Answers, Connector, OnPush, REDIS_TIMEOUT, RedisConnection};
 use super::sentinel::Sentinels;
-use crate::base::config::ClusterConfig;
-use crate::base::http_client::choose_tls_provider;
-use crate::base::server_error::ServerError;
+use crate::config::ClusterConfig;
+use crate::error::server::ServerError;
+use crate::outbound::http_client::choose_tls_provider;
 
 pub(crate) struct TcpConnector {
     primary: Mutex<ConnectionInfo>,

@@ -4,7 +4,7 @@ use std::io;
 
 use redis::RedisError;
 
-use crate::base::server_error::{ServerError, ServerErrorKind};
+use crate::error::server::{ServerError, ServerErrorKind};
 
 pub(super) const AWAY: &str = "Redis is away";
 pub(super) const FULL: &str = "Redis is full";

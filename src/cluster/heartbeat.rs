@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::Cluster;
 use super::lease::{LEASE, RENEWAL_INTERVAL};
 use super::scripts::Lua;
-use crate::base::clock::micros;
+use crate::clock::micros;
 
 /// How long the main thread may make no progress before the lease is left to run out.
 const MAX_STALL: Duration = Duration::from_secs(5);

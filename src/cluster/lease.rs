@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::base::clock::micros;
+use crate::clock::micros;
 
 pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 /// The time from Redis handling a renewal until the other nodes may declare this one dead.

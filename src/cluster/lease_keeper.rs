@@ -21,8 +21,8 @@ use super::resync::Unrestored;
 use super::scripts::Lua;
 use super::{Cluster, command, heartbeat};
 use crate::backplane::{Evict, NodeNews, Nodes};
-use crate::base::clock::micros;
-use crate::base::server_error::ServerError;
+use crate::clock::micros;
+use crate::error::server::ServerError;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{NodeId, Stamp};
 

@@ -16,8 +16,8 @@ use super::connection::{Answers, RedisConnection};
 use super::fault::Fault;
 use super::scripts::Lua;
 use crate::backplane::Unavailable;
-use crate::base::telemetry::STRAY_ERRORS;
 use crate::delivery::groups::{GroupKey, PinKey};
+use crate::telemetry::STRAY_ERRORS;
 
 /// The most bytes that may wait in each direction: to be written to Redis, or to be handled by this
 /// node.

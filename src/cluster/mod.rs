@@ -89,9 +89,9 @@ use self::suppression::PublishSuppressions;
 use crate::actors::supervisor::Supervisor;
 use crate::auth::denylist::Denylist;
 use crate::backplane::{Directory, Unavailable};
-use crate::base::Environment;
-use crate::base::server_error::ServerError;
 use crate::delivery::groups::{GroupKey, Groups};
+use crate::environment::Environment;
+use crate::error::server::ServerError;
 use crate::rules::ids::NodeId;
 
 /// How many keys, pins or bans one step of a bulk job takes. The next waits for Redis to answer.

@@ -14,7 +14,6 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::auth::Claims;
-use crate::base::telemetry::{ConnectionInfo, HubInfo, STRAY_ERRORS};
 use crate::delivery::membership::{Member, Membership};
 use crate::delivery::outbox::Outbox;
 use crate::delivery::push::{Notice, Push};
@@ -25,6 +24,7 @@ use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::ids::{ConnectionId, EntityId, InstanceId, Stamp, UserId};
 use crate::rules::seat::Candidate;
 use crate::signalr::Protocol;
+use crate::telemetry::{ConnectionInfo, HubInfo, STRAY_ERRORS};
 
 /// What a hub's check on a login has left for the connection.
 pub(crate) type Attachment = Option<Box<dyn Any + Send + Sync>>;

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
-use crate::base::telemetry::STRAY_ERRORS;
 use crate::signalr::{Layout, Protocol, write};
+use crate::telemetry::STRAY_ERRORS;
 
 #[derive(Clone)]
 pub(crate) struct Push(Arc<Encodings<dyn Encode>>);

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 
-use crate::base::hub_error::HubError;
 use crate::delivery::peer::Peer;
+use crate::error::hub::HubError;
 use crate::signalr::{EncodeError, Layout, Payload, Protocol, write};
 
 /// The questions that one connection may have unanswered.

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::groups::GroupKey;
-use crate::base::Environment;
+use crate::environment::Environment;
 use crate::rules::ids::{ConnectionId, EntityId, HubName};
 use crate::rules::work::{UserWork, WorkName};
 

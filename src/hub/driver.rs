@@ -17,10 +17,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::endpoint::ErasedHub;
 use super::filter::run_filtered;
 use super::{Connection, Hub, HubError, Inbox, streams};
-use crate::base::telemetry::{CallOutcome, panic_message};
 use crate::rules::close::CloseReason;
 use crate::rules::rate::TokenBucket;
 use crate::signalr::{BindError, Invocation, write};
+use crate::telemetry::{CallOutcome, panic_message};
 
 /// How long a cleanup waits for the entities that the connection leaves.
 const LEAVING_DEADLINE: Duration = Duration::from_secs(2);

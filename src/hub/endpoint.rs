@@ -17,10 +17,10 @@ use super::{
 use crate::auth::TokenRules;
 use crate::auth::refusal::Refusal;
 use crate::backplane::Backplane;
-use crate::base::Environment;
-use crate::base::telemetry::HubInfo;
 use crate::delivery::groups::{GroupKey, GroupName};
 use crate::delivery::peer::Peer;
+use crate::environment::Environment;
+use crate::telemetry::HubInfo;
 
 /// What hub code reaches of the server that runs it.
 #[derive(Clone)]

@@ -15,9 +15,9 @@ use super::Hub;
 use super::endpoint::Definition;
 use crate::auth::refusal::Refusal;
 use crate::auth::{Claims, TokenError};
-use crate::base::telemetry::panic_message;
 use crate::delivery::peer::Attachment;
 use crate::rules::ids::UserId;
+use crate::telemetry::panic_message;
 
 /// Shorter than the time for which the listener keeps an HTTP exchange.
 const DEADLINE: Duration = Duration::from_secs(10);

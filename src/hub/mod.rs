@@ -34,7 +34,7 @@ pub use self::methods::{Method, Methods};
 pub(crate) use self::streams::Arrival;
 pub use self::streams::{Download, StreamMethod, Upload};
 use crate::auth::TokenRules;
-pub use crate::base::hub_error::HubError;
+pub use crate::error::hub::HubError;
 use crate::rules::close::CloseReason;
 use crate::signalr::Layout;
 

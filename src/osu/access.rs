@@ -106,7 +106,6 @@ pub(super) async fn authorize_referee<H: Hub>(
 }
 
 /// The build of the game that a connection comes from, if the website has admitted it.
-#[cfg(feature = "osu-web")]
 pub(super) fn build_of<H: Hub>(connection: &Connection<H>) -> Option<BuildHash> {
     connection.attached::<Client>()?.build
 }

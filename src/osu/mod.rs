@@ -12,7 +12,6 @@ mod multiplayer;
 mod pacing;
 mod recordings;
 mod spectator;
-#[cfg(feature = "osu-web")]
 pub(crate) mod web;
 mod wire;
 mod world;

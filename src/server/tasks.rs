@@ -11,9 +11,9 @@ use futures_util::future::LocalBoxFuture;
 use tokio::time::{interval, sleep};
 
 use super::Server;
-use crate::base::telemetry::panic_message;
 use crate::hub::ServerHandle;
 use crate::rules::ids::EntityId;
+use crate::telemetry::panic_message;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 /// How often a node tries to claim a cluster task, and checks that it may keep one.

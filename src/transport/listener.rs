@@ -23,9 +23,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::tls::Tls;
 use crate::actors::session::ByteStream;
-use crate::base::Environment;
-use crate::base::server_error::{ServerError, ServerErrorKind};
 use crate::delivery::wake_queue::WakeQueue;
+use crate::environment::Environment;
+use crate::error::server::{ServerError, ServerErrorKind};
 
 const BACKLOG: i32 = 4096;
 /// An HTTP exchange is dropped when nothing was written to it for a whole such interval, plus the

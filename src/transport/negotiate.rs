@@ -21,7 +21,7 @@ use super::route_tokens::dev_token;
 use super::sticky::StickyId;
 use super::{polling, request};
 use crate::auth::refusal::Refusal;
-use crate::base::config::Transport;
+use crate::config::Transport;
 use crate::hub::Endpoint;
 use crate::rules::ids::Stamp;
 

@@ -20,7 +20,7 @@ use super::request;
 use super::sticky::{ENDED, Handle, StickyId};
 use crate::actors::session::{Ended, Pipe};
 use crate::auth::refusal::Refusal;
-use crate::base::config::Transport;
+use crate::config::Transport;
 use crate::rules::session::InputEnd;
 
 /// The longest that a GET goes without a write. The listener drops an exchange after 15 seconds.

@@ -12,7 +12,7 @@ use ipnet::IpNet;
 
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
-use crate::base::config;
+use crate::config;
 use crate::rules::ids::InstanceId;
 
 pub(crate) const INSTANCE_HEADER: &str = "x-client-session-id";

@@ -21,9 +21,9 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::actors::session::ByteStream;
-use crate::base::Environment;
-use crate::base::config::TransportConfig;
-use crate::base::server_error::ServerError;
+use crate::config::TransportConfig;
+use crate::environment::Environment;
+use crate::error::server::ServerError;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -10,7 +10,7 @@ use super::sticky::{ENDED, Entry, Handle, StickyId};
 use crate::actors::session::{ByteStream, MayResume, NewSession, Resume, SessionActor, Socket};
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
-use crate::base::config::Transport;
+use crate::config::Transport;
 
 /// A frame may hold several messages, and is buffered whole. This is its limit, in largest
 /// messages.

@@ -8,6 +8,7 @@ mod checks;
 mod history;
 mod load;
 mod nodes;
+#[cfg(feature = "osu")]
 mod osu;
 mod player;
 mod probe;
@@ -39,6 +40,7 @@ fn hubs_that_fail_panic_and_hang_keep_the_promises() {
     simulate(&probe::GAME, Setup::OneServer, 0..8, &expected);
 }
 
+#[cfg(feature = "osu")]
 #[test]
 fn the_osu_hubs_keep_the_promises() {
     let events = [
@@ -63,6 +65,7 @@ fn hubs_that_fail_in_a_failing_cluster_keep_the_promises() {
     simulate(&probe::GAME, Setup::Cluster, 0..10, &expected);
 }
 
+#[cfg(feature = "osu")]
 #[test]
 fn the_osu_hubs_in_a_failing_cluster_keep_the_promises() {
     let events = ["UserPresenceUpdated", "UserFinishedPlaying", "UserLeft"];
@@ -80,7 +83,11 @@ fn a_seed_replays_a_clusters_history_exactly() {
 }
 
 fn replay(setup: Setup, quick: Range<u64>) {
-    for game in [&probe::GAME, &osu::GAME] {
+    for game in [
+        &probe::GAME,
+        #[cfg(feature = "osu")]
+        &osu::GAME,
+    ] {
         for seed in chosen_seeds().unwrap_or(quick.clone()) {
             let [first, second] = [(); 2].map(|()| checked_run(game, setup, seed, false));
             let difference = first.iter().zip(&second).find(|(one, other)| one != other);

@@ -23,11 +23,11 @@ use tokio::time::Instant;
 use self::reservations::Reservation;
 use super::supervisor::{EntityEnded, SupervisorActor};
 use crate::backplane::{Answer, Ask, Backplane, Claim, EntityMessage, Leave, NodeNews};
-use crate::base::Environment;
-use crate::base::telemetry::panic_message;
+use crate::environment::Environment;
 use crate::hub::{Ending, EntityMembers, ErasedEntity, Finished, HubError, StartEntity};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::telemetry::panic_message;
 
 /// How often a timer that is due checks whether the node is serving again.
 const SUSPENDED_TIMER: Duration = Duration::from_millis(250);

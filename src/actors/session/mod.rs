@@ -36,14 +36,14 @@ pub(crate) use self::socket::{ByteStream, Socket};
 use super::supervisor::Supervisor;
 use super::user::RegistrationGuard;
 use crate::auth::refusal::Refusal;
-use crate::base::Environment;
-use crate::base::telemetry::Counted;
 use crate::delivery::peer::{Login, Peer};
+use crate::environment::Environment;
 use crate::hub::{Endpoint, Inbox};
 use crate::rules::close::CloseReason;
 use crate::rules::ledger::Ledger;
 use crate::rules::session::{Effect, Phase, Progress, SessionState};
 use crate::signalr::{HandshakeError, Protocol, Reader};
+use crate::telemetry::Counted;
 
 type SessionContext = WebsocketContext<SessionActor>;
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::{Link, SessionContext};
-use crate::base::config::Transport;
+use crate::config::Transport;
 use crate::rules::session::InputEnd;
 
 /// The requests' end.

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use super::{Awaited, Supervisor, SupervisorActor};
 use crate::actors::user::ConnectionReport;
 use crate::backplane::Backplane;
-use crate::base::Environment;
-use crate::base::page::{Listed, Page, PageRequest};
+use crate::backplane::page::{Listed, Page, PageRequest};
+use crate::environment::Environment;
 use crate::rules::ids::{EntityId, HubName, InstanceId, UserId};
 
 /// How many users of a page are asked at once. Calls get their turn between two slices.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::UserConnectionsActor;
 use crate::backplane::Evict;
-use crate::base::clock::rfc3339;
+use crate::clock::rfc3339;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{EntityId, HubName, InstanceId};
 

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::admin::operator::Operator;
-use crate::base::config::Config;
+use crate::config::Config;
 
 const PAGE: &str = include_str!("index.html");
 

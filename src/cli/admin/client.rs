@@ -82,7 +82,7 @@ impl AdminOptions {
         }
         Ok(Client {
             options: self,
-            http: crate::base::http_client::new()?,
+            http: crate::outbound::http_client::new()?,
             token: (!token.is_empty()).then(|| token.to_owned()),
         })
     }

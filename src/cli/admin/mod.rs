@@ -17,7 +17,7 @@ use super::Failure;
 use super::output::say;
 use crate::admin::operator::Status;
 use crate::admin::{Denied, Kicked};
-use crate::base::config;
+use crate::config;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A drain's progress is printed when it changes, and this often while it does not.

@@ -7,8 +7,8 @@ use crate::actors::supervisor::DrainStatus;
 use crate::actors::user::ConnectionReport;
 use crate::admin::operator::Status;
 use crate::admin::{Room, UserAnswer};
-use crate::base::telemetry::HistoryReport;
 use crate::cli::output::{Escaped, is_unprintable, say};
+use crate::telemetry::HistoryReport;
 
 pub(super) fn status(status: &Status) {
     let hubs = status.connections.iter();

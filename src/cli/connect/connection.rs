@@ -11,8 +11,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::call::Call;
 use super::dial::Socket;
-use crate::base::hub_client::{HubClient, Received};
 use crate::cli::output::say;
+use crate::outbound::hub_client::{HubClient, Received};
 use crate::signalr::{Layout, MAX_DEPTH, Message, Protocol, write};
 
 const PROTOCOL: Protocol = Protocol::Json;

@@ -8,7 +8,7 @@ use awc::http::{StatusCode, Uri};
 use awc::{BoxedSocket, Client, ClientRequest, ws};
 use serde::Deserialize;
 
-use crate::base::hub_client::MAX_MESSAGE_BYTES;
+use crate::outbound::hub_client::MAX_MESSAGE_BYTES;
 
 const INSTANCE_HEADER: &str = "X-Client-Session-ID";
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -32,7 +32,7 @@ pub(super) enum Login {
 
 impl Instance {
     pub async fn new(url: String, login: Login) -> Result<Self, String> {
-        let client = crate::base::http_client::new()?;
+        let client = crate::outbound::http_client::new()?;
         let token = match login {
             Login::Token(token) => token,
             Login::DevUser(user) => {

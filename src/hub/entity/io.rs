@@ -16,9 +16,9 @@ use tokio_util::task::TaskTracker;
 
 use super::erased::encode;
 use super::{Entity, EntityMembers, Members};
-use crate::base::Environment;
-use crate::base::telemetry::panic_message;
+use crate::environment::Environment;
 use crate::hub::{Hub, HubError};
+use crate::telemetry::panic_message;
 
 /// How long an entity waits for a commit. A command from another node is given up after 5 s.
 pub(crate) const COMMIT_DEADLINE: Duration = Duration::from_millis(4500);

@@ -6,13 +6,11 @@ mod entity;
 mod hub;
 mod journal;
 mod limits;
-#[cfg_attr(not(feature = "osu-web"), allow(dead_code, unused_imports))]
 pub(super) mod matchmaking;
 mod pacing;
 pub(super) mod referee;
 mod refusal;
 mod room;
-#[cfg_attr(not(feature = "osu-web"), allow(dead_code, unused_imports))]
 pub(super) mod store;
 pub(super) mod types;
 

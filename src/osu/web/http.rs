@@ -3,7 +3,7 @@
 /// This thread's client, which keeps its connections for reuse. Set a timeout on each request.
 pub(crate) fn client() -> Result<awc::Client, String> {
     thread_local! {
-        static CLIENT: Result<awc::Client, String> = crate::base::http_client::new();
+        static CLIENT: Result<awc::Client, String> = crate::outbound::http_client::new();
     }
     CLIENT.with(Clone::clone)
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{World, default_name};
-use crate::base::toml_file::{self, TomlFault};
+use crate::config::toml_file::{self, TomlFault};
 use crate::osu::{Beatmap, RULESETS, Relations, User};
 
 /// Why a world file cannot be used, with the line at fault.

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Event;
 use super::resume::Resumption;
-use crate::base::hub_client::{HubClient, MAX_MESSAGE_BYTES, ReadError, Received};
+use crate::outbound::hub_client::{HubClient, MAX_MESSAGE_BYTES, ReadError, Received};
 use crate::signalr::{Message, Payload, Protocol};
 
 /// The official clients' interval.

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::budget::Budget;
 use super::history::{History, HistoryEvent, HistoryReport};
 use super::{ConnectionInfo, Metrics};
-use crate::base::clock::Clock;
+use crate::clock::Clock;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::UserId;
 use crate::rules::seat::{Departure, Outcome};

@@ -1,23 +1,14 @@
-//! What every other layer builds on: the clock, settings, errors and telemetry.
+//! What the parts of one server share: its settings, clock, telemetry and shutdown state.
 
-pub(crate) mod clock;
-pub(crate) mod config;
-pub(crate) mod http_client;
-pub(crate) mod hub_client;
-pub(crate) mod hub_error;
-pub(crate) mod page;
-pub(crate) mod server_error;
 pub(crate) mod shutdown;
-pub(crate) mod telemetry;
-pub(crate) mod toml_file;
 
 use std::sync::Arc;
 
-use self::clock::Clock;
-use self::config::Config;
 use self::shutdown::Shutdown;
-use self::telemetry::{Journal, Metrics};
+use crate::clock::Clock;
+use crate::config::Config;
 use crate::rules::session::Timeouts;
+use crate::telemetry::{Journal, Metrics};
 
 /// One server's settings, clock, telemetry and shutdown state. It reaches no user or connection.
 pub(crate) struct Environment {

@@ -7,7 +7,7 @@ use actix_web::http::header::ContentType;
 use actix_web::{HttpResponse, ResponseError};
 use serde::{Deserialize, Serialize};
 
-use super::telemetry::STRAY_ERRORS;
+use crate::telemetry::STRAY_ERRORS;
 
 /// The failure of a call. The connection stays open.
 #[derive(Clone, Debug, PartialEq, Eq)]

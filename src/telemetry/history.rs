@@ -9,7 +9,7 @@ use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
 use super::ConnectionInfo;
-use crate::base::clock::rfc3339;
+use crate::clock::rfc3339;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::ids::{ConnectionId, HubName, InstanceId, Stamp, UserId};
 use crate::rules::seat::Outcome;

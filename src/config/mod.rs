@@ -4,6 +4,7 @@ mod address;
 mod admin;
 mod cluster;
 mod tokens;
+pub(crate) mod toml_file;
 mod transport;
 
 use std::net::SocketAddr;
