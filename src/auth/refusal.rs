@@ -4,10 +4,8 @@ use actix_web::http::{StatusCode, header};
 use actix_web::{HttpResponse, ResponseError};
 
 use crate::auth::TokenError;
+use crate::error::hub::RETRY_AFTER;
 use crate::rules::seat::Denial;
-
-/// Seconds that a client turned away with 503 should wait.
-const RETRY_AFTER: u32 = 3;
 
 /// Shown to the client as an HTTP body or a handshake error, and logged.
 #[derive(Debug, thiserror::Error)]

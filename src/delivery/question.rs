@@ -13,8 +13,8 @@ use crate::signalr::{EncodeError, Layout, Payload, Protocol, write};
 /// The questions that one connection may have unanswered.
 const MAX_UNANSWERED: usize = 64;
 
-/// Why a client gave no result. With `?` it fails a call as [`HubError::internal`] does.
-// The names of the variants are part of the format between releases.
+/// Why a client gave no result. With `?` it fails a call as [`HubError::internal`] does, or in an
+/// outage as [`HubError::unavailable`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum InvokeError {
@@ -40,7 +40,10 @@ pub enum InvokeError {
 
 impl From<InvokeError> for HubError {
     fn from(error: InvokeError) -> Self {
-        Self::internal(error)
+        match error {
+            InvokeError::Unavailable => Self::unavailable("The client's node cannot be reached."),
+            _ => Self::internal(error),
+        }
     }
 }
 

@@ -3,11 +3,14 @@
 use std::fmt;
 
 use actix_web::http::StatusCode;
-use actix_web::http::header::ContentType;
+use actix_web::http::header::{self, ContentType};
 use actix_web::{HttpResponse, ResponseError};
 use serde::{Deserialize, Serialize};
 
 use crate::telemetry::STRAY_ERRORS;
+
+/// The seconds that a 503 asks its client to wait.
+pub(crate) const RETRY_AFTER: u32 = 3;
 
 /// The failure of a call. The connection stays open.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +21,7 @@ pub struct HubError(pub(crate) Failure);
 pub(crate) enum Failure {
     Shown { kind: String, message: String },
     Hidden { cause: String },
+    Unavailable { message: String },
     ShuttingDown,
 }
 
@@ -39,6 +43,16 @@ impl HubError {
         Self(Failure::Hidden { cause })
     }
 
+    /// A failure that is not the client's fault and may pass, such as an outage or a full server.
+    ///
+    /// A call's client gets it as `HubException: <message>`. A route answers 503 with
+    /// `Retry-After`, and a client that [`connected`](crate::Hub::connected) fails with it may
+    /// reconnect.
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Failure::Unavailable { message })
+    }
+
     pub(crate) fn shutting_down() -> Self {
         Self(Failure::ShuttingDown)
     }
@@ -51,7 +65,7 @@ impl HubError {
     }
 
     pub(crate) fn unanswered() -> Self {
-        Self::new("The server that holds this room did not answer. Try again.")
+        Self::unavailable("The server that holds this room did not answer. Try again.")
     }
 
     pub(crate) fn is_shutting_down(&self) -> bool {
@@ -78,6 +92,7 @@ impl fmt::Display for HubError {
         match &self.0 {
             Failure::Shown { kind, message } => write!(f, "{kind}: {message}"),
             Failure::Hidden { cause } => f.write_str(cause),
+            Failure::Unavailable { message } => write!(f, "HubException: {message}"),
             Failure::ShuttingDown => {
                 f.write_str("ServerShuttingDownException: Server is shutting down.")
             }
@@ -87,14 +102,14 @@ impl fmt::Display for HubError {
 
 impl std::error::Error for HubError {}
 
-/// Lets an HTTP route use `?`. A refusal is 400 with its message, a drain is 503, and a hidden
-/// failure is 500 with its cause in the log.
+/// Lets an HTTP route use `?`. A refusal is 400 with its message, an outage or a drain is 503
+/// with `Retry-After`, and a hidden failure is 500 with its cause in the log.
 impl ResponseError for HubError {
     fn status_code(&self) -> StatusCode {
         match self.0 {
             Failure::Shown { .. } => StatusCode::BAD_REQUEST,
             Failure::Hidden { .. } => StatusCode::INTERNAL_SERVER_ERROR,
-            Failure::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
+            Failure::Unavailable { .. } | Failure::ShuttingDown => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
@@ -105,6 +120,9 @@ impl ResponseError for HubError {
             "The request failed on the server.".to_owned()
         });
         let mut response = HttpResponse::build(self.status_code());
+        if self.status_code() == StatusCode::SERVICE_UNAVAILABLE {
+            response.insert_header((header::RETRY_AFTER, RETRY_AFTER));
+        }
         response.insert_header(ContentType::plaintext()).body(text)
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::endpoint::ErasedHub;
 use super::filter::run_filtered;
 use super::{Connection, Hub, HubError, Inbox, streams};
+use crate::error::hub::Failure;
 use crate::rules::close::CloseReason;
 use crate::rules::rate::TokenBucket;
 use crate::signalr::{BindError, Invocation, write};
@@ -68,14 +69,16 @@ async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H>
         format_args!("the hub rejected the connection: {error}"),
     );
     // Only a refusal is for good. A failure, such as a database that is away, may pass.
-    connection.peer.retire(match error.shown() {
-        None => CloseReason::HubFailed,
-        Some(_) if error.is_shutting_down() => CloseReason::ShuttingDown,
-        Some(reason) => {
-            inbox.rejection.set(Some(reason.into()));
-            CloseReason::Rejected
-        }
-    });
+    let reason = match error.0 {
+        Failure::Shown { .. } => CloseReason::Rejected,
+        Failure::Unavailable { .. } => CloseReason::Unavailable,
+        Failure::Hidden { .. } => CloseReason::HubFailed,
+        Failure::ShuttingDown => CloseReason::ShuttingDown,
+    };
+    if matches!(reason, CloseReason::Rejected | CloseReason::Unavailable) {
+        inbox.rejection.set(Some(error.to_string().into()));
+    }
+    connection.peer.retire(reason);
     None
 }
 

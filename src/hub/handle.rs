@@ -93,15 +93,22 @@ impl ServerHandle {
     }
 }
 
+impl From<Unavailable> for HubError {
+    fn from(_: Unavailable) -> Self {
+        Self::unavailable("The server lost touch with its cluster. Try again.")
+    }
+}
+
 /// Every other node's reply, or an error if one is missing.
 pub(super) async fn ask_all_others<T: DeserializeOwned>(
     backplane: &Arc<dyn Backplane>,
     request: Request,
 ) -> Result<Vec<T>, HubError> {
     if !backplane.is_serving() {
-        return Err(HubError::internal(Unavailable));
+        return Err(Unavailable.into());
     }
-    let unanswered = |node| HubError::internal(format_args!("node {node} did not answer"));
+    let unanswered =
+        |node| HubError::unavailable(format!("Node {node} did not answer. Try again."));
     let replies = backplane.ask_others(request).await.into_iter();
     replies
         .map(|(node, reply)| reply.ok_or_else(|| unanswered(node)))

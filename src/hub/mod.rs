@@ -104,7 +104,8 @@ pub trait Hub: Sized + 'static {
     }
 
     /// Makes the state of a new connection, before any of its calls. An error closes it. The client
-    /// may reconnect after [`HubError::internal`], and not after an error that it is shown.
+    /// may reconnect after [`HubError::unavailable`] or [`HubError::internal`], and not after a
+    /// refusal.
     async fn connected(connection: &Connection<Self>) -> Result<Self, HubError>;
 
     /// Wraps every call of a method: check a role or a rate, and then [run](Call::run) the call.

@@ -35,6 +35,8 @@ pub enum CloseReason {
     TooManyCalls,
     /// The hub's `connected` hook refused the connection.
     Rejected,
+    /// The hub's `connected` hook failed with [`HubError::unavailable`](crate::HubError::unavailable).
+    Unavailable,
     /// The hub closed the connection.
     ClosedByHub,
     /// The hub's code panicked, or its `connected` hook failed with a hidden cause.
@@ -80,6 +82,7 @@ impl CloseReason {
             Self::TooSlow         => ("too_slow",          Retry,  "The client fell too far behind in reading."),
             Self::TooManyCalls    => ("too_many_calls",    Retry,  "Too many calls a second."),
             Self::Rejected        => ("rejected",          Final,  ""),
+            Self::Unavailable     => ("unavailable",       Retry,  ""),
             Self::ClosedByHub     => ("closed_by_hub",     Final,  "The hub closed the connection."),
             Self::HubFailed       => ("hub_failed",        Retry,  "The hub failed."),
             Self::ShuttingDown    => ("shutting_down",     Retry,  "Server is shutting down."),

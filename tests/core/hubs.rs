@@ -121,6 +121,8 @@ async fn failing_hooks_leave_nothing_behind() {
         close.contains("Connection closed with an error. HubException: not welcome"),
         "{close}"
     );
+    let mut early = join("connected", "outage").await;
+    early.expect_closed(CloseReason::Unavailable).await;
     join("connected", "panic")
         .await
         .expect_closed(CloseReason::HubFailed)

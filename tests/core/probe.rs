@@ -125,6 +125,7 @@ async fn behave(how: Option<String>) -> Result<(), HubError> {
         Some("slow") => sleep(seconds(1)).await,
         Some("panic") => panic!("on purpose"),
         Some("refuse") => return Err(HubError::new("not welcome")),
+        Some("outage") => return Err(HubError::unavailable("the shop is away")),
         Some("fail") => return Err(HubError::internal("a secret cause")),
         _ => {}
     }

@@ -1,7 +1,7 @@
 //! An author's HTTP routes beside the server's own, on a real socket.
 
 use oneseat::actix_web::web;
-use oneseat::{Config, Server};
+use oneseat::{Config, HubError, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -18,6 +18,8 @@ async fn an_authors_routes_win_but_cannot_hide_a_hub() {
         for path in ["/healthz", "/a", "/A", "/game/a", "/motd"] {
             app.route(path, web::get().to(move || async move { path }));
         }
+        let outage = async || Err::<&str, _>(HubError::unavailable("The shop is away."));
+        app.route("/shop", web::get().to(outage));
         app.route("/{rest:.*}", web::post().to(async || "catch-all"));
     };
     let server = Server::new(config).hub::<Probe<0>>(Trace::default());
@@ -31,6 +33,7 @@ async fn an_authors_routes_win_but_cannot_hide_a_hub() {
             ("GET /A", "/A"),
             ("GET /game/a", "/game/a"),
             ("GET /game/motd", "/motd"),
+            ("GET /shop", "HubException: The shop is away."),
             ("POST /other", "catch-all"),
             ("POST /game/A/negotiate", "no token"),
         ] {
@@ -43,6 +46,9 @@ async fn an_authors_routes_win_but_cannot_hide_a_hub() {
                 response.contains(&format!("\r\n\r\n{body}")),
                 "{request}: {response}"
             );
+            let may_retry =
+                response.starts_with("HTTP/1.1 503") && response.contains("retry-after");
+            assert_eq!(may_retry, request == "GET /shop", "{response}");
         }
     };
     server.run_until(requests).await.unwrap();

@@ -256,7 +256,7 @@ impl Client {
         };
         let expected = reason.error(None);
         match (reason, error, &expected) {
-            (CloseReason::Rejected, Some(error), Some(start)) => {
+            (CloseReason::Rejected | CloseReason::Unavailable, Some(error), Some(start)) => {
                 assert!(error.starts_with(start), "{error}")
             }
             _ => assert_eq!(*error, expected),
