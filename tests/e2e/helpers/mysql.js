@@ -1,7 +1,9 @@
-// A real MySQL or MariaDB, shared by the tests of one file.
+// A real MySQL, or MariaDB where that could not be installed. Set `TEST_MYSQL` to choose.
 
+import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
+import { cp, mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
@@ -11,40 +13,62 @@ import { createPool } from "mysql2/promise";
 
 import { Program, TEST_TOOLS, freePort, installed, scratchDirectory } from "./program.js";
 
-const MYSQLD = join(TEST_TOOLS, "mysql/bin/mysqld");
-const IS_MYSQL = existsSync(MYSQLD);
+/** `mariadb`, or a folder of `TEST_TOOLS` such as `mysql` or `mysql9`. */
+const ENGINE = process.env.TEST_MYSQL ?? (existsSync(join(TEST_TOOLS, "mysql")) ? "mysql" : "mariadb");
+const IS_MYSQL = ENGINE !== "mariadb";
+const MYSQLD = join(TEST_TOOLS, ENGINE, "bin/mysqld");
+assert(!IS_MYSQL || existsSync(MYSQLD), `${MYSQLD} is missing; scripts/test installs what the tests need`);
 
-const cleanups = [];
-after(() => Promise.all(cleanups.map((cleanup) => cleanup())));
-/** Stands in for a test, so that the server lasts as long as the file. */
-const wholeFile = { after: (cleanup) => cleanups.push(cleanup) };
+const flagsFor = (data) => [
+  "--no-defaults",
+  `--user=${userInfo().username}`,
+  `--datadir=${data}`,
+  ...(IS_MYSQL ? ["--innodb-redo-log-capacity=8M", "--innodb-flush-method=nosync"] : ["--innodb-log-file-size=8M"]),
+];
+
+/** A data folder to copy. Making one takes many seconds, so it is kept for later runs. */
+async function emptyData() {
+  const kept = join(TEST_TOOLS, `${ENGINE}-empty-data`);
+  if (existsSync(kept)) return kept;
+  await mkdir(TEST_TOOLS, { recursive: true });
+  const fresh = await mkdtemp(`${kept}-`);
+  const [program, ...flags] = IS_MYSQL
+    ? [MYSQLD, "--initialize-insecure"]
+    : [installed("mariadb-install-db"), "--auth-root-authentication-method=normal", "--skip-test-db"];
+  await promisify(execFile)(program, [...flagsFor(fresh), ...flags]);
+  // The rename fails if another test file got there first.
+  await rename(fresh, kept).catch(() => rm(fresh, { recursive: true }));
+  return kept;
+}
 
 class Mysql {
   /** The running server. */
   program;
+  #t;
+  #flags;
   #directory = scratchDirectory();
-  #flags = ["--no-defaults", `--user=${userInfo().username}`, `--datadir=${this.#directory}/data`];
 
-  async initialize() {
+  async initialize(t, flags) {
+    const data = join(this.#directory, "data");
+    await cp(await emptyData(), data, { recursive: true });
     this.port = await freePort();
-    const [program, ...flags] = IS_MYSQL
-      ? [MYSQLD, "--initialize-insecure", "--innodb-flush-method=nosync"]
-      : [installed("mariadb-install-db"), "--auth-root-authentication-method=normal", "--skip-test-db"];
-    this.#flags.push(IS_MYSQL ? "--innodb-redo-log-capacity=8M" : "--innodb-log-file-size=8M");
-    await promisify(execFile)(program, [...this.#flags, ...flags]);
+    this.#t = t;
+    this.#flags = [
+      ...flagsFor(data),
+      ...(IS_MYSQL ? ["--mysqlx=off", "--skip-log-bin"] : []),
+      ...["--bind-address=127.0.0.1", `--port=${this.port}`, `--socket=${this.#directory}/socket`],
+      ...["--performance-schema=off", "--innodb-flush-log-at-trx-commit=2", "--skip-innodb-doublewrite"],
+      "--log-output=TABLE",
+      // A zone other than UTC shows any connection that does not set its own.
+      "--default-time-zone=+09:00",
+      ...flags,
+    ];
     await this.start();
     return this;
   }
 
   async start() {
-    const [program, ...flags] = IS_MYSQL
-      ? [MYSQLD, "--mysqlx=off", "--skip-log-bin", "--innodb-flush-method=nosync"]
-      : [installed("mariadbd")];
-    flags.push("--bind-address=127.0.0.1", `--port=${this.port}`, `--socket=${this.#directory}/socket`);
-    flags.push("--performance-schema=off", "--innodb-flush-log-at-trx-commit=2", "--log-output=TABLE");
-    // A zone other than UTC shows any connection that does not set its own.
-    flags.push("--default-time-zone=+09:00");
-    this.program = new Program(wholeFile, [program, ...this.#flags, ...flags]);
+    this.program = new Program(this.#t, [IS_MYSQL ? MYSQLD : installed("mariadbd"), ...this.#flags]);
     await this.program.logged("ready for connections");
   }
 
@@ -61,9 +85,16 @@ class Mysql {
   }
 }
 
+/** A server of one test's own. */
+export function startMysql(t, flags = []) {
+  return new Mysql().initialize(t, flags);
+}
+
+const cleanups = [];
+after(() => Promise.all(cleanups.map((cleanup) => cleanup())));
 let shared;
 
-/** MySQL from `TEST_TOOLS` if it is there, and else MariaDB. */
+/** The server that lasts as long as the test file. */
 export function sharedMysql() {
-  return (shared ??= new Mysql().initialize());
+  return (shared ??= startMysql({ after: (cleanup) => cleanups.push(cleanup) }));
 }
