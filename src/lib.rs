@@ -55,8 +55,8 @@ pub use hub::{
 pub use prometheus_client;
 pub use rules::close::CloseReason;
 pub use rules::ids::{EntityId, UserId};
+pub use rules::ownership::SecondLogin;
 pub use rules::rate::TokenBucket;
-pub use rules::seat::SecondLogin;
 pub use server::{BoundServer, Server};
 
 /// Compiles the code in the manual.

@@ -11,7 +11,7 @@ use super::{Connector, client, seats};
 use crate::auth::denylist::Subject;
 use crate::delivery::groups::Pin;
 use crate::rules::ids::ConnectionId;
-use crate::rules::seat::Seat;
+use crate::rules::ownership::Ownership;
 use crate::{ClusterConfig, Config};
 
 pub fn redis_url(text: &str) {
@@ -42,7 +42,7 @@ pub fn cluster(data: &[u8]) {
     }
     _ = format::decode::<Envelope<UnknownMessage>>(&bytes);
     relay::<(ConnectionId, Pin)>(&bytes);
-    if let Some(seat) = relay::<Seat>(&bytes) {
+    if let Some(seat) = relay::<Ownership>(&bytes) {
         seat.reserved_entities();
         // Whatever unknown fields are kept, the changed seat reads back as it was made.
         let first = seat.connections().next();

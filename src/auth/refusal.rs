@@ -5,7 +5,7 @@ use actix_web::{HttpResponse, ResponseError};
 
 use crate::auth::TokenError;
 use crate::error::hub::RETRY_AFTER;
-use crate::rules::seat::Denial;
+use crate::rules::ownership::Denial;
 
 /// Shown to the client as an HTTP body or a handshake error, and logged.
 #[derive(Debug, thiserror::Error)]

@@ -9,8 +9,8 @@ mod entities;
 mod groups;
 mod listing;
 mod nodes;
+mod ownership;
 pub(crate) mod page;
-mod seats;
 
 pub(crate) use self::claims::Claim;
 pub(crate) use self::directory::{
@@ -21,12 +21,12 @@ pub(crate) use self::entities::EntityRouting;
 pub(crate) use self::groups::GroupRouting;
 pub(crate) use self::listing::{EntityQuery, EntityReport, MemberReport};
 pub(crate) use self::nodes::{Evict, Nodes, Request};
-pub(crate) use self::seats::{Seats, StoredSeat};
+pub(crate) use self::ownership::{OwnershipStore, StoredOwnership};
 use crate::delivery::groups::Groups;
 use crate::rules::ids::NodeId;
 
 pub(crate) trait Backplane:
-    Seats + GroupRouting + EntityRouting + Nodes + Send + Sync
+    OwnershipStore + GroupRouting + EntityRouting + Nodes + Send + Sync
 {
 }
 

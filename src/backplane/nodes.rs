@@ -17,7 +17,7 @@ use crate::delivery::membership::Member;
 use crate::delivery::question::Question;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{EntityId, NodeId, UserId};
-use crate::rules::seat::Retiring;
+use crate::rules::ownership::Retiring;
 use crate::signalr::msgpack;
 
 pub(crate) trait Nodes {

@@ -15,28 +15,28 @@ use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
 use crate::backplane::{
     Answer, Ask, Backplane, Command, Directory, EntityMessage, EntityRouting, GroupRouting, Leave,
-    Nodes, RemoteUpdate, Request, Seats, StoredSeat, Unavailable,
+    Nodes, OwnershipStore, RemoteUpdate, Request, StoredOwnership, Unavailable,
 };
 use crate::delivery::groups::{GroupKey, GroupName, Groups, Pin};
 use crate::delivery::peer::Peer;
 use crate::delivery::push::Push;
 use crate::delivery::question::{self, Question};
 use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
-use crate::rules::seat::{Retiring, Seat};
+use crate::rules::ownership::{Ownership, Retiring};
 
 impl Backplane for Cluster {}
 
-impl Seats for Cluster {
+impl OwnershipStore for Cluster {
     /// Every change also repairs the seat from what the actor knows of its own connections.
-    fn change_seat<'a>(
+    fn change_ownership<'a>(
         &'a self,
         user: &'a UserId,
-        known: StoredSeat,
+        known: StoredOwnership,
         live: &'a [ConnectionId],
-        change: &'a mut dyn FnMut(&mut Seat),
-    ) -> LocalBoxFuture<'a, Result<StoredSeat, Unavailable>> {
-        let repair_and_change = move |seat: &mut Seat| {
-            seat.restore(&known.seat, |connection| live.contains(&connection));
+        change: &'a mut dyn FnMut(&mut Ownership),
+    ) -> LocalBoxFuture<'a, Result<StoredOwnership, Unavailable>> {
+        let repair_and_change = move |seat: &mut Ownership| {
+            seat.restore(&known.record, |connection| live.contains(&connection));
             seat.forget(|connection| {
                 self.me.is_or_was(connection.node) && !live.contains(&connection)
             });
@@ -46,7 +46,7 @@ impl Seats for Cluster {
             .boxed_local()
     }
 
-    fn shared_seat<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Seat> {
+    fn shared_ownership<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Ownership> {
         self.read_seat(user)
             .map(Option::unwrap_or_default)
             .boxed_local()

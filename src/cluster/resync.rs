@@ -21,7 +21,7 @@ use crate::delivery::groups::PinKey;
 use crate::delivery::push::Notice;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{NodeId, UserId};
-use crate::rules::seat::Seat;
+use crate::rules::ownership::Ownership;
 
 /// How many seats are changed at once.
 const CONCURRENCY: usize = 128;
@@ -210,7 +210,7 @@ impl LeaseKeeper {
             {
                 return Ok(());
             }
-            let forget = |seat: &mut Seat| {
+            let forget = |seat: &mut Ownership| {
                 seat.forget(|connection| identity::is_or_was(gone, connection.node))
             };
             let swept = self.cluster.swap_seat(&user, Vec::new(), forget).await;

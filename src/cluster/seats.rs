@@ -5,9 +5,9 @@ use tokio::time::sleep;
 use super::requests::{Destination, RETRY_PAUSE};
 use super::scripts::Lua;
 use super::{Cluster, command, format, unknown_fields};
-use crate::backplane::{Request, StoredSeat, Unavailable};
+use crate::backplane::{Request, StoredOwnership, Unavailable};
 use crate::rules::ids::UserId;
-use crate::rules::seat::{Retiring, Seat};
+use crate::rules::ownership::{Ownership, Retiring};
 
 impl Cluster {
     /// Applies `change` in one atomic step. It runs again each time another node was quicker.
@@ -16,8 +16,8 @@ impl Cluster {
         &self,
         user: &UserId,
         mut expected: Vec<u8>,
-        mut change: impl FnMut(&mut Seat),
-    ) -> Result<StoredSeat, Unavailable> {
+        mut change: impl FnMut(&mut Ownership),
+    ) -> Result<StoredOwnership, Unavailable> {
         let (names, me) = (&self.names, self.me.get());
         loop {
             let (seat, new) = apply(&expected, &mut change).map_err(|error| {
@@ -37,13 +37,18 @@ impl Cluster {
             ]);
             swap.arg((me.to_string(), user.as_str(), &expected, &new, seated_here));
             match self.link.query(swap).await? {
-                None => return Ok(StoredSeat { seat, bytes: new }),
+                None => {
+                    return Ok(StoredOwnership {
+                        record: seat,
+                        bytes: new,
+                    });
+                }
                 Some(current) => expected = current,
             }
         }
     }
 
-    pub async fn read_seat(&self, user: &UserId) -> Option<Seat> {
+    pub async fn read_seat(&self, user: &UserId) -> Option<Ownership> {
         let stored = self
             .link
             .query::<Option<Vec<u8>>>(command("GET", self.names.seat(user)));
@@ -75,14 +80,14 @@ impl Cluster {
 /// newer release may have written it for an owner.
 pub(super) fn apply(
     stored: &[u8],
-    change: impl FnOnce(&mut Seat),
-) -> Result<(Seat, Vec<u8>), String> {
-    let encode = |seat: &Seat| match *seat == Seat::default() {
+    change: impl FnOnce(&mut Ownership),
+) -> Result<(Ownership, Vec<u8>), String> {
+    let encode = |seat: &Ownership| match *seat == Ownership::default() {
         true => Vec::new(),
         false => format::encode(seat),
     };
     let known = match stored {
-        [] => Seat::default(),
+        [] => Ownership::default(),
         _ => format::decode(stored)?,
     };
     let mut seat = known.clone();

@@ -21,7 +21,7 @@ pub use self::admin::AdminConfig;
 pub use self::cluster::ClusterConfig;
 pub use self::tokens::TokenConfig;
 pub use self::transport::{Transport, TransportConfig};
-use crate::rules::seat::SecondLogin;
+use crate::rules::ownership::SecondLogin;
 use crate::rules::session::Timeouts;
 
 /// A server's settings. Start from `Config::default()`, or flatten it into a clap command.

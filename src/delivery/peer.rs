@@ -22,7 +22,7 @@ use crate::delivery::wake_queue::WakeQueue;
 use crate::delivery::work::Workload;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::ids::{ConnectionId, EntityId, InstanceId, Stamp, UserId};
-use crate::rules::seat::Candidate;
+use crate::rules::ownership::Candidate;
 use crate::signalr::Protocol;
 use crate::telemetry::{ConnectionInfo, HubInfo, STRAY_ERRORS};
 

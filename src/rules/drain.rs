@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use super::ids::{ConnectionId, Stamp};
-use super::seat::Denial;
+use super::ownership::Denial;
 
 /// A connection made during the drain is told after this long, or it could reconnect in a loop.
 const LATE_NOTICE: Duration = Duration::from_secs(10);

@@ -1,11 +1,11 @@
 //! One user's sockets on one node: who waits for whose cleanup, and when none is left.
 //!
-//! The [`Seat`](super::seat::Seat) decides who owns the user; this carries the decision out.
+//! The [`Ownership`](super::ownership::Ownership) decides who owns the user; this carries the decision out.
 //! Each socket enters by `handle_verdict`, and leaves by `handle_cleaned`, then `handle_closed`.
 
 use super::drain;
 use super::ids::ConnectionId;
-use super::seat::{Denial, Retirement, Retiring};
+use super::ownership::{Denial, Retirement, Retiring};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Handover {

@@ -9,9 +9,9 @@ pub(crate) mod handover;
 pub(crate) mod ids;
 pub(crate) mod ledger;
 pub(crate) mod members;
+pub(crate) mod ownership;
 pub(crate) mod rate;
 pub(crate) mod roster;
-pub(crate) mod seat;
 pub(crate) mod session;
 pub(crate) mod work;
 

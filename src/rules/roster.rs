@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::drain;
 use super::ids::UserId;
-use super::seat::Denial;
+use super::ownership::Denial;
 
 /// `A` is an actor's address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

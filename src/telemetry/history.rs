@@ -12,7 +12,7 @@ use super::ConnectionInfo;
 use crate::clock::rfc3339;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::ids::{ConnectionId, HubName, InstanceId, Stamp, UserId};
-use crate::rules::seat::Outcome;
+use crate::rules::ownership::Outcome;
 
 const MAX_USERS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const MAX_ENTRIES: usize = 32;
@@ -25,7 +25,7 @@ pub(super) enum HistoryEvent {
     /// A hub outside the rule has no outcome.
     Registered(Option<Outcome>),
     Closed(CloseReason),
-    /// Another instance kept the seat.
+    /// Another instance kept the user.
     RefusedSecondLogin,
 }
 

@@ -16,7 +16,7 @@ use super::{ConnectionInfo, Metrics};
 use crate::clock::Clock;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::UserId;
-use crate::rules::seat::{Departure, Outcome};
+use crate::rules::ownership::{Departure, Outcome};
 
 pub(crate) struct Journal {
     clock: Arc<Clock>,

@@ -12,7 +12,7 @@ use crate::backplane::Evict;
 use crate::hub::LocalUsers;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{Stamp, UserId};
-use crate::rules::seat::Retiring;
+use crate::rules::ownership::Retiring;
 
 /// The supervisor's address. It stops only with the process, so no method reports its absence.
 #[derive(Clone)]

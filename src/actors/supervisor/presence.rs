@@ -39,7 +39,12 @@ impl Handler<ExpectIfAway> for SupervisorActor {
 
     fn handle(&mut self, ExpectIfAway(user): ExpectIfAway, _: &mut Context<Self>) -> Self::Result {
         let backplane = self.backplane.clone();
-        let read = async move { (backplane.shared_seat(&user).await.awaits_return(), user) };
+        let read = async move {
+            (
+                backplane.shared_ownership(&user).await.awaits_return(),
+                user,
+            )
+        };
         Box::pin(
             read.into_actor(self)
                 .map(|(is_away, user), supervisor, ctx| {

@@ -5,10 +5,10 @@
 
 mod drain;
 mod operator;
+mod ownership;
 mod recovery;
 mod registration;
 mod reservations;
-mod seat;
 mod second_login;
 
 use std::cell::OnceCell;
@@ -29,14 +29,14 @@ use crate::actors::session::{Admission, Cut, SessionActor};
 use crate::actors::supervisor::{SupervisorActor, UserFailed, UserIdle};
 use crate::auth::denylist::Denylist;
 use crate::auth::refusal::Refusal;
-use crate::backplane::{Backplane, StoredSeat};
+use crate::backplane::{Backplane, StoredOwnership};
 use crate::delivery::peer::{Login, Peer};
 use crate::delivery::work::Workload;
 use crate::environment::Environment;
 use crate::rules::close::CloseReason;
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::{ConnectionId, Stamp, UserId};
-use crate::rules::seat::{Departure, Retirement, Retiring, Seat, Verdict};
+use crate::rules::ownership::{Departure, Ownership, Retirement, Retiring, Verdict};
 use crate::signalr::Protocol;
 
 /// Connections to hubs outside the rule that one user may have here.
@@ -91,10 +91,10 @@ pub(crate) struct UserConnectionsActor {
     /// Its sessions share one copy of its address, because each copy allocates.
     address: OnceCell<Arc<Addr<Self>>>,
     user: UserId,
-    /// The seat, which holds the `ConnectionState`.
-    stored: StoredSeat,
-    /// The changes of the seat that wait for the one that is being committed.
-    changes: VecDeque<seat::Change>,
+    /// The ownership record, which holds the `ConnectionState`.
+    stored: StoredOwnership,
+    /// The changes of the record that wait for the one that is being committed.
+    changes: VecDeque<ownership::Change>,
     is_committing: bool,
     handover: Handover,
     sessions: Vec<Attached>,
@@ -130,7 +130,7 @@ impl UserConnectionsActor {
             supervisor,
             address: OnceCell::new(),
             user,
-            stored: StoredSeat::default(),
+            stored: StoredOwnership::default(),
             changes: VecDeque::new(),
             is_committing: false,
             sessions: Vec::new(),
@@ -295,7 +295,7 @@ impl Handler<Register> for UserConnectionsActor {
         if register.login.hub.exempt {
             return self.finish_registration(register, Ok(None), ctx);
         }
-        self.take_seat(register, true, ctx);
+        self.take_ownership(register, true, ctx);
     }
 }
 
@@ -316,8 +316,8 @@ impl Handler<Unregister> for UserConnectionsActor {
     type Result = ();
 
     fn handle(&mut self, Unregister(id): Unregister, ctx: &mut Context<Self>) {
-        let change = move |seat: &mut Seat| seat.unregister(id);
-        self.change_seat(ctx, change, move |actor, departure, ctx| {
+        let change = move |record: &mut Ownership| record.unregister(id);
+        self.change_ownership(ctx, change, move |actor, departure, ctx| {
             if let Some(Attached { peer, .. }) = actor.attached(id) {
                 let reason = peer.retired().unwrap_or(CloseReason::ConnectionLost);
                 // If the change was not committed, the node's recovery removes the entry.
@@ -341,7 +341,7 @@ impl Handler<Acknowledge> for UserConnectionsActor {
             self.attached(connection).and_then(|told| told.retirement)
         {
             // If this is lost, the instance is merely told once more.
-            self.change_seat(ctx, move |seat| seat.acknowledge(by, at), |_, _, _| {});
+            self.change_ownership(ctx, move |record| record.acknowledge(by, at), |_, _, _| {});
         }
     }
 }

@@ -9,9 +9,9 @@ use crate::backplane::Unavailable;
 use crate::delivery::push::{Notice, Push};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::UserId;
-use crate::rules::seat::Retiring;
+use crate::rules::ownership::Retiring;
 
-/// The stored seat may be lost or changed: put this node's connections back in it, or retire them.
+/// The stored record may be lost or changed: put this node's connections back in it, or retire them.
 /// Replies with the user's connections, on any node, that are retired and not cleaned up yet.
 #[derive(Message)]
 #[rtype("()")]
@@ -25,7 +25,7 @@ pub(crate) struct Resume;
 impl Handler<Reclaim> for UserConnectionsActor {
     type Result = ();
 
-    /// Committing a seat repairs it, so the change itself is empty.
+    /// Committing a record repairs it, so the change itself is empty.
     fn handle(&mut self, Reclaim(done): Reclaim, ctx: &mut Context<Self>) {
         let then = |actor: &mut Self, reclaimed: Result<(), _>, ctx: &mut Context<Self>| {
             if reclaimed.is_ok() {
@@ -39,7 +39,7 @@ impl Handler<Reclaim> for UserConnectionsActor {
             }
             let _ = done.send(reclaimed.map(|()| (actor.user.clone(), actor.retiring())));
         };
-        self.change_seat(ctx, |_| (), then);
+        self.change_ownership(ctx, |_| (), then);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The user's reservations in entities of this node. `rules/seat/reservation.rs` says what one is.
+//! The user's reservations in entities of this node. `rules/ownership/reservation.rs` says what one is.
 //!
 //! To the `Handover` a reservation is a socket, so the user's actor lives as long as it has one.
 
@@ -15,7 +15,7 @@ use crate::delivery::peer::Peer;
 use crate::delivery::work::Workload;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, EntityId, InstanceId, UserId};
-use crate::rules::seat::{Retirement, Retiring};
+use crate::rules::ownership::{Retirement, Retiring};
 
 /// How long a draining node stays open to a user whose seat is held on another node.
 const RETURN_WINDOW: Duration = Duration::from_secs(10);
@@ -83,9 +83,9 @@ impl Handler<Reserve> for UserConnectionsActor {
         let effects = self.handover.handle_verdict(id, &[]);
         self.apply(effects, ctx);
         // If this is not committed, the user takes the seat back with their first command instead.
-        self.change_seat(
+        self.change_ownership(
             ctx,
-            move |seat| seat.reserve(id, &instance, hub, entity),
+            move |record| record.reserve(id, &instance, hub, entity),
             |_, _, _| {},
         );
     }
@@ -114,9 +114,9 @@ impl Handler<Unreserve> for UserConnectionsActor {
         }
         self.reservations.retain(|it| it.id != id);
         // If this is not committed, the node's recovery removes the entry.
-        self.change_seat(
+        self.change_ownership(
             ctx,
-            move |seat| seat.unregister(id),
+            move |record| record.unregister(id),
             move |actor, _, ctx| {
                 actor.cleaned(id, ctx);
                 let effects = actor.handover.handle_closed(id);
@@ -188,7 +188,7 @@ impl UserConnectionsActor {
             for reservation in &mut self.reservations {
                 reservation.is_kicked |= kicked.contains(&reservation.id);
             }
-            self.change_seat(ctx, move |seat| seat.mark_kicked(&kicked), |_, _, _| {});
+            self.change_ownership(ctx, move |record| record.mark_kicked(&kicked), |_, _, _| {});
         }
     }
 
@@ -202,9 +202,9 @@ impl UserConnectionsActor {
     /// Gives a connection that has just been registered the seats that are held for it, or tells
     /// it of a kick that it has missed.
     pub(super) fn welcome_back(&mut self, peer: &Peer, ctx: &mut Context<Self>) {
-        let (seat, login) = (&self.stored.seat, &peer.login);
-        *self.workload.held_seats.lock() = seat.reserved_entities();
-        for connection in seat.untold_kicks(&login.instance) {
+        let (record, login) = (&self.stored.record, &peer.login);
+        *self.workload.held_seats.lock() = record.reserved_entities();
+        for connection in record.untold_kicks(&login.instance) {
             peer.retire(CloseReason::Kicked);
             let why = Retirement::Reconnected;
             self.replace(Retiring { connection, why }, ctx);

@@ -1,15 +1,15 @@
-//! Takes the seat for a new connection, as far as `--second-login` lets another instance have it.
+//! Takes the user for a new connection, as far as `--second-login` lets another instance have them.
 
 use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
 
 use super::{Register, UserConnectionsActor};
 use crate::auth::refusal::Refusal;
-use crate::rules::seat::{Denial, Seat, SecondLogin};
+use crate::rules::ownership::{Denial, Ownership, SecondLogin};
 
 impl UserConnectionsActor {
     /// `may_be_busy` is true until the owner is known to have no work. Finding that out takes a
-    /// question to every node, which is asked only when the seat turns out to have another owner.
-    pub(super) fn take_seat(
+    /// question to every node, which is asked only when the record turns out to have another owner.
+    pub(super) fn take_ownership(
         &mut self,
         register: Register,
         may_be_busy: bool,
@@ -17,11 +17,11 @@ impl UserConnectionsActor {
     ) {
         let policy = self.env.config.second_login;
         let (candidate, now) = (register.login.candidate(), self.env.clock.now());
-        let change = move |seat: &mut Seat| {
-            seat.admits(&candidate, policy, may_be_busy)?;
-            seat.register(&candidate, now)
+        let change = move |record: &mut Ownership| {
+            record.admits(&candidate, policy, may_be_busy)?;
+            record.register(&candidate, now)
         };
-        self.change_seat(ctx, change, move |actor, decided, ctx| {
+        self.change_ownership(ctx, change, move |actor, decided, ctx| {
             let verdict = match decided {
                 Ok(Err(Denial::SecondLogin))
                     if policy == SecondLogin::RefuseIfBusy && !actor.workload.is_busy() =>
@@ -48,7 +48,7 @@ impl UserConnectionsActor {
                         false => actor.check_login(&register.login),
                     };
                     match checked {
-                        Ok(()) => actor.take_seat(register, false, ctx),
+                        Ok(()) => actor.take_ownership(register, false, ctx),
                         Err(refusal) => actor.finish_registration(register, Err(refusal), ctx),
                     }
                 }),

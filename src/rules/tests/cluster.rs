@@ -1,31 +1,32 @@
-//! Seats that outlive a node or are lost, and handovers that wait for another node.
+//! Records that outlive a node or are lost, and handovers that wait for another node.
 
 use super::{candidate, displaced, id, reconnected};
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::Stamp;
-use crate::rules::seat::{Outcome, Seat};
+use crate::rules::ownership::{Outcome, Ownership};
 
 /// Connection `n` registers at time `n`.
-fn seat(connections: &[(u64, &str, &str)]) -> Seat {
-    let mut seat = Seat::default();
+fn record(connections: &[(u64, &str, &str)]) -> Ownership {
+    let mut record = Ownership::default();
     for &(number, instance, hub) in connections {
-        seat.register(&candidate(number, instance, hub), Stamp(number))
+        record
+            .register(&candidate(number, instance, hub), Stamp(number))
             .unwrap();
     }
-    seat
+    record
 }
 
-/// What Redis holds once nodes that remember these seats have written to it in this order.
-fn restored(remembered: [&Seat; 2]) -> Seat {
-    let mut seat = Seat::default();
+/// What Redis holds once nodes that remember these records have written to it in this order.
+fn restored(remembered: [&Ownership; 2]) -> Ownership {
+    let mut record = Ownership::default();
     for remembered in remembered {
-        seat.restore(remembered, |_| true);
+        record.restore(remembered, |_| true);
     }
-    seat
+    record
 }
 
-fn registered(seat: &Seat) -> Vec<u64> {
-    let mut numbers: Vec<u64> = seat
+fn registered(record: &Ownership) -> Vec<u64> {
+    let mut numbers: Vec<u64> = record
         .state()
         .unwrap()
         .hubs
@@ -37,53 +38,54 @@ fn registered(seat: &Seat) -> Vec<u64> {
 }
 
 #[test]
-fn a_lost_seat_comes_back_with_its_live_connections_only() {
-    let remembered = seat(&[
+fn a_lost_record_comes_back_with_its_live_connections_only() {
+    let remembered = record(&[
         (1, "desktop", "a"),
         (2, "desktop", "b"),
         (3, "desktop", "c"),
     ]);
-    let mut seat = Seat::default();
-    seat.restore(&remembered, |connection| connection != id(2));
-    assert_eq!(registered(&seat), [1, 3]);
+    let mut record = Ownership::default();
+    record.restore(&remembered, |connection| connection != id(2));
+    assert_eq!(registered(&record), [1, 3]);
 
-    let once = seat.clone();
-    seat.restore(&remembered, |connection| connection != id(2));
-    assert_eq!(seat, once);
+    let once = record.clone();
+    record.restore(&remembered, |connection| connection != id(2));
+    assert_eq!(record, once);
 }
 
 #[test]
 fn a_connection_that_was_retired_meanwhile_does_not_come_back() {
-    let mut current = seat(&[(1, "desktop", "a"), (2, "laptop", "a")]);
+    let mut current = record(&[(1, "desktop", "a"), (2, "laptop", "a")]);
     let before = current.clone();
-    current.restore(&seat(&[(1, "desktop", "a")]), |_| true);
+    current.restore(&record(&[(1, "desktop", "a")]), |_| true);
     assert_eq!(current, before);
 }
 
 #[test]
 fn the_newer_login_wins_whichever_node_is_back_first() {
-    let older = seat(&[(1, "desktop", "a"), (2, "desktop", "b")]);
-    let newer = seat(&[(3, "laptop", "c")]);
+    let older = record(&[(1, "desktop", "a"), (2, "desktop", "b")]);
+    let newer = record(&[(3, "laptop", "c")]);
     for (order, by) in [([&older, &newer], 3), ([&newer, &older], 1)] {
-        let mut seat = restored(order);
-        assert_eq!(registered(&seat), [3]);
-        assert_eq!(seat.retiring(), [displaced(1, by), displaced(2, by)]);
+        let mut record = restored(order);
+        assert_eq!(registered(&record), [3]);
+        assert_eq!(record.retiring(), [displaced(1, by), displaced(2, by)]);
 
         let mut strike_back = |number| {
-            seat.register(&candidate(number, "desktop", "a"), Stamp(number))
+            record
+                .register(&candidate(number, "desktop", "a"), Stamp(number))
                 .unwrap()
                 .outcome
         };
         assert_eq!(strike_back(4), Outcome::StillDisplaced);
-        seat.acknowledge(id(by), Stamp(5));
-        let again = seat.register(&candidate(6, "desktop", "a"), Stamp(6));
+        record.acknowledge(id(by), Stamp(5));
+        let again = record.register(&candidate(6, "desktop", "a"), Stamp(6));
         assert_eq!(again.unwrap().outcome, Outcome::NewInstance);
     }
 }
 
 #[test]
-fn of_two_logins_in_the_same_microsecond_the_first_back_keeps_the_seat() {
-    let (mut first, second) = (Seat::default(), seat(&[(2, "laptop", "a")]));
+fn of_two_logins_in_the_same_microsecond_the_first_back_keeps_the_ownership() {
+    let (mut first, second) = (Ownership::default(), record(&[(2, "laptop", "a")]));
     first
         .register(&candidate(1, "desktop", "a"), Stamp(2))
         .unwrap();
@@ -92,23 +94,23 @@ fn of_two_logins_in_the_same_microsecond_the_first_back_keeps_the_seat() {
 
 #[test]
 fn one_instance_on_two_nodes_keeps_its_newer_connection_to_each_hub() {
-    let one = seat(&[(1, "desktop", "a"), (2, "desktop", "b")]);
-    let other = seat(&[(3, "desktop", "a"), (4, "desktop", "c")]);
+    let one = record(&[(1, "desktop", "a"), (2, "desktop", "b")]);
+    let other = record(&[(3, "desktop", "a"), (4, "desktop", "c")]);
     for order in [[&one, &other], [&other, &one]] {
-        let seat = restored(order);
-        assert_eq!(registered(&seat), [2, 3, 4]);
-        assert_eq!(seat.retiring(), [reconnected(1)]);
-        assert_eq!(seat.state().unwrap().fence, Stamp(3));
+        let record = restored(order);
+        assert_eq!(registered(&record), [2, 3, 4]);
+        assert_eq!(record.retiring(), [reconnected(1)]);
+        assert_eq!(record.state().unwrap().fence, Stamp(3));
     }
 }
 
 #[test]
 fn forgetting_a_node_removes_its_registered_and_retiring_connections() {
-    let mut seat = seat(&[(1, "desktop", "a"), (2, "laptop", "a"), (3, "laptop", "b")]);
-    seat.forget(|connection| connection != id(3));
-    assert_eq!(seat.connections().collect::<Vec<_>>(), [id(3)]);
-    seat.forget(|_| true);
-    assert_eq!(seat, Seat::default());
+    let mut record = record(&[(1, "desktop", "a"), (2, "laptop", "a"), (3, "laptop", "b")]);
+    record.forget(|connection| connection != id(3));
+    assert_eq!(record.connections().collect::<Vec<_>>(), [id(3)]);
+    record.forget(|_| true);
+    assert_eq!(record, Ownership::default());
 }
 
 #[test]

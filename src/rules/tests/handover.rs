@@ -3,7 +3,7 @@
 use super::{displaced, id, reconnected};
 use crate::rules::handover::Effect::{Answer, Cut, Idle, Replace, Retire};
 use crate::rules::handover::Handover;
-use crate::rules::seat::{Denial, Retirement};
+use crate::rules::ownership::{Denial, Retirement};
 
 /// Connections 1 to `count`, all answered. Two retired sockets may linger.
 fn serving(count: u64) -> Handover {

@@ -6,14 +6,14 @@ mod explorer;
 mod handover;
 mod ledger;
 mod members;
+mod ownership;
 mod rate;
 mod roster;
-mod seat;
 mod session;
 mod work;
 
 use super::ids::{ConnectionId, NodeId, Stamp};
-use super::seat::{Candidate, Retirement, Retiring};
+use super::ownership::{Candidate, Retirement, Retiring};
 
 fn id(number: u64) -> ConnectionId {
     ConnectionId {

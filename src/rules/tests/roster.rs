@@ -1,8 +1,8 @@
 //! Which users have an actor.
 
 use crate::rules::ids::UserId;
+use crate::rules::ownership::Denial;
 use crate::rules::roster::Roster;
-use crate::rules::seat::Denial;
 
 fn user(id: &str) -> UserId {
     id.into()

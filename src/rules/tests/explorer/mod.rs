@@ -1,6 +1,6 @@
 //! Walks every ordering of one user's connections through the rules that the server runs.
 //!
-//! [`world`] joins the production `Roster`, `Seat`, `Handover` and `UserDrain` with mailboxes, as
+//! [`world`] joins the production `Roster`, `Ownership`, `Handover` and `UserDrain` with mailboxes, as
 //! the actors do. [`witness`] sees only what clients would, and checks the promises on that.
 
 mod resume;
@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use self::world::{Step, World};
-use crate::rules::seat::SecondLogin::{self, Displace, Refuse, RefuseIfBusy};
+use crate::rules::ownership::SecondLogin::{self, Displace, Refuse, RefuseIfBusy};
 
 /// The promise that was broken.
 type Checked = Result<(), &'static str>;

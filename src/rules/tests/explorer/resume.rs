@@ -2,7 +2,7 @@
 //! the server may not notice, resumes, and a login elsewhere.
 //!
 //! The server is the production `SessionState` and `Ledger`, and the client a second `Ledger`. A
-//! resume never reaches the seat, so the seat is not modelled.
+//! resume never reaches the record, so the record is not modelled.
 
 use std::collections::{HashSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

@@ -3,7 +3,7 @@
 use super::world::MAX_RETIRED;
 use super::{Checked, ensure};
 use crate::rules::ids::Stamp;
-use crate::rules::seat::{Retirement, SecondLogin};
+use crate::rules::ownership::{Retirement, SecondLogin};
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub struct Login {
@@ -85,7 +85,7 @@ impl Session {
 /// What an instance has done since the user last had no connection.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 struct Past {
-    /// One bit for each token that it held the seat with.
+    /// One bit for each token that it held the record with.
     tokens: u8,
     knew_at: Option<Stamp>,
 }
@@ -114,11 +114,11 @@ impl Witness {
         }
     }
 
-    /// `seated` is what the seat says, in order.
-    pub fn check(&self, seated: &[usize]) -> Checked {
+    /// `owned` is what the record says, in order.
+    pub fn check(&self, owned: &[usize]) -> Checked {
         ensure(
-            seated == self.speakers(),
-            "the seat does not hold exactly the connections that speak for the user",
+            owned == self.speakers(),
+            "the record does not hold exactly the connections that speak for the user",
         )?;
         for (number, one) in self.sessions.iter().enumerate() {
             for other in &self.sessions[..number] {
@@ -192,7 +192,7 @@ impl Witness {
         match (yields, self.sessions[number].retired) {
             (true, Some(Retirement::Displaced { .. })) => self.sessions[number].told_latest = true,
             (true, _) => return Err("a displaced instance struck back before it knew"),
-            (false, Some(_)) => return Err("a new login did not get the seat"),
+            (false, Some(_)) => return Err("a new login did not get the record"),
             (false, None) => past.tokens |= 1 << login.token,
         }
 

@@ -12,8 +12,8 @@ use super::{Bounds, Checked, ensure};
 use crate::rules::drain::UserDrain;
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::{ConnectionId, Stamp, UserId};
+use crate::rules::ownership::{Candidate, Ownership, Retirement, SecondLogin};
 use crate::rules::roster::Roster;
-use crate::rules::seat::{Candidate, Retirement, Seat, SecondLogin};
 use crate::rules::tests::{id, second};
 
 const INSTANCES: [&str; 3] = ["desktop", "laptop", "phone"];
@@ -62,7 +62,7 @@ enum ToUser {
 #[derive(Clone, Debug, Hash)]
 struct Actor {
     mailbox: VecDeque<ToUser>,
-    seat: Seat,
+    record: Ownership,
     handover: Handover,
     drain: Option<UserDrain>,
     checks: u64,
@@ -181,12 +181,12 @@ impl World {
 
     /// What must hold in every state.
     pub fn check(&self) -> Checked {
-        let states = self.running().filter_map(|(_, actor)| actor.seat.state());
-        let mut seated: Vec<usize> = states
+        let states = self.running().filter_map(|(_, actor)| actor.record.state());
+        let mut owned: Vec<usize> = states
             .flat_map(|state| state.hubs.iter().map(|(_, id)| number(*id)))
             .collect();
-        seated.sort_unstable();
-        self.witness.check(&seated)?;
+        owned.sort_unstable();
+        self.witness.check(&owned)?;
         if self.inevitable_steps().is_empty() {
             self.witness.check_end()?;
             let actors = self.roster.actors().len() + self.running().count();
@@ -265,7 +265,7 @@ impl World {
                     ensure(!self.witness.draining, "a drain started an actor")?;
                     self.actors.push(Some(Actor {
                         mailbox: VecDeque::new(),
-                        seat: Seat::default(),
+                        record: Ownership::default(),
                         handover: Handover::new(MAX_RETIRED),
                         drain: None,
                         checks: 0,
@@ -287,13 +287,13 @@ impl World {
             ToUser::Register(number) => return self.register(address, number),
             ToUser::Unregister(number) => {
                 self.witness.unregistered(number);
-                actor.seat.unregister(id(number as u64));
+                actor.record.unregister(id(number as u64));
                 actor.handover.handle_cleaned(id(number as u64))
             }
             ToUser::Acknowledge(number, at) => {
                 self.witness.acknowledged(number, at);
                 if let Some(Retirement::Displaced { by }) = self.witness.sessions[number].retired {
-                    actor.seat.acknowledge(by, at);
+                    actor.record.acknowledge(by, at);
                 }
                 Vec::new()
             }
@@ -306,7 +306,10 @@ impl World {
                     actor.mailbox.is_empty(),
                     "an actor stopped with mail unread",
                 )?;
-                ensure(actor.seat == Seat::default(), "an actor stopped with state")?;
+                ensure(
+                    actor.record == Ownership::default(),
+                    "an actor stopped with state",
+                )?;
                 self.actors[address] = None;
                 return Ok(());
             }
@@ -328,8 +331,9 @@ impl World {
         let admitted = actor
             .handover
             .admits(draining)
-            .and_then(|()| actor.seat.admits(&candidate, policy, busy));
-        let Ok(verdict) = admitted.and_then(|()| actor.seat.register(&candidate, Stamp(0))) else {
+            .and_then(|()| actor.record.admits(&candidate, policy, busy));
+        let Ok(verdict) = admitted.and_then(|()| actor.record.register(&candidate, Stamp(0)))
+        else {
             let effects = actor.handover.handle_denial();
             self.witness.refused(number)?;
             return self.apply(address, effects);

@@ -1,16 +1,16 @@
-//! Reservations: how a user's [`Seat`] remembers the entities that would hold their place.
+//! Reservations: how a user's [`Ownership`] remembers the entities that would hold their place.
 //!
 //! A reservation stands among the owner's connections, under a name that no hub has, with an id of
 //! the entity's node. So it keeps the `ConnectionState` alive while the user is away, and every
 //! release displaces, restores and sweeps it as it does a connection.
 
-use super::Seat;
+use super::Ownership;
 use crate::rules::ids::{ConnectionId, EntityId, HubName, InstanceId};
 
 /// The name of a reservation whose user was kicked while away, and has yet to be told.
 const KICKED: &str = "#kicked";
 
-impl Seat {
+impl Ownership {
     /// Does nothing unless `instance` owns the user.
     pub fn reserve(
         &mut self,

@@ -1,4 +1,4 @@
-//! How the user's actor commits a change of the seat, and waits for connections on other nodes.
+//! How the user's actor commits a change of the record, and waits for connections on other nodes.
 
 use std::time::Duration;
 
@@ -9,23 +9,23 @@ use super::{Replace, UserConnectionsActor};
 use crate::backplane::Unavailable;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::ConnectionId;
-use crate::rules::seat::{Retiring, Seat};
+use crate::rules::ownership::{Ownership, Retiring};
 
 /// The wait for another node ends this long after the waiting session has refused its handshake.
 const HANDOVER_MARGIN: Duration = Duration::from_secs(1);
 
-/// A change of the seat that waits for its turn.
+/// A change of the record that waits for its turn.
 pub(super) type Change =
     Box<dyn FnOnce(&mut UserConnectionsActor, &mut Context<UserConnectionsActor>) + Send>;
 
 impl UserConnectionsActor {
-    /// Changes the seat in one step, then goes on with the outcome. Changes take turns, and each
-    /// reads the seat when its turn comes, so one from a timer or a spawned future cannot commit a
+    /// Changes the record in one step, then goes on with the outcome. Changes take turns, and each
+    /// reads the record when its turn comes, so one from a timer or a spawned future cannot commit a
     /// stale copy. This is what serialises register, replace and unregister.
-    pub(super) fn change_seat<T: 'static>(
+    pub(super) fn change_ownership<T: 'static>(
         &mut self,
         ctx: &mut Context<Self>,
-        change: impl Fn(&mut Seat) -> T + Send + 'static,
+        change: impl Fn(&mut Ownership) -> T + Send + 'static,
         then: impl FnOnce(&mut Self, Result<T, Unavailable>, &mut Context<Self>) + Send + 'static,
     ) {
         let commit: Change = Box::new(|actor, ctx| actor.commit(ctx, change, then));
@@ -46,7 +46,7 @@ impl UserConnectionsActor {
     fn commit<T: 'static>(
         &mut self,
         ctx: &mut Context<Self>,
-        change: impl Fn(&mut Seat) -> T + 'static,
+        change: impl Fn(&mut Ownership) -> T + 'static,
         then: impl FnOnce(&mut Self, Result<T, Unavailable>, &mut Context<Self>) + 'static,
     ) {
         let (backplane, user, known) = (
@@ -59,9 +59,9 @@ impl UserConnectionsActor {
         let live: Vec<ConnectionId> = ids.filter(|id| self.handover.is_unclean(*id)).collect();
         let commit = async move {
             let mut outcome = None;
-            let mut change = |seat: &mut Seat| outcome = Some(change(seat));
+            let mut change = |record: &mut Ownership| outcome = Some(change(record));
             let stored = backplane
-                .change_seat(&user, known, &live, &mut change)
+                .change_ownership(&user, known, &live, &mut change)
                 .await?;
             Ok((stored, outcome.ok_or(Unavailable)?))
         };
@@ -85,7 +85,7 @@ impl UserConnectionsActor {
 
     /// The user's connections, on any node, that have lost their place and are not cleaned up yet.
     pub(super) fn retiring(&self) -> Vec<Retiring> {
-        self.stored.seat.retiring().to_vec()
+        self.stored.record.retiring().to_vec()
     }
 
     /// Has whichever node holds a connection retire it.

@@ -1,6 +1,6 @@
 //! The rule: which client instance owns a user, and through which connections.
 //!
-//! The user's actor changes the [`Seat`] with these methods, alone or in a cluster.
+//! The user's actor changes the [`Ownership`] with these methods, alone or in a cluster.
 
 mod reservation;
 
@@ -16,7 +16,7 @@ const MAX_RETIRING: usize = 256;
 
 /// Everything that decides who may speak for one user.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct Ownership {
     state: Option<ConnectionState>,
     /// Retired connections whose hub state is not cleaned up yet. They outlive the state, since
     /// the next login must wait for them even if everyone between has left.
@@ -28,14 +28,14 @@ pub(crate) struct Seat {
 pub(crate) struct ConnectionState {
     pub instance: InstanceId,
     pub hubs: Vec<(HubName, ConnectionId)>,
-    /// Grows with each change of owner. It is a time, so it still orders owners after the seat
+    /// Grows with each change of owner. It is a time, so it still orders owners after the record
     /// itself was lost.
     pub fence: Stamp,
     tokens: Vec<Fingerprint>,
     displaced: Vec<Displaced>,
 }
 
-/// An instance that lost the seat, and must not take it back before it knows.
+/// An instance that lost the user, and must not take it back before it knows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Displaced {
     instance: InstanceId,
@@ -44,7 +44,7 @@ struct Displaced {
     knew_at: Option<Stamp>,
 }
 
-/// A connection that asks for the seat.
+/// A connection that asks for the user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Candidate {
     pub connection: ConnectionId,
@@ -59,7 +59,7 @@ pub(crate) struct Candidate {
 pub(crate) enum Retirement {
     /// The same instance connected to the same hub again.
     Reconnected,
-    /// Another instance took the seat. `by` tells this displacement from a later one.
+    /// Another instance took the user. `by` tells this displacement from a later one.
     Displaced { by: ConnectionId },
 }
 
@@ -86,12 +86,12 @@ pub(crate) struct Verdict {
     pub retire: Vec<Retiring>,
 }
 
-/// Why a candidate was turned away with the seat unchanged.
+/// Why a candidate was turned away with the record unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Denial {
     Draining,
     Crowded,
-    /// Another instance has the seat, and keeps it.
+    /// Another instance has the user, and keeps it.
     SecondLogin,
 }
 
@@ -116,7 +116,7 @@ pub(crate) enum Departure {
     Stale,
 }
 
-impl Seat {
+impl Ownership {
     #[cfg(test)]
     pub fn state(&self) -> Option<&ConnectionState> {
         self.state.as_ref()
@@ -156,7 +156,7 @@ impl Seat {
                 None => Outcome::NewInstance,
             },
         };
-        self.seat(candidate, now);
+        self.enter(candidate, now);
         let retire = self.retiring.clone();
         Ok(Verdict { outcome, retire })
     }
@@ -185,7 +185,7 @@ impl Seat {
     }
 
     /// Gives the candidate its hub's entry, retiring whatever stood in its way.
-    fn seat(&mut self, candidate: &Candidate, now: Stamp) {
+    fn enter(&mut self, candidate: &Candidate, now: Stamp) {
         let mut state = match self.state.take() {
             None => ConnectionState::new(candidate, now),
             Some(state) if state.instance == candidate.instance => state,
@@ -222,14 +222,14 @@ impl Seat {
     }
 }
 
-/// Repairs, which only a cluster needs: a stored seat can outlive a node, or be lost while its user
+/// Repairs, which only a cluster needs: a stored record can outlive a node, or be lost while its user
 /// is still connected.
-impl Seat {
+impl Ownership {
     pub fn retiring(&self) -> &[Retiring] {
         &self.retiring
     }
 
-    /// Every connection that the seat names, registered or retiring.
+    /// Every connection that the record names, registered or retiring.
     pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
         let registered = self
             .state
@@ -251,7 +251,7 @@ impl Seat {
     }
 
     /// Puts back the `alive` connections that were registered in `remembered` and are missing here.
-    /// Where two instances claim the user, the newer login keeps the seat.
+    /// Where two instances claim the user, the newer login wins.
     pub fn restore(&mut self, remembered: &Self, alive: impl Fn(ConnectionId) -> bool) {
         let Some(claim) = &remembered.state else {
             return;
