@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# How scripts/test and scripts/lint get their tools. Sourced from the top of the repository.
+# How the scripts run their steps and get their tools. Sourced from the top of the repository.
+
+export TEST_TOOLS=${TEST_TOOLS:-$PWD/target/tools}
 
 fail() {
     echo "error: $*" >&2
@@ -10,6 +12,14 @@ step() {
     printf '\n==> %s\n' "$*"
     "$@"
 }
+
+# Runs two commands at once, and fails if either does. The second one's output comes at the end.
+together() (
+    log=$(mktemp)
+    trap 'cat "$log"; rm "$log"' EXIT
+    # Unlike a background job, a part of a pipeline still ends on Ctrl-C.
+    "$2" >"$log" 2>&1 | "$1"
+)
 
 is_installed() {
     PATH=$PATH:/usr/sbin command -v "$1" >/dev/null
@@ -35,29 +45,31 @@ install_programs() {
 
 # Installs a package from conda-forge in $TEST_TOOLS/$1, unless it is there. Fails without micromamba.
 install_from_conda() {
-    local prefix=${TEST_TOOLS:-$PWD/target/tools}/$1
+    local prefix=$TEST_TOOLS/$1
     [[ -d $prefix/bin ]] && return 0
     is_installed micromamba &&
         step micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$2"
 }
 
-# Installs MySQL, or Debian's MariaDB where conda-forge is out of reach.
+# Installs MySQL 8.4 and 9, or Debian's MariaDB where conda-forge is out of reach.
 install_mysql() {
-    install_from_conda mysql mysql-server=8.4 ||
-        { is_installed mariadbd && is_installed my_print_defaults; } ||
+    if install_from_conda mysql mysql-server=8.4; then
+        install_from_conda mysql9 mysql-server=9 || true
+    elif ! is_installed mariadbd || ! is_installed my_print_defaults; then
         install_programs mariadb-server-core mariadb-client-core
+    fi
 }
 
 # Installs an S3 server: SeaweedFS, or where conda-forge is out of reach, s3s-fs from its source.
 install_s3() {
-    local root=${TEST_TOOLS:-$PWD/target/tools}/s3s-fs
+    local root=$TEST_TOOLS/s3s-fs
     install_from_conda seaweedfs seaweedfs=4 || [[ -x $root/bin/s3s-fs ]] ||
         step cargo install --debug --locked --features binary --root "$root" s3s-fs@0.14.1
 }
 
 # Installs the Python SignalR clients in an environment of their own, unless they are up to date.
 install_python_clients() {
-    local root=${TEST_TOOLS:-$PWD/target/tools}/python-clients wanted=tests/e2e/python/requirements.txt
+    local root=$TEST_TOOLS/python-clients wanted=tests/e2e/python/requirements.txt
     cmp --silent "$wanted" "$root/requirements.txt" && return 0
     python3 -c 'import ensurepip' 2>/dev/null || install_programs python3-venv
     step python3 -m venv "$root"

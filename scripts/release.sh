@@ -2,10 +2,8 @@
 # The released commit, which scripts/compat and bench/run hold this checkout against.
 # Sourced from the top of the repository.
 
-release=e40bf20
-# Checkouts that name the same COMPAT_CACHE share the slow builds.
-cache=$(realpath --canonicalize-missing "${COMPAT_CACHE:-target/compat}")
-export RELEASED_SOURCE=$cache/$release
+release=7b45fe2
+RELEASED_SOURCE=$PWD/target/release-$release
 
 unpack_release() {
     [[ ! -d $RELEASED_SOURCE ]] || return 0
@@ -20,8 +18,8 @@ unpack_release() {
 
 # Sets RELEASED_BIN to an optimised build of the release, unless it already names a binary.
 build_release() {
-    unpack_release
     [[ -z ${RELEASED_BIN:-} ]] || return 0
+    unpack_release
     export RELEASED_BIN=$RELEASED_SOURCE/target/release/oneseat
     [[ -x $RELEASED_BIN ]] || cargo build --release --locked \
         --manifest-path "$RELEASED_SOURCE/Cargo.toml" --target-dir "$RELEASED_SOURCE/target"
