@@ -11,6 +11,8 @@ mod listing;
 mod nodes;
 mod ownership;
 pub(crate) mod page;
+#[allow(dead_code)]
+pub(crate) mod store;
 
 pub(crate) use self::claims::Claim;
 pub(crate) use self::directory::{
@@ -22,6 +24,7 @@ pub(crate) use self::groups::GroupRouting;
 pub(crate) use self::listing::{EntityQuery, EntityReport, MemberReport};
 pub(crate) use self::nodes::{Evict, Nodes, Request};
 pub(crate) use self::ownership::{OwnershipStore, StoredOwnership};
+use self::store::Store;
 use crate::delivery::groups::Groups;
 use crate::rules::ids::NodeId;
 
@@ -38,15 +41,18 @@ pub(crate) struct Unavailable;
 /// The backplane of a server that runs alone.
 pub(crate) struct SingleNode {
     id: NodeId,
+    #[allow(dead_code)]
+    store: Store,
     groups: Groups,
     directory: Directory,
     last_entity_id: std::sync::atomic::AtomicU64,
 }
 
 impl SingleNode {
-    pub fn new() -> Self {
+    pub fn new(store: Store) -> Self {
         Self {
             id: NodeId(rand::random()),
+            store,
             groups: Groups::default(),
             directory: Directory::default(),
             last_entity_id: 0.into(),

@@ -9,6 +9,7 @@ mod transport;
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -45,6 +46,15 @@ pub struct Config {
     /// Who may use the admin API.
     #[command(flatten)]
     pub admin: AdminConfig,
+
+    /// Where the server keeps what must outlast it, such as bans. Created at the first write
+    #[arg(
+        long,
+        env = "ONESEAT_DATA_DIR",
+        value_name = "FOLDER",
+        default_value = "oneseat-data"
+    )]
+    pub data_dir: PathBuf,
 
     /// Try things out: loopback only, a throwaway key, and a route that hands out tokens
     #[arg(long, env = "ONESEAT_DEV", value_parser = clap::builder::BoolishValueParser::new())]

@@ -23,6 +23,7 @@ use self::signals::Signals;
 use self::tasks::Task;
 use crate::admin::operator::Routes;
 use crate::auth::Authenticator;
+use crate::backplane::store::Store;
 use crate::cluster;
 use crate::config::Config;
 use crate::error::server::ServerError;
@@ -41,6 +42,8 @@ pub struct Server {
     admin_routes: Vec<Routes>,
     metrics: Registry,
     pub(crate) tasks: Vec<Task>,
+    /// The test kit's, in place of the one in `--data-dir`.
+    pub(crate) store: Option<Store>,
 }
 
 impl Server {
@@ -53,6 +56,7 @@ impl Server {
             admin_routes: Vec::new(),
             metrics: Registry::default(),
             tasks: Vec::new(),
+            store: None,
         }
     }
 

@@ -10,6 +10,7 @@ use super::Server;
 use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::{Operator, Routes};
 use crate::auth::{Authenticator, Issuer};
+use crate::backplane::store::Store;
 use crate::backplane::{Backplane, SingleNode};
 use crate::cluster::{self, Cluster, Connector};
 use crate::environment::Environment;
@@ -47,6 +48,7 @@ impl Node {
             mut routes,
             mut admin_routes,
             metrics,
+            store,
             ..
         } = server;
         config.normalize().map_err(ServerError::new)?;
@@ -68,7 +70,10 @@ impl Node {
         };
         let backplane: Arc<dyn Backplane> = match &cluster {
             Some(unstarted) => unstarted.cluster.clone(),
-            None => Arc::new(SingleNode::new()),
+            None => {
+                let store = store.map_or_else(|| Store::in_folder(&env.config.data_dir), Ok);
+                Arc::new(SingleNode::new(store.map_err(ServerError::system)?))
+            }
         };
 
         let context = HubContext {

@@ -48,6 +48,7 @@ pub use self::client::{Client, Event, PendingCall};
 pub use self::cluster::TestCluster;
 pub use self::device::{Device, Negotiation, Refused};
 pub use self::http::Response;
+use crate::backplane::store::Store;
 use crate::hub::ServerHandle;
 use crate::server::Server;
 use crate::server::node::{Node, TestNode};
@@ -62,7 +63,8 @@ pub struct TestServer {
 
 impl TestServer {
     /// Starts the server's hubs and tasks with its settings, but a throwaway key in place of its
-    /// own and no cluster. Nothing listens; [`request`](Self::request) reaches its HTTP routes.
+    /// own, memory in place of its data folder, and no cluster. Nothing listens;
+    /// [`request`](Self::request) reaches its HTTP routes.
     ///
     /// # Panics
     ///
@@ -75,6 +77,7 @@ impl TestServer {
         server.config.dev = true;
         server.config.cluster.redis_url = None;
         server.config.tokens.forget_keys();
+        server.store.get_or_insert_with(Store::in_memory);
         let tasks = std::mem::take(&mut server.tasks);
         let node = Node::start(server, test).await.expect("the server starts");
         for task in tasks {

@@ -20,14 +20,17 @@ struct Oneseat {
     child: Child,
     lines: Receiver<String>,
     seen: String,
+    _data: tempfile::TempDir,
 }
 
 impl Oneseat {
     fn start(arguments: &str, variables: &[(&str, &str)]) -> Self {
         let (output, input) = std::io::pipe().unwrap();
+        let data = tempfile::tempdir().unwrap();
         let child = Command::new(env!("CARGO_BIN_EXE_oneseat"))
             .args(arguments.split_whitespace())
             .env_clear()
+            .env("ONESEAT_DATA_DIR", data.path())
             .envs(variables.iter().copied())
             .stdin(Stdio::piped())
             .stdout(input.try_clone().unwrap())
@@ -45,6 +48,7 @@ impl Oneseat {
             child,
             lines,
             seen: String::new(),
+            _data: data,
         }
     }
 

@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 import { Agent, setGlobalDispatcher } from "undici";
 
 import { eventually } from "./inbox.js";
-import { Program } from "./program.js";
+import { Program, scratchDirectory } from "./program.js";
 import { AUDIENCE, PUBLIC_KEY_FILE } from "./tokens.js";
 
 // No HTTP connection is reused. On a busy machine, a test could send its next request on one
@@ -34,11 +34,11 @@ const LISTENERS = {
 };
 const KEY = { ONESEAT_JWT_PUBLIC_KEY: PUBLIC_KEY_FILE, ONESEAT_JWT_AUDIENCE: AUDIENCE };
 
-/** `oneseat` with any arguments. `wrapper` is a command that runs it, such as `prlimit`. */
+/** `oneseat` with any arguments. `wrapper` is a command that runs it, such as `prlimit`. Its data folder is new. */
 export class Oneseat extends Program {
   constructor(t, args, { env = {}, wrapper = [], binary = BINARY } = {}) {
     assert(existsSync(binary), `${binary} is missing: run cargo build --bins --examples, or set ONESEAT_BIN`);
-    super(t, [...wrapper, binary, ...args], { env: { ...CLEAN_ENV, ...env } });
+    super(t, [...wrapper, binary, ...args], { env: { ...CLEAN_ENV, ONESEAT_DATA_DIR: scratchDirectory(), ...env } });
     t.after(() => assert.deepEqual(this.lines("panicked at"), []));
   }
 }

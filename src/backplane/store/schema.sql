@@ -1,0 +1,9 @@
+-- Bans and revocations. Each change is given the next number, so that another process can follow.
+CREATE TABLE denials (
+    change INTEGER PRIMARY KEY AUTOINCREMENT,
+    -- `user:<id>` or `token:<jti>`.
+    subject TEXT NOT NULL UNIQUE,
+    -- Microseconds since 1970, or NULL for one that stays until it is lifted.
+    until INTEGER
+) STRICT;
+CREATE INDEX denials_by_end ON denials (until) WHERE until IS NOT NULL;
