@@ -26,13 +26,13 @@ pub fn osu_web(text: &str) {
 /// Each line is `NAME=VALUE`.
 fn variables(text: &str) {
     let variables = Variables::from_iter(text.lines().filter_map(|line| line.split_once('=')));
-    _ = settings::mysql(&variables).map(Opts::from);
+    _ = settings::mysql(&variables).map(|it| Opts::from(it.options));
     _ = settings::redis(&variables);
     _ = Interop::new(&variables);
 
     let quoted = format!("Pwd='{}';Server=db", text.replace('\'', "''"));
     let variables = Variables::from_iter([("DB_CONNECTION_STRING", &*quoted)]);
-    let options = Opts::from(settings::mysql(&variables).unwrap());
+    let options = Opts::from(settings::mysql(&variables).unwrap().options);
     assert_eq!(options.pass(), Some(text));
 }
 

@@ -61,7 +61,9 @@ impl Serve {
         if !self.osu_web {
             return Ok(());
         }
-        let findings = OsuWeb::new(&Variables::from_env())?.check().await;
+        let findings = OsuWeb::new(&Variables::from_env(), &self.config.data_dir)?
+            .check()
+            .await;
         for finding in &findings {
             match finding {
                 Ok(works) => say(format_args!("ok: {works}")),
@@ -88,7 +90,7 @@ impl Serve {
             }
             let (mut config, variables) = (self.config, Variables::from_env());
             web::apply_defaults(&mut config, &variables);
-            return Ok(OsuWeb::new(&variables)?.services(Server::new(config)));
+            return Ok(OsuWeb::new(&variables, &config.data_dir)?.services(Server::new(config)));
         }
         let world = self.world.map(World::load).transpose()?.unwrap_or_default();
         Ok((Server::new(self.config), Services::new(world)))

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Answer, user_number};
-use crate::{Connection, Hub, HubError, LoginError, LoginRequest, ServerHandle};
+use crate::{Connection, Hub, HubError, LoginError, LoginRequest};
 
 /// How long a connection's build counts as allowed before the website is asked again.
 const RECHECK: Duration = Duration::from_mins(1);
@@ -32,7 +32,7 @@ pub(crate) trait Accounts: Send + Sync {
     fn may_use_build(&self, user: i32, build: Option<BuildHash>) -> Answer<'_, bool>;
 
     /// Adds to the history of logins, in the background.
-    fn record_login(&self, user: i32, address: IpAddr, server: &ServerHandle);
+    fn record_login(&self, user: i32, address: IpAddr);
 
     /// Sets whether the website shows the user as online.
     fn show_online(&self, user: i32, shown: bool) -> Answer<'_, ()>;

@@ -120,7 +120,7 @@ impl Hub for MetadataHub {
             rooms: Vec::new(),
         };
         if let Some(accounts) = &connection.shared().accounts {
-            accounts.record_login(hub.user, connection.address(), connection.server());
+            accounts.record_login(hub.user, connection.address());
         }
         match &connection.shared().feeds {
             Some(feeds) => feeds

@@ -12,7 +12,7 @@ import { freePort } from "./helpers/program.js";
 
 test("the check passes on a sound installation, and changes nothing", async (t) => {
   const web = await startOsuWeb(t);
-  await web.addUser(7);
+  await web.addUser(3);
   await web.insert("multiplayer_playlist_items", { room_id: 1, owner_id: 7, beatmap_id: 75, ruleset_id: 0 });
   const tables = (await web.sql("SHOW TABLES")).flatMap(Object.values);
   const contents = () => Promise.all(tables.map((table) => web.sql("SELECT * FROM ??", [table])));
@@ -20,7 +20,7 @@ test("the check passes on a sound installation, and changes nothing", async (t) 
 
   const { code, output } = await web.check();
   assert.equal(code, 0, output);
-  for (const works of [/MySQL .* answers/, /tables can be used/, /Redis answers/, /accepts our signature/]) {
+  for (const works of [/MySQL .* answers/, /statements can be run/, /Redis answers/, /accepts our signature/]) {
     assert.match(output, works);
   }
   assert.deepEqual(await contents(), before);
@@ -50,16 +50,18 @@ test("the check names everything to mend at once, and no secret", async (t) => {
 test("the check finds a missing table, column or right, and a server that is not osu-web", async (t) => {
   const web = await startOsuWeb(t);
   await web.sql(`
-    DROP TABLE chat_filters;
+    DROP TABLE chat_filters, osu_user_stats_taiko;
     ALTER TABLE multiplayer_playlist_items DROP COLUMN freestyle;
     REVOKE UPDATE ON ${web.name}.* FROM ${web.name}`);
   const other = createServer((_, response) => response.writeHead(404).end()).listen(0, "127.0.0.1");
   await once(other, "listening");
   t.after(() => other.close());
 
-  const { code, output } = await web.check({ SHARED_INTEROP_DOMAIN: `http://127.0.0.1:${other.address().port}` });
+  const SHARED_INTEROP_DOMAIN = `http://127.0.0.1:${other.address().port}`;
+  const { code, output } = await web.check({ SHARED_INTEROP_DOMAIN, BANCHO_BOT_USER_ID: 4 });
   assert.equal(code, 1);
-  for (const fault of [/chat_filters.*doesn't exist/, /freestyle/, /phpbb_users.*UPDATE.*denied/, /is not osu-web/]) {
+  const tables = [/chat_filters.*doesn't exist/, /stats_taiko/, /freestyle/, /UPDATE.*denied.*phpbb_users/];
+  for (const fault of [...tables, /User 4.*BANCHO_BOT_USER_ID/, /is not osu-web/]) {
     assert.match(output, fault);
   }
 });

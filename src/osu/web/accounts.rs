@@ -1,32 +1,29 @@
 //! Who may enter, by osu-web's tokens and builds, and the history of their logins.
 
+use std::fmt;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lru::LruCache;
-use mysql_async::Value;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
-use super::database::DatabaseError;
+use super::database::sql;
+use super::service::ServiceError;
+use super::writes::{Write, Writer, Writes};
 use super::{Database, Variables};
 use crate::osu::Answer;
 use crate::osu::access::{Accounts, BuildHash};
-use crate::{ServerHandle, Work};
 
 /// How long a token that passed a negotiate may go on to its connection without another query.
 const TOKEN_TIME: Duration = Duration::from_secs(10);
 const BUILD_TIME: Duration = Duration::from_mins(30);
 const EXEMPTION_TIME: Duration = Duration::from_mins(10);
-
-/// How many logins may wait to be written. Further ones are not recorded.
-const LOGIN_QUEUE: usize = 16_384;
-const LOGIN_BATCH: usize = 16;
-/// How long a login is kept while MySQL is away.
-const LOGIN_PATIENCE: Duration = Duration::from_mins(10);
 
 pub(super) struct WebAccounts {
     database: Database,
@@ -35,64 +32,59 @@ pub(super) struct WebAccounts {
     live_tokens: Recent<(String, i32)>,
     allowed_builds: Recent<BuildHash>,
     exempt_users: Recent<i32>,
-    logins: mpsc::Sender<Login>,
-    unwritten_logins: tokio::sync::Mutex<mpsc::Receiver<Login>>,
+    logins: Writer<Login>,
 }
 
+/// A row of the history of logins.
+#[derive(Serialize, Deserialize)]
 struct Login {
     user: i32,
-    address: IpAddr,
-    at: Instant,
-    _work: Work,
+    address: String,
+    /// In seconds since 1970.
+    at: i64,
+}
+
+impl fmt::Display for Login {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { user, address, at } = self;
+        write!(f, "the login of user {user} from {address} at {at}")
+    }
+}
+
+impl Write for Login {
+    const KIND: &str = "login";
+    const LIMIT: i64 = 16_384;
+    type Target = Database;
+    type Stored = ();
+
+    async fn store(&self, database: &Database, is_repeat: bool) -> Result<(), ServiceError> {
+        let row = (self.user, &self.address, self.at);
+        // The table has no key that would refuse a repeat.
+        let sql = sql!(
+            "SELECT 1 FROM osu_logins WHERE user_id = ? AND ip = ? AND date = FROM_UNIXTIME(?)"
+        );
+        if is_repeat && database.row::<u8>(sql, row).await?.is_some() {
+            return Ok(());
+        }
+        let sql =
+            sql!("INSERT INTO osu_logins (user_id, ip, date) VALUES (?, ?, FROM_UNIXTIME(?))");
+        database.execute(sql, row).await
+    }
 }
 
 impl WebAccounts {
-    pub fn new(database: Database, variables: &Variables) -> Self {
+    pub fn new(database: Database, writes: &Arc<Writes>, variables: &Variables) -> Self {
         let groups = variables.text("CLIENT_CHECK_VERSION_EXEMPT_GROUPS");
         let groups = groups.unwrap_or_default().split(',');
         let groups = groups.filter_map(|id| Some(id.trim().parse::<u32>().ok()?.to_string()));
         let checked = variables.switch("CLIENT_CHECK_VERSION");
-        let (logins, unwritten) = mpsc::channel(LOGIN_QUEUE);
         Self {
+            logins: writes.writer(database.clone()),
             database,
             exempt_groups: checked.then(|| groups.collect::<Vec<_>>().join(",")),
             live_tokens: Recent::new(TOKEN_TIME),
             allowed_builds: Recent::new(BUILD_TIME),
             exempt_users: Recent::new(EXEMPTION_TIME),
-            logins,
-            unwritten_logins: unwritten.into(),
-        }
-    }
-
-    /// Writes the history of logins, in order.
-    pub async fn keep_writing_logins(&self) {
-        let (mut queue, mut batch) = (self.unwritten_logins.lock().await, Vec::new());
-        while queue.recv_many(&mut batch, LOGIN_BATCH).await > 0 {
-            let patience = LOGIN_PATIENCE.saturating_sub(batch[0].at.elapsed());
-            let failure = match timeout(patience, self.write_logins(&batch)).await {
-                Ok(written) => written.err().map(|error| error.to_string()),
-                Err(_) => Some("MySQL has been away for too long".into()),
-            };
-            if let Some(cause) = failure {
-                log::warn!("{} logins may not be recorded: {cause}", batch.len());
-            }
-            batch.clear();
-        }
-    }
-
-    /// The table has no key that could reveal a repeat, so an unanswered insert is not tried again.
-    async fn write_logins(&self, logins: &[Login]) -> Result<(), DatabaseError> {
-        let rows = vec!["(?, ?, NOW() - INTERVAL ? SECOND)"; logins.len()].join(", ");
-        let sql = format!("INSERT INTO osu_logins (user_id, ip, date) VALUES {rows}");
-        loop {
-            let values = logins.iter().flat_map(|login| -> [Value; 3] {
-                let (address, age) = (login.address.to_canonical(), login.at.elapsed().as_secs());
-                [login.user.into(), address.to_string().into(), age.into()]
-            });
-            match self.database.execute(&sql, Vec::from_iter(values)).await {
-                Err(DatabaseError::Unavailable(_)) => sleep(Duration::from_secs(1)).await,
-                outcome => return outcome,
-            }
         }
     }
 }
@@ -104,8 +96,10 @@ impl Accounts for WebAccounts {
             if upgrading && self.live_tokens.contains(&token) {
                 return Ok(true);
             }
-            let sql = "SELECT 1 FROM oauth_access_tokens
-                       WHERE id = ? AND user_id = ? AND NOT revoked AND expires_at > NOW()";
+            let sql = sql!(
+                "SELECT 1 FROM oauth_access_tokens
+                       WHERE id = ? AND user_id = ? AND NOT revoked AND expires_at > NOW()"
+            );
             let is_live = self.database.row::<i32>(sql, (id, user)).await?.is_some();
             self.live_tokens.set(token, is_live && !upgrading);
             Ok(is_live)
@@ -120,9 +114,11 @@ impl Accounts for WebAccounts {
                     .await?
                     .then_some(user));
             }
-            let sql = "SELECT COALESCE(scopes, ''), clients.user_id FROM oauth_access_tokens tokens
+            let sql = sql!(
+                "SELECT COALESCE(scopes, ''), clients.user_id FROM oauth_access_tokens tokens
                        JOIN oauth_clients clients ON clients.id = client_id
-                       WHERE tokens.id = ? AND NOT tokens.revoked AND expires_at > NOW()";
+                       WHERE tokens.id = ? AND NOT tokens.revoked AND expires_at > NOW()"
+            );
             let row: Option<(String, Option<i32>)> = self.database.row(sql, (token_id,)).await?;
             let is_delegated = |scopes: &str| {
                 serde_json::from_str::<Vec<String>>(scopes)
@@ -145,10 +141,12 @@ impl Accounts for WebAccounts {
                 return Ok(true);
             }
             // Several builds can have one hash, and then each must be allowed.
-            let sql = "SELECT
+            let sql = sql!(
+                "SELECT
                 (SELECT COALESCE(MIN(allow_bancho <> 0), 0) FROM osu_builds WHERE hash = UNHEX(?)),
                 EXISTS (SELECT 1 FROM phpbb_user_group
-                        WHERE user_id = ? AND FIND_IN_SET(group_id, ?))";
+                        WHERE user_id = ? AND FIND_IN_SET(group_id, ?))"
+            );
             let hex = build.map(|hash| format!("{:032x}", u128::from_be_bytes(hash)));
             let row = self.database.row(sql, (hex, user, &self.exempt_groups));
             let (allowed, exempt): (bool, bool) = row.await?.unwrap_or_default();
@@ -160,20 +158,16 @@ impl Accounts for WebAccounts {
         })
     }
 
-    fn record_login(&self, user: i32, address: IpAddr, server: &ServerHandle) {
-        let login = Login {
-            user,
-            address,
-            at: Instant::now(),
-            _work: server.hold_drain(),
-        };
-        if self.logins.try_send(login).is_err() {
-            log::debug!("the login of user {user} is not recorded, as too many are waiting");
-        }
+    fn record_login(&self, user: i32, address: IpAddr) {
+        let (address, at) = (
+            address.to_canonical().to_string(),
+            Timestamp::now().as_second(),
+        );
+        self.logins.add(Login { user, address, at });
     }
 
     fn show_online(&self, user: i32, shown: bool) -> Answer<'_, ()> {
-        let sql = "UPDATE phpbb_users SET user_allow_viewonline = ? WHERE user_id = ?";
+        let sql = sql!("UPDATE phpbb_users SET user_allow_viewonline = ? WHERE user_id = ?");
         Box::pin(async move { Ok(self.database.execute(sql, (shown, user)).await?) })
     }
 }

@@ -1,182 +1,119 @@
 //! `oneseat check --osu-web`: tries each service in a way that changes nothing.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
 
 use awc::http::{Method, StatusCode};
-use tokio::time::timeout;
+use mysql_async::prelude::Queryable;
 
+use super::database::{Sql, sql};
 use super::interop::{Interop, InteropError};
+use super::service::ServiceError;
 use super::{Database, OsuWeb};
+use crate::osu::Backend;
 
 /// What works, or else what to mend.
 pub(crate) type Finding = Result<String, String>;
 
-/// Something that the server does to a table, with the columns that it names.
-enum Use {
-    Select(&'static str),
-    Insert(&'static str),
-    Update(&'static str),
-    Delete,
-}
-
-#[rustfmt::skip]
-const TABLES: &[(&str, &[Use])] = {
-    use Use::{Delete, Insert, Select, Update};
-    &[
-        ("oauth_access_tokens", &[Select("id user_id client_id scopes revoked expires_at")]),
-        ("oauth_clients", &[Select("id user_id")]),
-        ("phpbb_users", &[
-            Select("user_id username user_type user_warnings user_allow_pm"),
-            Update("user_allow_viewonline"),
-        ]),
-        ("phpbb_user_group", &[Select("user_id group_id")]),
-        ("phpbb_zebra", &[Select("user_id zebra_id friend foe")]),
-        ("chat_filters", &[Select("id `match` replacement block whitespace_delimited")]),
-        ("osu_builds", &[Select("build_id version hash allow_bancho stream_id"), Update("users")]),
-        ("osu_logins", &[Insert("user_id ip date")]),
-        ("osu_beatmaps", &[Select(
-            "beatmap_id beatmapset_id checksum approved playmode difficultyrating osu_file_version
-             deleted_at hit_length diff_size",
-        )]),
-        ("osu_beatmapsets", &[Select("beatmapset_id track_id download_disabled_url")]),
-        ("osu_user_stats", &[Select("user_id rank_score")]),
-        ("matchmaking_pools", &[Select(
-            "id ruleset_id variant_id name type active use_dmr rating_search_radius
-             rating_search_radius_max rating_search_radius_exp",
-        )]),
-        ("matchmaking_pool_beatmaps", &[
-            Insert("pool_id beatmap_id mods"),
-            Update("rating rating_sig"),
-        ]),
-        ("matchmaking_user_stats", &[
-            Select("rating plays"),
-            Insert("user_id pool_id created_at"),
-            Update("first_placements elo_data updated_at"),
-        ]),
-        ("matchmaking_user_elo_history", &[
-            Select("id room_id"),
-            Insert("pool_id user_id opponent_id result elo_before elo_after created_at updated_at"),
-        ]),
-        ("matchmaking_room_events", &[Insert(
-            "room_id event_type user_id playlist_item_id event_detail created_at updated_at",
-        )]),
-        ("bss_process_queue", &[Select("queue_id beatmapset_id")]),
-        ("multiplayer_rooms", &[
-            Select("id channel_id category starts_at"),
-            Update(
-                "user_id name password type queue_mode auto_start_duration auto_skip
-                 max_participants participant_count status ends_at",
-            ),
-        ]),
-        ("multiplayer_playlist_items", &[
-            Select("id"),
-            Insert(
-                "room_id owner_id beatmap_id ruleset_id required_mods allowed_mods freestyle
-                 playlist_order created_at updated_at",
-            ),
-            Update("expired played_at"),
-            Delete,
-        ]),
-        ("multiplayer_rooms_high", &[
-            Select("total_score last_score_id"),
-            Insert("room_id user_id in_room"),
-            Update("in_room"),
-        ]),
-        ("multiplayer_realtime_room_events", &[
-            Select("id room_id"),
-            Insert(
-                "room_id event_type user_id playlist_item_id event_detail created_at updated_at",
-            ),
-            Delete,
-        ]),
-        ("multiplayer_score_links", &[Select("score_id user_id playlist_item_id")]),
-        ("multiplayer_scores_high", &[Select("score_id user_id playlist_item_id")]),
-        ("scores", &[Select("id user_id passed total_score build_id"), Update("has_replay")]),
-        ("score_tokens", &[Select("id user_id score_id playlist_item_id")]),
-        ("score_process_history", &[Select("score_id")]),
-    ]
-};
-
-impl Use {
-    /// A statement that needs the same columns and rights, and matches no row.
-    fn harmless_statement(&self, table: &str) -> String {
-        let list = |columns: &str, each: fn(&str) -> String| {
-            let columns: Vec<_> = columns.split_whitespace().map(each).collect();
-            columns.join(", ")
-        };
-        let statement = match self {
-            Self::Select(columns) => {
-                format!("SELECT {} FROM {table}", list(columns, str::to_owned))
-            }
-            Self::Insert(columns) => {
-                let (names, values) = (list(columns, str::to_owned), list(columns, |_| "1".into()));
-                format!("INSERT INTO {table} ({names}) SELECT {values} FROM DUAL")
-            }
-            Self::Update(columns) => {
-                let unchanged = list(columns, |column| format!("{column} = {column}"));
-                format!("UPDATE {table} SET {unchanged}")
-            }
-            Self::Delete => format!("DELETE FROM {table}"),
-        };
-        statement + " WHERE FALSE"
-    }
-}
-
 impl OsuWeb {
     pub async fn check(&self) -> Vec<Finding> {
         let (mut findings, redis, interop, replays) = tokio::join!(
-            mysql(&self.database),
-            redis(&self.redis),
+            self.check_mysql(),
+            self.check_redis(),
             interop(&self.interop),
             self.replays.check()
         );
-        findings.extend([redis, interop, replays]);
+        findings.extend([redis, interop, replays, self.writes.check()]);
         findings
     }
-}
 
-async fn mysql(database: &Database) -> Vec<Finding> {
-    let address = database.address();
-    let version = match database.row::<String>("SELECT VERSION()", ()).await {
-        Ok(version) => version.unwrap_or_default(),
-        Err(error) => {
-            return vec![Err(format!(
-                "{address}: {error}. Check DB_HOST, DB_PORT, DB_USER, DB_PASS and DB_NAME, \
-                 or DB_CONNECTION_STRING."
-            ))];
-        }
-    };
-    let mut findings = vec![Ok(format!("MySQL {version} answers at {address}."))];
-    for (table, uses) in TABLES {
-        for each in *uses {
-            if let Err(error) = database.execute(&each.harmless_statement(table), ()).await {
-                findings.push(Err(format!(
-                    "Table {table}: {error}. Run osu-web's migrations, and let this account \
-                     read and write it."
-                )));
-                break;
+    async fn check_mysql(&self) -> Vec<Finding> {
+        let (database, address) = (&self.database, self.database.address());
+        let version = match database.row::<String>(sql!("SELECT VERSION()"), ()).await {
+            Ok(version) => version.unwrap_or_default(),
+            Err(error) => {
+                return vec![Err(format!(
+                    "{address}: {error}. Check DB_HOST, DB_PORT, DB_USER, DB_PASS and DB_NAME, \
+                     or DB_CONNECTION_STRING."
+                ))];
             }
+        };
+        let tls = if database.is_encrypted() {
+            "over"
+        } else {
+            "without"
+        };
+        let mut findings = vec![Ok(format!(
+            "MySQL {version} answers at {address}, {tls} TLS."
+        ))];
+        findings.extend(statements(database).await);
+        if let Err(error @ ServiceError::Unavailable(_)) = database.probe(&mut None).await {
+            findings.push(Err(format!(
+                "{address} takes no writes: {error}. Name the primary."
+            )));
+        }
+        let bot = self.bot;
+        if let Ok(user) = database.user(bot).await
+            && user.is_none_or(|it| it.restricted)
+        {
+            findings.push(Err(format!(
+                "User {bot}, who would own ranked rooms, is missing or restricted. \
+                 Check BANCHO_BOT_USER_ID."
+            )));
+        }
+        findings
+    }
+
+    async fn check_redis(&self) -> Finding {
+        let address = self.redis.address();
+        let attempt = async {
+            self.redis.try_every_command().await?;
+            self.processed.subscription().await.map(drop)
+        };
+        match attempt.await {
+            Ok(()) => Ok(format!("Redis answers at {address}.")),
+            Err(cause) => Err(format!(
+                "{address}: {cause}. REDIS_HOST must name the primary, and an account that may \
+                 subscribe and use the keys oneseat:*."
+            )),
         }
     }
-    if findings.len() == 1 {
-        let count = TABLES.len();
-        findings.push(Ok(format!("All {count} tables can be used.")));
-    }
-    findings
 }
 
-async fn redis(client: &redis::Client) -> Finding {
-    let address = client.get_connection_info().addr();
-    let attempt = async {
-        let mut connection = client.get_multiplexed_async_connection().await?;
-        redis::cmd("PING").exec_async(&mut connection).await
-    };
-    let cause = match timeout(Duration::from_secs(5), attempt).await {
-        Ok(Ok(())) => return Ok(format!("Redis answers at {address}.")),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "no answer".into(),
-    };
-    Err(format!("Redis at {address}: {cause}. Check REDIS_HOST."))
+/// Prepares every statement that the server has, for which MySQL checks its syntax, its tables and
+/// columns, and the account's rights.
+async fn statements(database: &Database) -> Vec<Finding> {
+    let all = BTreeSet::from_iter(inventory::iter::<Sql>().map(|it| it.0));
+    let mut faults = BTreeSet::new();
+    for sql in &all {
+        let prepared = database.with(async |connection| {
+            let statement = connection.prep(*sql).await?;
+            Ok::<_, ServiceError>(connection.close(statement).await?)
+        });
+        match prepared.await {
+            Ok(()) => {}
+            Err(ServiceError::Refused(fault)) => drop(faults.insert(fault)),
+            Err(outage) => return vec![Err(format!("{outage}."))],
+        }
+    }
+    if faults.is_empty() {
+        return vec![Ok(format!("All {} statements can be run.", all.len()))];
+    }
+    let advice = "Run osu-web's migrations, and let this account read and write its tables.";
+    faults
+        .iter()
+        .map(|it| Err(format!("{it}. {advice}")))
+        .collect()
+}
+
+/// Whether a file can be made in a folder, or else in the nearest one above it that exists.
+pub(super) fn is_writable(folder: &Path) -> io::Result<()> {
+    let nearest = folder.ancestors().find(|it| it.exists());
+    let name = format!(".oneseat-{:016x}", rand::random::<u64>());
+    let probe = nearest.unwrap_or(Path::new(".")).join(name);
+    File::create_new(&probe).and_then(|_| fs::remove_file(&probe))
 }
 
 /// Takes a user who does not exist out of a room that does not exist. osu-web answers 404, as any

@@ -13,12 +13,16 @@ mod http;
 mod interop;
 mod processed;
 mod ranked;
+mod redis;
 pub(crate) mod replays;
 mod rooms;
+mod service;
 mod settings;
 mod variables;
 mod word_filters;
+mod writes;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use self::accounts::WebAccounts;
@@ -26,10 +30,13 @@ use self::database::Database;
 use self::feeds::WebFeeds;
 use self::interop::Interop;
 use self::processed::ProcessedScores;
+use self::redis::Redis;
 use self::replays::Replays;
 use self::rooms::Rooms;
+use self::service::Healths;
 pub(crate) use self::settings::apply_defaults;
 pub(crate) use self::variables::Variables;
+use self::writes::Writes;
 use super::Services;
 use super::multiplayer::matchmaking::Matchmaking;
 use crate::Server;
@@ -37,7 +44,9 @@ use crate::Server;
 /// The services of one installation of osu-web.
 pub(crate) struct OsuWeb {
     database: Database,
-    redis: redis::Client,
+    redis: Redis,
+    healths: Healths,
+    writes: Arc<Writes>,
     interop: Interop,
     accounts: Arc<WebAccounts>,
     processed: Arc<ProcessedScores>,
@@ -50,15 +59,18 @@ pub(crate) struct OsuWeb {
 
 impl OsuWeb {
     /// Reads the settings, and connects to nothing yet.
-    pub fn new(variables: &Variables) -> Result<Self, String> {
+    pub fn new(variables: &Variables, data_folder: &Path) -> Result<Self, String> {
         // Redis over TLS needs the TLS provider that making a client chooses.
         http::client()?;
-        let database = Database::new(settings::mysql(variables)?);
-        let redis = settings::redis(variables)?;
-        let processed = ProcessedScores::new(database.clone(), redis.clone());
+        let (healths, writes) = (Healths::default(), Writes::new(data_folder));
+        let database = Database::new(settings::mysql(variables)?, healths.add("mysql", "MySQL"));
+        let health = healths.add("redis", "osu-web's Redis");
+        let redis = Redis::new(settings::redis(variables)?, health);
+        let health = healths.add("processed_scores", "the channel of processed scores");
+        let processed = ProcessedScores::new(database.clone(), redis.clone(), health);
         Ok(Self {
             interop: Interop::new(variables)?,
-            accounts: Arc::new(WebAccounts::new(database.clone(), variables)),
+            accounts: Arc::new(WebAccounts::new(database.clone(), &writes, variables)),
             replays: Replays::new(
                 variables,
                 database.clone(),
@@ -70,6 +82,8 @@ impl OsuWeb {
             bot: variables.number("BANCHO_BOT_USER_ID").unwrap_or(3),
             database,
             redis,
+            healths,
+            writes,
             processed,
         })
     }
@@ -77,13 +91,14 @@ impl OsuWeb {
     /// Gives `server` the background tasks, and returns what the hubs need.
     pub fn services(&self, server: Server) -> (Server, Services) {
         let mut services = Services::new(self.database.clone());
-        let (accounts, rooms) = (self.accounts.clone(), Arc::new(Rooms::new(self)));
-        services.accounts = Some(accounts.clone());
+        let rooms = Arc::new(Rooms::new(self));
+        services.accounts = Some(self.accounts.clone());
         services.rooms = Some(rooms.clone());
         services.matchmaking = Some(self.matchmaking.clone());
-        let server = server
-            .task("login history", async move |_| {
-                accounts.keep_writing_logins().await
+        let (database, redis) = (self.database.clone(), self.redis.clone());
+        let server = (self.writes.add_to(self.healths.show(server)))
+            .task("service probes", async move |_| {
+                tokio::join!(database.keep_probing(), redis.keep_probing());
             })
             .task("room leases", async move |server| {
                 rooms.maintain_leases(&server).await

@@ -1,7 +1,6 @@
 //! Hears from osu-web's score processor, which announces each score on a channel of Redis.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +10,9 @@ use serde::Deserialize;
 use tokio::sync::{broadcast, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::database::Database;
+use super::database::{Database, sql};
+use super::redis::Redis;
+use super::service::Health;
 use crate::osu::BackendError;
 
 const CHANNEL: &str = "osu-channel:score:processed";
@@ -33,16 +34,18 @@ pub(super) struct Announcement {
 
 pub(super) struct ProcessedScores {
     database: Database,
-    redis: redis::Client,
+    redis: Redis,
+    health: Health,
     awaited: Mutex<HashMap<i64, oneshot::Sender<()>>>,
     all: broadcast::Sender<i64>,
 }
 
 impl ProcessedScores {
-    pub fn new(database: Database, redis: redis::Client) -> Arc<Self> {
+    pub fn new(database: Database, redis: Redis, health: Health) -> Arc<Self> {
         Arc::new(Self {
             database,
             redis,
+            health,
             awaited: Mutex::default(),
             all: broadcast::Sender::new(BACKLOG),
         })
@@ -63,7 +66,7 @@ impl ProcessedScores {
             // The later queries find a score whose announcement was lost.
             for pause in [0, 2, 4, 8, 15] {
                 sleep(Duration::from_secs(pause)).await;
-                let sql = "SELECT 1 FROM score_process_history WHERE score_id = ?";
+                let sql = sql!("SELECT 1 FROM score_process_history WHERE score_id = ?");
                 if let Ok(Some(_)) = self.database.row::<i64>(sql, (score,)).await {
                     return Some(true);
                 }
@@ -84,23 +87,26 @@ impl ProcessedScores {
 
     /// Keeps the subscription, for ever.
     pub async fn listen(&self) {
-        let mut was_away = false;
         loop {
-            let Err(error) = self.subscribe(&mut was_away).await;
-            if !std::mem::replace(&mut was_away, true) {
-                log::warn!("osu-web's Redis is away, so processed scores go unheard: {error}");
+            tokio::select! {
+                () = self.redis.reconnected() => {}
+                Err(error) = self.subscribe() => {
+                    self.health.report(Some(error));
+                    sleep(Duration::from_secs(1)).await;
+                }
             }
-            sleep(Duration::from_secs(1)).await;
         }
     }
 
-    async fn subscribe(&self, was_away: &mut bool) -> Result<Infallible, BackendError> {
-        let connection = timeout(REDIS_DEADLINE, self.redis.get_async_pubsub()).await??;
-        let (mut commands, mut messages) = connection.split();
-        timeout(REDIS_DEADLINE, commands.subscribe(CHANNEL)).await??;
-        if std::mem::take(was_away) {
-            log::info!("osu-web's Redis is back");
-        }
+    pub async fn subscription(&self) -> Result<redis::aio::PubSub, BackendError> {
+        let mut connection = timeout(REDIS_DEADLINE, self.redis.subscriber()).await??;
+        timeout(REDIS_DEADLINE, connection.subscribe(CHANNEL)).await??;
+        Ok(connection)
+    }
+
+    async fn subscribe(&self) -> Result<(), BackendError> {
+        let (mut commands, mut messages) = self.subscription().await?.split();
+        self.health.report(None::<&str>);
         loop {
             let Ok(message) = timeout(REDIS_DEADLINE, messages.next()).await else {
                 timeout(REDIS_DEADLINE, commands.ping::<()>()).await??;

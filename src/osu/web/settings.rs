@@ -2,9 +2,11 @@
 //!
 //! No error quotes a value, which may hold a password.
 
+use std::fs;
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
-use mysql_async::OptsBuilder;
+use mysql_async::{OptsBuilder, SslOpts};
 use redis::{ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo};
 
 use super::Variables;
@@ -30,8 +32,14 @@ pub(crate) fn apply_defaults(config: &mut Config, variables: &Variables) {
     tokens.jwt_scope.get_or_insert_with(|| "*".into());
 }
 
+pub(super) struct MysqlSettings {
+    pub options: OptsBuilder,
+    /// Whether a MySQL that offers no TLS is refused, if the options have TLS.
+    pub demands_tls: bool,
+}
+
 /// Where MySQL is. What `DB_CONNECTION_STRING` names wins over the separate variables.
-pub(super) fn mysql(variables: &Variables) -> Result<OptsBuilder, String> {
+pub(super) fn mysql(variables: &Variables) -> Result<MysqlSettings, String> {
     let mut options = OptsBuilder::default()
         .ip_or_hostname(variables.text("DB_HOST").unwrap_or("localhost"))
         .tcp_port(variables.number("DB_PORT").unwrap_or(3306))
@@ -41,22 +49,58 @@ pub(super) fn mysql(variables: &Variables) -> Result<OptsBuilder, String> {
 
     let text = variables.text("DB_CONNECTION_STRING").unwrap_or_default();
     let malformed = "DB_CONNECTION_STRING must look like Server=db;Database=osu;Uid=osuweb;Pwd=…";
-    let no_tls = "DB_CONNECTION_STRING demands TLS, which oneseat does not speak to MySQL; \
-                  connect through a local proxy such as ProxySQL";
+    let (mut mode, mut authority) = ("preferred".to_owned(), None);
     for (key, value) in connection_string(text).ok_or(malformed)? {
-        options = match key.to_lowercase().replace(' ', "").as_str() {
-            "server" | "host" | "datasource" | "address" => options.ip_or_hostname(value),
-            "port" => options.tcp_port(value.parse().map_err(|_| malformed)?),
-            "database" | "initialcatalog" => options.db_name(Some(value)),
-            "uid" | "user" | "userid" | "username" => options.user(Some(value)),
-            "pwd" | "password" => options.pass(Some(value)),
-            "sslmode" if !["none", "disabled", "preferred"].contains(&&*value.to_lowercase()) => {
-                return Err(no_tls.into());
-            }
-            _ => options,
-        };
+        match key.to_lowercase().replace([' ', '-'], "").as_str() {
+            "server" | "host" | "datasource" | "address" => options = options.ip_or_hostname(value),
+            "port" => options = options.tcp_port(value.parse().map_err(|_| malformed)?),
+            "database" | "initialcatalog" => options = options.db_name(Some(value)),
+            "uid" | "user" | "userid" | "username" => options = options.user(Some(value)),
+            "pwd" | "password" => options = options.pass(Some(value)),
+            "sslmode" => mode = value.to_lowercase(),
+            "sslca" | "cacertificatefile" => authority = Some(PathBuf::from(value)),
+            _ => {}
+        }
     }
-    Ok(options)
+    Ok(MysqlSettings {
+        options: options.ssl_opts(mysql_tls(&mode, authority)?),
+        demands_tls: mode != "preferred",
+    })
+}
+
+/// Reads `SslMode` and `SslCa`. With an authority, the certificate is verified in any mode.
+fn mysql_tls(mode: &str, authority: Option<PathBuf>) -> Result<Option<SslOpts>, String> {
+    let verifies = match mode {
+        "none" | "disabled" => return Ok(None),
+        "preferred" | "required" => authority.is_some(),
+        "verifyca" | "verifyfull" => true,
+        _ => {
+            return Err(
+                "SslMode in DB_CONNECTION_STRING must be None, Preferred, Required, \
+                        VerifyCA or VerifyFull"
+                    .into(),
+            );
+        }
+    };
+    if !verifies {
+        return Ok(Some(
+            SslOpts::default().with_danger_accept_invalid_certs(true),
+        ));
+    }
+    let roots = match authority {
+        Some(file) => vec![
+            fs::read(&file)
+                .map_err(|error| format!("cannot read SslCa, {}: {error}", file.display()))?,
+        ],
+        None => {
+            let system = rustls_native_certs::load_native_certs().certs;
+            system.iter().map(|it| it.to_vec()).collect()
+        }
+    };
+    let tls = SslOpts::default().with_disable_built_in_roots(true);
+    Ok(Some(tls.with_root_certs(
+        roots.into_iter().map(Into::into).collect(),
+    )))
 }
 
 /// Splits .NET's `key=value;key="quoted;value"`. Within quotes, a doubled quote stands for one.
@@ -135,7 +179,7 @@ mod tests {
     use super::*;
 
     fn database(pairs: &[(&str, &str)]) -> Result<String, String> {
-        let it = Opts::from(mysql(&pairs.iter().copied().collect())?);
+        let it = Opts::from(mysql(&pairs.iter().copied().collect())?.options);
         let [user, password, name] =
             [it.user(), it.pass(), it.db_name()].map(Option::unwrap_or_default);
         let (host, port) = (it.ip_or_hostname(), it.tcp_port());
@@ -162,7 +206,7 @@ mod tests {
 
     #[test]
     fn a_connection_string_that_cannot_be_honoured_is_refused_without_being_quoted() {
-        for text in ["hunter2", "Pwd='hunter2", "Pwd=hunter2;SslMode=Required"] {
+        for text in ["hunter2", "Pwd='hunter2", "Pwd=hunter2;SslMode=hunter2"] {
             let error = database(&[("DB_CONNECTION_STRING", text)]).unwrap_err();
             assert!(!error.contains("hunter2"), "{error}");
         }

@@ -8,6 +8,7 @@ use regex::{NoExpand, Regex, RegexBuilder};
 use tokio::time::Instant;
 
 use super::Database;
+use super::database::sql;
 use crate::osu::BackendError;
 
 /// How long the rows are used before they are read again.
@@ -44,8 +45,10 @@ impl WordFilters {
         if let Some((_, filters)) = cached.filter(|(read, _)| read.elapsed() < FRESH) {
             return Ok(apply(&filters, text));
         }
-        let sql = "SELECT `match`, replacement, block <> 0, whitespace_delimited <> 0
-                   FROM chat_filters WHERE `match` <> '' ORDER BY id";
+        let sql = sql!(
+            "SELECT `match`, replacement, block <> 0, whitespace_delimited <> 0
+                   FROM chat_filters WHERE `match` <> '' ORDER BY id"
+        );
         let rows = self.database.rows(sql, ()).await?;
         // Thousands of patterns take long enough to stall this thread's connections.
         let filters: Arc<[Filter]> = tokio::task::spawn_blocking(|| compile(rows)).await??.into();

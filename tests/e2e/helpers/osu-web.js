@@ -31,11 +31,11 @@ class OsuWeb {
   #pool;
   #columns;
 
-  async start(t) {
+  async start(t, mysql) {
     this.#t = t;
     copyFileSync(PUBLIC_KEY_FILE, join(this.directory, "oauth-public.key"));
     // One after another, or a failure would end the test while something else is still starting.
-    this.mysql = await sharedMysql();
+    this.mysql = mysql ?? (await sharedMysql());
     this.redis = await startRedis(t);
     this.interop = await startInterop(t, this);
     /** The link between oneseat and MySQL. */
@@ -83,6 +83,7 @@ class OsuWeb {
 
   /** Runs `oneseat check --osu-web`. */
   async check(env = {}) {
+    if ((await this.sql("SELECT 1 FROM phpbb_users WHERE user_id = 3")).length === 0) await this.addUser(3);
     const program = new Oneseat(this.#t, ["check", "--osu-web"], this.#options(env));
     return { code: await program.exited(), output: program.output.all.join("\n") };
   }
@@ -152,11 +153,12 @@ class OsuWeb {
       "SELECT argument FROM mysql.general_log WHERE command_type IN ('Query', 'Execute') AND user_host LIKE ?",
       [`${this.name}[%`],
     );
-    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools/.test(sql);
+    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools|WHERE FALSE|PROCESSLIST/.test(sql);
     return logged.map((it) => String(it.argument)).filter((it) => !/^(SET |SELECT @@)/.test(it) && !isPoll(it));
   }
 }
 
-export function startOsuWeb(t) {
-  return new OsuWeb().start(t);
+/** `mysql` is a server of the test's own, if it needs one. */
+export function startOsuWeb(t, mysql) {
+  return new OsuWeb().start(t, mysql);
 }

@@ -149,6 +149,11 @@ CREATE TABLE score_process_history (score_id BIGINT PRIMARY KEY);
 CREATE TABLE osu_beatmapsets (beatmapset_id INT UNSIGNED PRIMARY KEY, track_id INT, download_disabled_url TEXT);
 
 CREATE TABLE osu_user_stats (user_id INT UNSIGNED PRIMARY KEY, rank_score FLOAT NOT NULL);
+CREATE TABLE osu_user_stats_taiko LIKE osu_user_stats;
+CREATE TABLE osu_user_stats_fruits LIKE osu_user_stats;
+CREATE TABLE osu_user_stats_mania LIKE osu_user_stats;
+CREATE TABLE osu_user_stats_mania_4k LIKE osu_user_stats;
+CREATE TABLE osu_user_stats_mania_7k LIKE osu_user_stats;
 
 CREATE TABLE matchmaking_pools (
   id INT UNSIGNED PRIMARY KEY,

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::osu::BackendError;
 use crate::osu::access::{BuildHash, build_of};
 use crate::osu::metadata::MetadataHub;
-use crate::osu::web::database::Database;
+use crate::osu::web::database::{Database, Sql, sql};
 use crate::{Connection, HubError, ServerHandle};
 
 const PERIOD: Duration = Duration::from_secs(5 * 60);
@@ -19,12 +19,16 @@ const PERIOD: Duration = Duration::from_secs(5 * 60);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// The releases of the streams lazer and tachyon, which are what osu-web shows counts for.
-const RELEASES: &str = "SELECT build_id, version, users FROM osu_builds \
-    WHERE allow_bancho = 1 AND stream_id IN (7, 17) AND version IS NOT NULL";
+const RELEASES: Sql = sql!(
+    "SELECT build_id, version, users FROM osu_builds \
+    WHERE allow_bancho = 1 AND stream_id IN (7, 17) AND version IS NOT NULL"
+);
 
 /// Each release has a build for each platform, such as `2026.1.0-lazer-linux`.
-const PLATFORM_BUILDS: &str = "SELECT version, hash FROM osu_builds \
-    WHERE allow_bancho = 1 AND stream_id IS NULL AND version IS NOT NULL AND hash IS NOT NULL";
+const PLATFORM_BUILDS: Sql = sql!(
+    "SELECT version, hash FROM osu_builds \
+    WHERE allow_bancho = 1 AND stream_id IS NULL AND version IS NOT NULL AND hash IS NOT NULL"
+);
 
 fn users_of(hash: BuildHash) -> String {
     format!("build:{:032x}", u128::from_be_bytes(hash))
@@ -71,7 +75,7 @@ async fn write(database: &Database, server: &ServerHandle) -> Result<(), Backend
             users += clients.count(&users_of(hash)).await?;
         }
         if users != stored && !server.is_draining() {
-            let sql = "UPDATE osu_builds SET users = ? WHERE build_id = ?";
+            let sql = sql!("UPDATE osu_builds SET users = ? WHERE build_id = ?");
             database.execute(sql, (users, id)).await?;
         }
     }

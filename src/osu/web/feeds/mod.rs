@@ -14,8 +14,9 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use self::room_scores::RoomStatistics;
-use super::database::{Database, DatabaseError};
+use super::database::{Database, Sql, sql};
 use super::processed::ProcessedScores;
+use super::service::ServiceError;
 use super::variables::Variables;
 use crate::osu::Answer;
 use crate::osu::feeds::Feeds;
@@ -26,14 +27,18 @@ use crate::{Clients, Connection, Server};
 
 const POLL_PERIOD: Duration = Duration::from_secs(5);
 
-const DAILY_CHALLENGE: &str = "SELECT id FROM multiplayer_rooms \
+const DAILY_CHALLENGE: Sql = sql!(
+    "SELECT id FROM multiplayer_rooms \
     WHERE category = 'daily_challenge' AND type = 'playlists' \
-    AND starts_at <= NOW() AND ends_at > NOW() ORDER BY id LIMIT 1";
+    AND starts_at <= NOW() AND ends_at > NOW() ORDER BY id LIMIT 1"
+);
 
-const END_OF_CHANGES: &str = "SELECT COALESCE(MAX(queue_id), 0) FROM bss_process_queue";
+const END_OF_CHANGES: Sql = sql!("SELECT COALESCE(MAX(queue_id), 0) FROM bss_process_queue");
 
-const CHANGES: &str = "SELECT queue_id, beatmapset_id FROM bss_process_queue \
-    WHERE queue_id > ? ORDER BY queue_id LIMIT 50";
+const CHANGES: Sql = sql!(
+    "SELECT queue_id, beatmapset_id FROM bss_process_queue \
+    WHERE queue_id > ? ORDER BY queue_id LIMIT 50"
+);
 
 pub(super) struct WebFeeds {
     database: Database,
@@ -89,7 +94,7 @@ impl WebFeeds {
     async fn poll_daily_challenge(
         &self,
         clients: &Clients<MetadataHub>,
-    ) -> Result<(), DatabaseError> {
+    ) -> Result<(), ServiceError> {
         let room = self.database.row(DAILY_CHALLENGE, ()).await?;
         let new = room.map(|room_id| DailyChallenge { room_id });
         let mut current = self.daily_challenge.lock();
@@ -105,7 +110,7 @@ impl WebFeeds {
         &self,
         last: &mut Option<i32>,
         clients: &Clients<MetadataHub>,
-    ) -> Result<(), DatabaseError> {
+    ) -> Result<(), ServiceError> {
         let Some(last) = last else {
             *last = self.database.row(END_OF_CHANGES, ()).await?;
             return Ok(());
@@ -118,7 +123,7 @@ impl WebFeeds {
         Ok(())
     }
 
-    async fn changes_after(&self, queue_id: i32) -> Result<BeatmapUpdates, DatabaseError> {
+    async fn changes_after(&self, queue_id: i32) -> Result<BeatmapUpdates, ServiceError> {
         let entries: Vec<(i32, i32)> = self.database.rows(CHANGES, (queue_id,)).await?;
         Ok(BeatmapUpdates {
             beatmap_set_ids: entries.iter().map(|&(_, set)| set).collect(),

@@ -12,7 +12,8 @@ use tokio::time::Instant;
 use crate::Clients;
 use crate::osu::feeds::watchers_of_room;
 use crate::osu::metadata::MetadataHub;
-use crate::osu::web::database::{Database, DatabaseError, persistently};
+use crate::osu::web::database::{Database, Sql, sql};
+use crate::osu::web::service::{ServiceError, persistently};
 use crate::osu::wire::metadata::{ItemStatistics, MetadataEvent, RoomScore};
 
 /// How many rooms' totals a node keeps.
@@ -21,36 +22,42 @@ const MAX_ROOMS: usize = 1000;
 /// Totals only grow by newer scores. Counting afresh this often drops restricted users' scores.
 const RECOUNT_AFTER: Duration = Duration::from_secs(10 * 60);
 
-const ITEMS: &str = "SELECT id FROM multiplayer_playlist_items WHERE room_id = ? ORDER BY id";
+const ITEMS: Sql = sql!("SELECT id FROM multiplayer_playlist_items WHERE room_id = ? ORDER BY id");
 
 /// A room's passing scores after some id, summed by item and by bin of 100,000 points.
-const TOTALS: &str = "SELECT i.id, LEAST(s.total_score DIV 100000, 12) AS bin, COUNT(*), \
+const TOTALS: Sql = sql!(
+    "SELECT i.id, LEAST(s.total_score DIV 100000, 12) AS bin, COUNT(*), \
     CAST(SUM(s.total_score) AS SIGNED), MAX(s.id) \
     FROM multiplayer_playlist_items i \
     JOIN multiplayer_score_links l ON l.playlist_item_id = i.id \
     JOIN scores s ON s.id = l.score_id \
     JOIN phpbb_users u ON u.user_id = s.user_id \
     WHERE i.room_id = ? AND l.score_id > ? AND s.passed = 1 \
-    AND u.user_type = 0 AND u.user_warnings = 0 GROUP BY i.id, bin";
+    AND u.user_type = 0 AND u.user_warnings = 0 GROUP BY i.id, bin"
+);
 
 /// A passing score in a playlist room, and whether it is its user's best on the item.
-const SCORE: &str = "SELECT i.room_id, i.id, s.user_id, s.total_score, best.score_id IS NOT NULL \
+const SCORE: Sql = sql!(
+    "SELECT i.room_id, i.id, s.user_id, s.total_score, best.score_id IS NOT NULL \
     FROM multiplayer_score_links l \
     JOIN multiplayer_playlist_items i ON i.id = l.playlist_item_id \
     JOIN multiplayer_rooms r ON r.id = i.room_id \
     JOIN scores s ON s.id = l.score_id \
     LEFT JOIN multiplayer_scores_high best \
     ON best.user_id = s.user_id AND best.playlist_item_id = i.id AND best.score_id = s.id \
-    WHERE l.score_id = ? AND r.type = 'playlists' AND s.passed = 1";
+    WHERE l.score_id = ? AND r.type = 'playlists' AND s.passed = 1"
+);
 
 /// One more than the users in good standing who are ahead in a room. Of two equal totals, the
 /// earlier leads.
-const RANK: &str = "SELECT COUNT(*) + 1 FROM multiplayer_rooms_high own \
+const RANK: Sql = sql!(
+    "SELECT COUNT(*) + 1 FROM multiplayer_rooms_high own \
     JOIN multiplayer_rooms_high other ON other.room_id = own.room_id \
     JOIN phpbb_users u ON u.user_id = other.user_id \
     WHERE own.room_id = ? AND own.user_id = ? AND u.user_type = 0 AND u.user_warnings = 0 \
     AND (other.total_score > own.total_score \
-    OR (other.total_score = own.total_score AND other.last_score_id < own.last_score_id))";
+    OR (other.total_score = own.total_score AND other.last_score_id < own.last_score_id))"
+);
 
 /// The totals of the rooms that were watched last. Each has a lock, so that a crowd of new watchers
 /// causes one full count.
@@ -79,7 +86,7 @@ impl RoomStatistics {
         &self,
         room: i64,
         database: &Database,
-    ) -> Result<Vec<ItemStatistics>, DatabaseError> {
+    ) -> Result<Vec<ItemStatistics>, ServiceError> {
         let items: Vec<i64> = database.rows(ITEMS, (room,)).await?;
         if items.is_empty() {
             return Ok(Vec::new());
@@ -151,7 +158,7 @@ pub(super) async fn announce(
     }
 }
 
-async fn look_up(score_id: i64, database: &Database) -> Result<Option<RoomScore>, DatabaseError> {
+async fn look_up(score_id: i64, database: &Database) -> Result<Option<RoomScore>, ServiceError> {
     let Some((room_id, playlist_item_id, user_id, total_score, is_best)) =
         database.row(SCORE, (score_id,)).await?
     else {

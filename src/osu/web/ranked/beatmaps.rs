@@ -6,14 +6,13 @@ use std::sync::Arc;
 use crate::osu::Beatmap;
 use crate::osu::multiplayer::matchmaking::store::{Face, PoolRules, Rating, rate};
 use crate::osu::multiplayer::store::Item;
-use crate::osu::web::database::{Database, DatabaseError};
+use crate::osu::web::database::{Database, sql};
 use crate::osu::web::rooms::tables::{mods_from_json, mods_to_json};
+use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ApiMod;
 
 /// A beatmap's id, set, checksum, ruleset and stars.
 type Facts = (i32, i32, String, i32, f32);
-const FACTS: &str =
-    "beatmap_id, COALESCE(beatmapset_id, 0), COALESCE(checksum, ''), playmode, difficultyrating";
 const MANIA: i32 = 3;
 
 /// The pool's own rows if it uses them, and every other ranked beatmap of a featured artist that
@@ -21,16 +20,17 @@ const MANIA: i32 = 3;
 pub(super) async fn candidates(
     database: &Database,
     rules: &PoolRules,
-) -> Result<Arc<[Face]>, DatabaseError> {
+) -> Result<Arc<[Face]>, ServiceError> {
     let (pool, mut faces) = (&rules.pool, Vec::new());
     if rules.has_own_beatmaps {
-        let sql = format!(
-            "SELECT {FACTS}, mods, rating, rating_sig FROM matchmaking_pool_beatmaps
+        let sql = sql!(
+            "SELECT beatmap_id, COALESCE(beatmapset_id, 0), COALESCE(checksum, ''), playmode,
+             difficultyrating, mods, rating, rating_sig FROM matchmaking_pool_beatmaps
              JOIN osu_beatmaps USING (beatmap_id) WHERE pool_id = ? AND deleted_at IS NULL"
         );
         type Row = (i32, i32, String, i32, f32, String, f64, f64);
         for (id, set, checksum, ruleset, stars, mods, mu, sig) in
-            database.rows::<Row>(&sql, (pool.id,)).await?
+            database.rows::<Row>(sql, (pool.id,)).await?
         {
             match read_mods(mods) {
                 Some(mods) => faces.push(face(
@@ -48,15 +48,16 @@ pub(super) async fn candidates(
     let unmodded = faces.iter().filter(|it| it.item.required_mods.is_empty());
     let listed: HashSet<i32> = unmodded.map(|it| it.item.beatmap_id).collect();
 
-    let sql = format!(
-        "SELECT {FACTS} FROM osu_beatmaps maps JOIN osu_beatmapsets sets USING (beatmapset_id)
+    let sql = sql!(
+        "SELECT beatmap_id, COALESCE(beatmapset_id, 0), COALESCE(checksum, ''), playmode,
+             difficultyrating FROM osu_beatmaps maps JOIN osu_beatmapsets sets USING (beatmapset_id)
          WHERE playmode = ? AND (? OR diff_size = ?) AND maps.approved IN (1, 2)
              AND hit_length BETWEEN 60 AND 300 AND maps.deleted_at IS NULL
              AND track_id IS NOT NULL AND download_disabled_url IS NULL"
     );
     let any_keys = pool.ruleset_id != MANIA;
     let others = database
-        .rows::<Facts>(&sql, (pool.ruleset_id, any_keys, pool.variant))
+        .rows::<Facts>(sql, (pool.ruleset_id, any_keys, pool.variant))
         .await?;
     for facts in others
         .into_iter()
@@ -74,15 +75,17 @@ pub(super) async fn rate_beatmap(
     pool: i32,
     face: &Face,
     [one, other]: [(Rating, i64); 2],
-) -> Result<(), DatabaseError> {
+) -> Result<(), ServiceError> {
     let Item {
         beatmap_id,
         ruleset_id,
         required_mods,
         ..
     } = &face.item;
-    let sql = "SELECT mods, rating, rating_sig FROM matchmaking_pool_beatmaps
-               WHERE pool_id = ? AND beatmap_id = ?";
+    let sql = sql!(
+        "SELECT mods, rating, rating_sig FROM matchmaking_pool_beatmaps
+               WHERE pool_id = ? AND beatmap_id = ?"
+    );
     let rows: Vec<(String, f64, f64)> = database.rows(sql, (pool, beatmap_id)).await?;
     let (mods, rating) = match rows
         .into_iter()
@@ -95,10 +98,11 @@ pub(super) async fn rate_beatmap(
     // The score that a player of the beatmap's own rating is expected to get.
     let par = if *ruleset_id == 0 { 550_000 } else { 850_000 };
     let [Rating { mu, sig }, ..] = rate([(rating, par), one, other]);
-    let sql =
+    let sql = sql!(
         "INSERT INTO matchmaking_pool_beatmaps (pool_id, beatmap_id, mods, rating, rating_sig)
                VALUES (?, ?, ?, ?, ?)
-               ON DUPLICATE KEY UPDATE rating = VALUES(rating), rating_sig = VALUES(rating_sig)";
+               ON DUPLICATE KEY UPDATE rating = VALUES(rating), rating_sig = VALUES(rating_sig)"
+    );
     database
         .execute(sql, (pool, beatmap_id, mods, mu, sig))
         .await

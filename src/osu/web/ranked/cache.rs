@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::osu::web::database::DatabaseError;
+use crate::osu::web::service::ServiceError;
 
 /// How long a caller waits for earlier reads of the same key.
 const MAX_WAIT: Duration = Duration::from_secs(4);
@@ -31,12 +31,12 @@ impl<V: Clone> Cache<V> {
     pub async fn get(
         &self,
         key: i32,
-        read: impl Future<Output = Result<V, DatabaseError>>,
-    ) -> Result<V, DatabaseError> {
+        read: impl Future<Output = Result<V, ServiceError>>,
+    ) -> Result<V, ServiceError> {
         let entry = self.entry(key);
         let mut cached = timeout(MAX_WAIT, entry.lock())
             .await
-            .map_err(|_| DatabaseError::Unavailable("an earlier read is stuck".into()))?;
+            .map_err(|_| ServiceError::Unavailable("an earlier read is stuck".into()))?;
         if let Some((value, read_at)) = &*cached
             && read_at.elapsed() < self.max_age
         {

@@ -14,7 +14,8 @@ use crate::osu::multiplayer::matchmaking::store::{
     Face, HistoryEntry, PoolRules, RankedStore, Rating, SearchRadius, Settlement,
 };
 use crate::osu::multiplayer::matchmaking::{Matchmaking, MatchmakingSettings};
-use crate::osu::web::database::DatabaseError;
+use crate::osu::web::database::sql;
+use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ranked::{Pool, PoolType};
 
 pub(super) fn matchmaking(database: Database, variables: &Variables) -> Matchmaking {
@@ -52,11 +53,13 @@ struct Tables {
 }
 
 impl Tables {
-    async fn read_pools(&self) -> Result<Arc<[PoolRules]>, DatabaseError> {
-        let sql = "SELECT id, ruleset_id, variant_id, name,
+    async fn read_pools(&self) -> Result<Arc<[PoolRules]>, ServiceError> {
+        let sql = sql!(
+            "SELECT id, ruleset_id, variant_id, name,
                        type = 'ranked_play', active <> 0, use_dmr <> 0,
                        rating_search_radius, rating_search_radius_max, rating_search_radius_exp
-                   FROM matchmaking_pools ORDER BY id";
+                   FROM matchmaking_pools ORDER BY id"
+        );
         type Row = (i32, i32, i32, String, bool, bool, bool, i32, i32, i32);
         let mut pools = Vec::new();
         for row in self.database.rows::<Row>(sql, ()).await? {
@@ -127,8 +130,10 @@ impl RankedStore for Tables {
     }
 
     fn scores(&self, item: i64) -> Answer<'_, Vec<(i32, i64)>> {
-        let sql = "SELECT scores.user_id, scores.total_score FROM multiplayer_score_links links
-                   JOIN scores ON scores.id = links.score_id WHERE links.playlist_item_id = ?";
+        let sql = sql!(
+            "SELECT scores.user_id, scores.total_score FROM multiplayer_score_links links
+                   JOIN scores ON scores.id = links.score_id WHERE links.playlist_item_id = ?"
+        );
         Box::pin(async move { Ok(self.database.rows(sql, (item,)).await?) })
     }
 
@@ -158,10 +163,12 @@ impl RankedStore for Tables {
             HistoryEntry::Joined { user } => ("user_join", Some(user), None, None),
             HistoryEntry::Picked { user, item } => ("user_pick", Some(user), Some(item), None),
         };
-        let sql = "INSERT INTO matchmaking_room_events
+        let sql = sql!(
+            "INSERT INTO matchmaking_room_events
                        (room_id, event_type, user_id, playlist_item_id, event_detail,
                         created_at, updated_at)
-                   VALUES (?, ?, ?, ?, ?, NOW(), NOW())";
+                   VALUES (?, ?, ?, ?, ?, NOW(), NOW())"
+        );
         Box::pin(async move {
             Ok(self
                 .database

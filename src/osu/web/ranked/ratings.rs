@@ -1,15 +1,22 @@
 //! Players' ratings: the first one, the pool's figures, and the result of a match.
 
-use mysql_async::TxOpts;
 use serde::{Deserialize, Serialize};
 
 use crate::osu::BackendError;
 use crate::osu::multiplayer::matchmaking::store::{Rating, Settlement, rate};
-use crate::osu::web::database::{Database, DatabaseError, execute, persistently, rows};
+use crate::osu::web::database::{Database, Sql, execute, rows, sql};
+use crate::osu::web::service::{ServiceError, persistently};
 use crate::osu::wire::ranked::Pool;
 
-const READ: &str = "SELECT elo_data FROM matchmaking_user_stats
-                    WHERE user_id = ? AND pool_id = ? AND elo_data IS NOT NULL";
+const READ: Sql = sql!(
+    "SELECT elo_data FROM matchmaking_user_stats
+                    WHERE user_id = ? AND pool_id = ? AND elo_data IS NOT NULL"
+);
+
+const LOCK: Sql = sql!(
+    "SELECT elo_data FROM matchmaking_user_stats
+     WHERE user_id = ? AND pool_id = ? AND elo_data IS NOT NULL FOR UPDATE"
+);
 
 /// The `elo_data` column.
 #[derive(Serialize, Deserialize)]
@@ -29,9 +36,8 @@ impl EloData {
         }
     }
 
-    fn read(text: &str) -> Result<Self, DatabaseError> {
-        let unreadable =
-            |error| DatabaseError::Refused(format!("elo_data cannot be read: {error}"));
+    fn read(text: &str) -> Result<Self, ServiceError> {
+        let unreadable = |error| ServiceError::Refused(format!("elo_data cannot be read: {error}"));
         serde_json::from_str(text).map_err(unreadable)
     }
 
@@ -58,21 +64,21 @@ pub(super) async fn enrol(
     if let Some(rating) = current(database, user, pool.id).await? {
         return Ok(rating);
     }
-    let table = match (pool.ruleset_id, pool.variant) {
-        (1, _) => "osu_user_stats_taiko",
-        (2, _) => "osu_user_stats_fruits",
-        (3, 4) => "osu_user_stats_mania_4k",
-        (3, 7) => "osu_user_stats_mania_7k",
-        (3, _) => "osu_user_stats_mania",
-        _ => "osu_user_stats",
+    let sql = match (pool.ruleset_id, pool.variant) {
+        (1, _) => sql!("SELECT rank_score FROM osu_user_stats_taiko WHERE user_id = ?"),
+        (2, _) => sql!("SELECT rank_score FROM osu_user_stats_fruits WHERE user_id = ?"),
+        (3, 4) => sql!("SELECT rank_score FROM osu_user_stats_mania_4k WHERE user_id = ?"),
+        (3, 7) => sql!("SELECT rank_score FROM osu_user_stats_mania_7k WHERE user_id = ?"),
+        (3, _) => sql!("SELECT rank_score FROM osu_user_stats_mania WHERE user_id = ?"),
+        _ => sql!("SELECT rank_score FROM osu_user_stats WHERE user_id = ?"),
     };
-    let sql = format!("SELECT rank_score FROM {table} WHERE user_id = ?");
-    let pp: Option<f32> = database.row(&sql, (user,)).await?;
+    let pp: Option<f32> = database.row(sql, (user,)).await?;
     let rating = Rating::of_player(pp.unwrap_or_default().into());
-    let sql =
+    let sql = sql!(
         "INSERT INTO matchmaking_user_stats (user_id, pool_id, elo_data, created_at, updated_at)
                VALUES (?, ?, ?, NOW(), NOW())
-               ON DUPLICATE KEY UPDATE elo_data = COALESCE(elo_data, VALUES(elo_data))";
+               ON DUPLICATE KEY UPDATE elo_data = COALESCE(elo_data, VALUES(elo_data))"
+    );
     database
         .execute(sql, (user, pool.id, EloData::new(rating).text()))
         .await?;
@@ -80,19 +86,23 @@ pub(super) async fn enrol(
 }
 
 /// The lowest of a pool's 100 best ratings, or 0 if nobody has played.
-pub(super) async fn elite(database: &Database, pool: i32) -> Result<i32, DatabaseError> {
-    let sql = "SELECT rating FROM matchmaking_user_stats WHERE pool_id = ? AND plays > 0
-               ORDER BY rating DESC LIMIT 100";
+pub(super) async fn elite(database: &Database, pool: i32) -> Result<i32, ServiceError> {
+    let sql = sql!(
+        "SELECT rating FROM matchmaking_user_stats WHERE pool_id = ? AND plays > 0
+               ORDER BY rating DESC LIMIT 100"
+    );
     Ok(database.rows(sql, (pool,)).await?.pop().unwrap_or(0))
 }
 
 pub(super) async fn distribution(
     database: &Database,
     pool: i32,
-) -> Result<Vec<(i32, i32)>, DatabaseError> {
-    let sql = "SELECT CAST(FLOOR(rating / 25) * 25 AS SIGNED) AS bucket, COUNT(*)
+) -> Result<Vec<(i32, i32)>, ServiceError> {
+    let sql = sql!(
+        "SELECT CAST(FLOOR(rating / 25) * 25 AS SIGNED) AS bucket, COUNT(*)
                FROM matchmaking_user_stats WHERE pool_id = ? AND plays > 0
-               GROUP BY bucket ORDER BY bucket";
+               GROUP BY bucket ORDER BY bucket"
+    );
     database.rows(sql, (pool,)).await
 }
 
@@ -107,11 +117,7 @@ pub(super) async fn settle(
     let attempt = async || {
         let may_be_stored = std::mem::replace(&mut is_retry, true);
         database
-            .with(async |connection| {
-                let mut transaction = connection.start_transaction(TxOpts::default()).await?;
-                store_result(&mut transaction, room, settlement, may_be_stored).await?;
-                Ok::<_, DatabaseError>(transaction.commit().await?)
-            })
+            .transaction(async |tx| store_result(tx, room, settlement, may_be_stored).await)
             .await
     };
     Ok(persistently(attempt).await?)
@@ -122,24 +128,25 @@ async fn store_result(
     room: u64,
     Settlement { pairing, state }: &Settlement,
     may_be_stored: bool,
-) -> Result<(), DatabaseError> {
+) -> Result<(), ServiceError> {
     // Locking the rows first waits for an earlier attempt that is still running. They are locked in
     // the order of the users' ids, so that two transactions cannot deadlock.
     let (pool, mut players) = (pairing.pool, pairing.players);
     players.sort_by_key(|(user, _)| *user);
     let mut stored = Vec::new();
     for (user, as_queued) in players {
-        let text: Vec<String> =
-            rows(transaction, &format!("{READ} FOR UPDATE"), (user, pool)).await?;
+        let text: Vec<String> = rows(transaction, LOCK, (user, pool)).await?;
         stored.push(
             text.first()
                 .map_or(Ok(EloData::new(as_queued)), |text| EloData::read(text))?,
         );
     }
     // No key begins with the room, so only the latest rows are searched.
-    let sql = "SELECT 1 FROM (SELECT room_id FROM matchmaking_user_elo_history
+    let sql = sql!(
+        "SELECT 1 FROM (SELECT room_id FROM matchmaking_user_elo_history
                               ORDER BY id DESC LIMIT 100000) latest
-               WHERE room_id = ? LIMIT 1";
+               WHERE room_id = ? LIMIT 1"
+    );
     if may_be_stored && !rows::<u8>(transaction, sql, (room,)).await?.is_empty() {
         return Ok(());
     }
@@ -151,12 +158,14 @@ async fn store_result(
         let (user, opponent) = (players[index].0, players[1 - index].0);
         let before = std::mem::replace(&mut data.approximate_posterior, after[index]);
         data.contest_count += 1;
-        let sql = "INSERT INTO matchmaking_user_stats
+        let sql = sql!(
+            "INSERT INTO matchmaking_user_stats
                        (user_id, pool_id, first_placements, elo_data, created_at, updated_at)
                    VALUES (?, ?, ?, ?, NOW(), NOW())
                    ON DUPLICATE KEY UPDATE
                        first_placements = first_placements + VALUES(first_placements),
-                       elo_data = VALUES(elo_data), updated_at = NOW()";
+                       elo_data = VALUES(elo_data), updated_at = NOW()"
+        );
         execute(transaction, sql, (user, pool, has_won(index), data.text())).await?;
 
         let result = match state.winning_user_id {
@@ -164,10 +173,12 @@ async fn store_result(
             Some(winner) if winner == user => "win",
             Some(_) => "loss",
         };
-        let sql = "INSERT INTO matchmaking_user_elo_history
+        let sql = sql!(
+            "INSERT INTO matchmaking_user_elo_history
                        (room_id, pool_id, user_id, opponent_id, result, elo_before, elo_after,
                         created_at, updated_at)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, NOW(), NOW())";
+                   VALUES (?, ?, ?, ?, ?, ?, ?, NOW(), NOW())"
+        );
         let row = (
             room,
             pool,

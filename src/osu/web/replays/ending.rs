@@ -15,7 +15,8 @@ use super::{PlayId, Replays};
 use crate::Work;
 use crate::osu::BackendError;
 use crate::osu::recordings::OnProcessed;
-use crate::osu::web::database::persistently;
+use crate::osu::web::database::{Sql, sql};
+use crate::osu::web::service::persistently;
 
 /// How long after a play's end the game may still submit its score.
 const SUBMITTED_WITHIN: Duration = Duration::from_secs(30);
@@ -24,12 +25,16 @@ const SUBMITTED_WITHIN: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
 /// Ranked, approved, qualified and loved beatmaps have leaderboards, and so replays.
-const BEATMAP: &str = "SELECT osu_file_version FROM osu_beatmaps \
-    WHERE beatmap_id = ? AND approved BETWEEN 1 AND 4";
+const BEATMAP: Sql = sql!(
+    "SELECT osu_file_version FROM osu_beatmaps \
+    WHERE beatmap_id = ? AND approved BETWEEN 1 AND 4"
+);
 
-const SCORE: &str = "SELECT t.user_id, s.id, s.passed <> 0 AND s.has_replay = 0, b.version \
+const SCORE: Sql = sql!(
+    "SELECT t.user_id, s.id, s.passed <> 0 AND s.has_replay = 0, b.version \
     FROM score_tokens t JOIN scores s ON s.id = t.score_id \
-    LEFT JOIN osu_builds b ON b.build_id = s.build_id WHERE t.id = ?";
+    LEFT JOIN osu_builds b ON b.build_id = s.build_id WHERE t.id = ?"
+);
 
 /// A play's score.
 struct Score {
@@ -146,7 +151,7 @@ impl Replays {
             sleep(Duration::from_millis(250 << tries.min(5))).await;
         }
         // osu-web offers a replay as soon as this is set, so it comes last.
-        let mark = "UPDATE scores SET has_replay = 1 WHERE id = ?";
+        let mark = sql!("UPDATE scores SET has_replay = 1 WHERE id = ?");
         Ok(persistently(async || self.database.execute(mark, (score,)).await).await?)
     }
 

@@ -10,15 +10,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use redis::aio::MultiplexedConnection;
-use redis::{FromRedisValue, Pipeline};
+use redis::Pipeline;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::PlayId;
 use super::track::{Budget, Loss, Track};
 use crate::encoding::{self, Layout, Protocol};
 use crate::osu::BackendError;
+use crate::osu::web::redis::Redis;
 
 /// How long an interrupted play waits for its player.
 pub(super) const RETURN_WITHIN: Duration = Duration::from_secs(5 * 60);
@@ -29,11 +29,8 @@ const REMEMBERED_SECONDS: i64 = 6 * 60 * 60;
 /// How long a stretch that is already over still waits for the track before it.
 const SHORTEST_WAIT: Duration = Duration::from_secs(5);
 
-const REDIS_DEADLINE: Duration = Duration::from_secs(3);
-
 pub(super) struct Handover {
-    redis: redis::Client,
-    connection: tokio::sync::Mutex<Option<MultiplexedConnection>>,
+    redis: Redis,
     /// The latest stretch of each play on this node, and its track once that is interrupted.
     latest: Mutex<HashMap<PlayId, (u64, oneshot::Receiver<Track>)>>,
 }
@@ -48,10 +45,9 @@ pub(super) struct Stretch {
 }
 
 impl Handover {
-    pub fn new(redis: redis::Client) -> Arc<Self> {
+    pub fn new(redis: Redis) -> Arc<Self> {
         Arc::new(Self {
             redis,
-            connection: Default::default(),
             latest: Mutex::default(),
         })
     }
@@ -66,37 +62,6 @@ impl Handover {
             from_previous: previous.map(|(_, track)| track),
             to_next: Some(to_next),
         }
-    }
-
-    /// Runs commands that are safe to repeat. The second try is for a connection that had died.
-    async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, BackendError> {
-        match self.try_once(commands).await {
-            Err(_) => self.try_once(commands).await,
-            answer => answer,
-        }
-    }
-
-    async fn try_once<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, BackendError> {
-        let mut connection = timeout(REDIS_DEADLINE, self.connect()).await??;
-        let answer = commands.query_async(&mut connection).await;
-        if answer.as_ref().is_err_and(|error| error.code().is_none())
-            && let Ok(mut shared) = self.connection.try_lock()
-        {
-            *shared = None;
-        }
-        Ok(answer?)
-    }
-
-    async fn connect(&self) -> redis::RedisResult<MultiplexedConnection> {
-        let mut shared = self.connection.lock().await;
-        if let Some(connection) = &*shared {
-            return Ok(connection.clone());
-        }
-        let config = redis::AsyncConnectionConfig::new().set_response_timeout(Some(REDIS_DEADLINE));
-        let connecting = self
-            .redis
-            .get_multiplexed_async_connection_with_config(&config);
-        Ok(shared.insert(connecting.await?).clone())
     }
 }
 
@@ -160,7 +125,7 @@ impl Stretch {
             let _ = next.send(track);
         }
         commands.set_ex(self.key("track"), bytes?, RETURN_WITHIN.as_secs());
-        self.handover.run(&commands).await
+        Ok(self.handover.redis.pipeline(&commands).await?)
     }
 
     /// Forgets a play that has ended.
@@ -173,7 +138,7 @@ impl Stretch {
     async fn register(&self) -> Result<Vec<u64>, BackendError> {
         let mut commands = self.adding(&[self.id]);
         commands.smembers(self.key("stretches"));
-        let (mut all,): (Vec<u64>,) = self.handover.run(&commands).await?;
+        let (mut all,): (Vec<u64>,) = self.handover.redis.pipeline(&commands).await?;
         all.retain(|&id| id != self.id);
         Ok(all)
     }
@@ -188,13 +153,17 @@ impl Stretch {
     async fn fetch(&self) -> Option<Track> {
         let mut commands = redis::pipe();
         commands.get(self.key("track"));
-        let (bytes,): (Option<Vec<u8>>,) = self.handover.run(&commands).await.ok()?;
+        let (bytes,): (Option<Vec<u8>>,) = self.handover.redis.pipeline(&commands).await.ok()?;
         encoding::from_slice(Protocol::MessagePack, &bytes?).ok()
     }
 
     /// A key that cannot be deleted expires.
     async fn delete(&self, keys: &[String]) {
-        let _ = self.handover.run::<()>(redis::pipe().del(keys)).await;
+        let _ = self
+            .handover
+            .redis
+            .pipeline::<()>(redis::pipe().del(keys))
+            .await;
     }
 
     fn key(&self, kind: &str) -> String {

@@ -27,6 +27,7 @@ use self::track::{Budget, Track};
 use super::check::Finding;
 use super::database::Database;
 use super::processed::ProcessedScores;
+use super::redis::Redis;
 use super::variables::Variables;
 use crate::osu::recordings::{OnProcessed, PlaySetup, Recording, ScoreStore, ScoreToken};
 use crate::osu::wire::spectator::FrameDataBundle;
@@ -66,7 +67,7 @@ impl Replays {
     pub fn new(
         variables: &Variables,
         database: Database,
-        redis: redis::Client,
+        redis: Redis,
         processed: Arc<ProcessedScores>,
     ) -> Result<Arc<Self>, String> {
         let at_least_one = |name, default: i32| match variables.number(name).unwrap_or(default) {

@@ -14,8 +14,9 @@ use super::tables::{
 use crate::osu::multiplayer::store::{
     Item, MatchType, NewRoom, Password, QueueMode, Settings, Snapshot,
 };
-use crate::osu::web::database::DatabaseError;
+use crate::osu::web::database::sql;
 use crate::osu::web::interop::InteropError;
+use crate::osu::web::service::ServiceError;
 use crate::osu::{BackendError, Beatmap};
 use crate::{HubError, ServerHandle};
 
@@ -76,10 +77,12 @@ impl Rooms {
 
     /// Reads what osu-web made of a request: it filters the name, and casts the mods' settings.
     async fn read_room(&self, id: u64, server: &ServerHandle) -> Result<NewRoom, BackendError> {
-        let sql = "SELECT name, COALESCE(password, ''), type, queue_mode, auto_start_duration,
+        let sql = sql!(
+            "SELECT name, COALESCE(password, ''), type, queue_mode, auto_start_duration,
                        auto_skip <> 0, max_participants, COALESCE(channel_id, 0),
                        UNIX_TIMESTAMP(starts_at)
-                   FROM multiplayer_rooms WHERE id = ?";
+                   FROM multiplayer_rooms WHERE id = ?"
+        );
         type Room = (
             String,
             String,
@@ -139,7 +142,7 @@ impl Rooms {
                 .await?;
             let id = tx.last_insert_id().unwrap_or_default().cast_signed();
             tx.commit().await?;
-            Ok::<_, DatabaseError>(id)
+            Ok::<_, ServiceError>(id)
         };
         let id = self.database.with(insert).await?;
         let item = Item {
@@ -150,10 +153,12 @@ impl Rooms {
     }
 
     async fn read_first_item(&self, room: u64) -> Result<(Item, Beatmap), BackendError> {
-        let sql = "SELECT id, beatmap_id, ruleset_id, required_mods, allowed_mods, freestyle <> 0,
+        let sql = sql!(
+            "SELECT id, beatmap_id, ruleset_id, required_mods, allowed_mods, freestyle <> 0,
                        COALESCE(beatmapset_id, 0), checksum, playmode, difficultyrating
                    FROM multiplayer_playlist_items JOIN osu_beatmaps USING (beatmap_id)
-                   WHERE room_id = ? ORDER BY id LIMIT 1";
+                   WHERE room_id = ? ORDER BY id LIMIT 1"
+        );
         type Text = Option<String>;
         type Row = (i64, i32, i32, Text, Text, bool, i32, Text, i32, f32);
         let row: Option<Row> = self.database.row(sql, (room,)).await?;

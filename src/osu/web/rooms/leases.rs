@@ -10,27 +10,25 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, RedisResult, cmd};
+use redis::cmd;
 use tokio::time::sleep;
 
 use super::tables::RoomKey;
-use crate::osu::web::database::DatabaseError;
+use crate::osu::web::redis::Redis;
+use crate::osu::web::service::ServiceError;
 
 const LEASE_SECONDS: u64 = 15;
 const RENEWAL: Duration = Duration::from_secs(2);
 /// How long a server must have been in touch with Redis before it believes that a lease has run
 /// out. After an outage, this is the others' time to renew theirs.
 const SETTLE_SECONDS: u64 = 6;
-const DEADLINE: Duration = Duration::from_secs(1);
 /// The most rooms in one command.
 const BATCH: usize = 1000;
 /// How many rooms are ended at a time.
 const SWEEPERS: usize = 8;
 
 pub(super) struct Leases {
-    client: redis::Client,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    redis: Redis,
     key: String,
     held: Mutex<HashSet<RoomKey>>,
     streak: Mutex<Streak>,
@@ -67,10 +65,9 @@ impl Drop for Lease {
 }
 
 impl Leases {
-    pub fn new(client: redis::Client, database: &str) -> Self {
+    pub fn new(redis: Redis, database: &str) -> Self {
         Self {
-            client,
-            connection: Mutex::default(),
+            redis,
             key: format!("oneseat:osu-web:{database}:rooms"),
             held: Mutex::default(),
             streak: Mutex::default(),
@@ -102,7 +99,7 @@ impl Leases {
 
     /// Calls `end` for each room whose lease has run out, until it succeeds. That includes the
     /// rooms that ended in the ordinary way, for which `end` finds nothing to do.
-    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Result<(), DatabaseError>) {
+    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Result<(), ServiceError>) {
         loop {
             if !matches!(self.sweep(&end).await, Ok(BATCH)) {
                 sleep(RENEWAL).await;
@@ -113,14 +110,14 @@ impl Leases {
     /// Returns how many leases it has removed.
     async fn sweep(
         &self,
-        end: &impl AsyncFn(RoomKey) -> Result<(), DatabaseError>,
-    ) -> RedisResult<usize> {
+        end: &impl AsyncFn(RoomKey) -> Result<(), ServiceError>,
+    ) -> Result<usize, ServiceError> {
         let Some(until) = self.streak.lock().settled_until() else {
             return Ok(0);
         };
         let mut range = cmd("ZRANGEBYSCORE");
         range.arg((&self.key, 0, until, "LIMIT", 0, BATCH));
-        let expired: Vec<String> = self.query(&range).await?;
+        let expired: Vec<String> = self.redis.query(&range).await?;
         let mut ending = stream::iter(expired)
             .map(async |name| match parse(&name) {
                 Some(room) => end(room).await.map(|()| name),
@@ -132,6 +129,7 @@ impl Leases {
             match outcome {
                 Ok(name) => {
                     removed += self
+                        .redis
                         .query::<usize>(cmd("ZREM").arg((&self.key, name)))
                         .await?
                 }
@@ -143,34 +141,17 @@ impl Leases {
     }
 
     /// Returns the time on Redis's clock.
-    async fn renew(&self, rooms: &[RoomKey]) -> RedisResult<u64> {
-        let (now, _micros): (u64, u64) = self.query(&cmd("TIME")).await?;
+    async fn renew(&self, rooms: &[RoomKey]) -> Result<u64, ServiceError> {
+        let (now, _micros): (u64, u64) = self.redis.query(&cmd("TIME")).await?;
         for batch in rooms.chunks(BATCH) {
             let mut add = cmd("ZADD");
             add.arg(&self.key);
             for RoomKey { id, started } in batch {
                 add.arg((now + LEASE_SECONDS, format!("{id}:{started}")));
             }
-            self.query::<()>(&add).await?;
+            self.redis.query::<()>(&add).await?;
         }
         Ok(now)
-    }
-
-    async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        let known = self.connection.lock().clone();
-        let mut connection = match known {
-            Some(connection) => connection,
-            None => {
-                let config = AsyncConnectionConfig::new()
-                    .set_connection_timeout(Some(DEADLINE))
-                    .set_response_timeout(Some(DEADLINE));
-                let client = &self.client;
-                (client.get_multiplexed_async_connection_with_config(&config)).await?
-            }
-        };
-        let answer = command.query_async(&mut connection).await;
-        *self.connection.lock() = answer.is_ok().then_some(connection);
-        answer
     }
 }
 

@@ -20,7 +20,8 @@ use crate::ServerHandle;
 use crate::osu::multiplayer::store::{
     Finished, History, Password, RoomRecord, SaveError, Saved, Update,
 };
-use crate::osu::web::database::{Database, DatabaseError, execute, persistently, rows};
+use crate::osu::web::database::{Database, execute, rows, sql};
+use crate::osu::web::service::{ServiceError, persistently};
 
 pub(super) struct Record {
     key: RoomKey,
@@ -44,8 +45,8 @@ struct Rows {
     items: Vec<ItemRow>,
 }
 
-impl From<DatabaseError> for SaveError {
-    fn from(error: DatabaseError) -> Self {
+impl From<ServiceError> for SaveError {
+    fn from(error: ServiceError) -> Self {
         if error.is_temporary() {
             Self::Temporary(error.to_string())
         } else {
@@ -78,13 +79,14 @@ impl Record {
             items: update.room.playlist.iter().map(ItemRow::of).collect(),
         };
         let tx = connection.start_transaction(TxOpts::new()).await;
-        let mut tx = tx.map_err(DatabaseError::from)?;
+        let mut tx = tx.map_err(ServiceError::from)?;
         if tables::lock(&mut tx, self.key).await? == RowState::Ended {
             return Err(SaveError::Ended);
         }
 
         if old.is_none() {
-            let sql = "DELETE FROM multiplayer_realtime_room_events WHERE room_id = ? AND id > ?";
+            let sql =
+                sql!("DELETE FROM multiplayer_realtime_room_events WHERE room_id = ? AND id > ?");
             execute(&mut tx, sql, (id, before.last_event)).await?;
         }
         if old.is_none_or(|old| old.room != new.room) {
@@ -102,7 +104,7 @@ impl Record {
         } else if new.members.is_empty() {
             tables::end(&mut tx, id).await?;
         }
-        tx.commit().await.map_err(DatabaseError::from)?;
+        tx.commit().await.map_err(ServiceError::from)?;
         let rows = Some(new);
         Ok((Stored { rows, last_event }, saved))
     }
@@ -113,7 +115,7 @@ impl Record {
         old: Option<&Rows>,
         new: &Rows,
         update: &Update,
-    ) -> Result<(), DatabaseError> {
+    ) -> Result<(), ServiceError> {
         // Someone who came and went within one update has taken part too.
         let mut changed: BTreeSet<i32> = (update.history.iter())
             .filter_map(|entry| match entry {
@@ -128,9 +130,10 @@ impl Record {
             changed.extend(&new.members);
         }
         for user in changed {
-            let sql =
+            let sql = sql!(
                 "INSERT INTO multiplayer_rooms_high (room_id, user_id, in_room) VALUES (?, ?, ?)
-                       ON DUPLICATE KEY UPDATE in_room = VALUES(in_room)";
+                       ON DUPLICATE KEY UPDATE in_room = VALUES(in_room)"
+            );
             execute(tx, sql, (self.key.id, user, new.members.contains(&user))).await?;
         }
         Ok(())
@@ -147,17 +150,20 @@ impl Record {
             let unplayed = old.items.iter().filter(|item| !item.expired);
             unplayed.map(|item| item.id).collect()
         } else {
-            let sql = "SELECT id FROM multiplayer_playlist_items WHERE room_id = ? AND NOT expired";
+            let sql =
+                sql!("SELECT id FROM multiplayer_playlist_items WHERE room_id = ? AND NOT expired");
             rows(tx, sql, (self.key.id,)).await?
         };
         gone.retain(|id| new.items.iter().all(|item| item.id != *id));
         for item in gone {
             // No index of the tokens begins with the item, but one begins with the user, and
             // osu-web makes everyone who gets a token a participant.
-            let sql = "SELECT 1 FROM multiplayer_rooms_high JOIN score_tokens USING (user_id)
-                       WHERE room_id = ? AND playlist_item_id = ? LIMIT 1";
+            let sql = sql!(
+                "SELECT 1 FROM multiplayer_rooms_high JOIN score_tokens USING (user_id)
+                       WHERE room_id = ? AND playlist_item_id = ? LIMIT 1"
+            );
             if rows::<i32>(tx, sql, (self.key.id, item)).await?.is_empty() {
-                let sql = "DELETE FROM multiplayer_playlist_items WHERE id = ?";
+                let sql = sql!("DELETE FROM multiplayer_playlist_items WHERE id = ?");
                 execute(tx, sql, (item,)).await?;
             } else if old.is_some() {
                 return Err(SaveError::ItemPlayed);
@@ -172,7 +178,7 @@ impl Record {
         old: Option<&Rows>,
         new: &mut Rows,
         update: &Update,
-    ) -> Result<Saved, DatabaseError> {
+    ) -> Result<Saved, ServiceError> {
         let mut saved = Saved::default();
         for item in &mut new.items {
             let was = old.and_then(|old| old.items.iter().find(|it| it.id == item.id));
@@ -194,10 +200,12 @@ impl Record {
 async fn read_finished(
     tx: &mut Transaction<'_>,
     item: i64,
-) -> Result<Option<Finished>, DatabaseError> {
-    let sql = "SELECT UNIX_TIMESTAMP(played_at), checksum, difficultyrating
+) -> Result<Option<Finished>, ServiceError> {
+    let sql = sql!(
+        "SELECT UNIX_TIMESTAMP(played_at), checksum, difficultyrating
                FROM multiplayer_playlist_items JOIN osu_beatmaps USING (beatmap_id)
-               WHERE id = ? AND checksum <> ''";
+               WHERE id = ? AND checksum <> ''"
+    );
     let row = rows::<(u64, String, f32)>(tx, sql, (item,)).await?.pop();
     Ok(row.map(|(seconds, checksum, stars)| Finished {
         played_at: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds),

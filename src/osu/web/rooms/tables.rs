@@ -10,10 +10,11 @@ use crate::encoding::{self, DecodeError, FlatMap, Protocol, RawValue};
 use crate::osu::multiplayer::store::{
     History, Item, Lineup, MatchType, QueueMode, RoomState, Settings, Snapshot,
 };
-use crate::osu::web::database::{Database, DatabaseError, execute, rows};
+use crate::osu::web::database::{Database, execute, rows, sql};
+use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ApiMod;
 
-type Outcome<T = ()> = Result<T, DatabaseError>;
+type Outcome<T = ()> = Result<T, ServiceError>;
 
 /// Names a room. The time tells it from a room that has the same id in another database, or in this
 /// one after a restore.
@@ -36,8 +37,10 @@ pub(super) enum RowState {
 
 /// Locks a room's row. This also waits out any earlier transaction whose outcome is unknown.
 pub(super) async fn lock(tx: &mut Transaction<'_>, room: RoomKey) -> Outcome<RowState> {
-    let sql = "SELECT ends_at > NOW() FROM multiplayer_rooms
-               WHERE id = ? AND UNIX_TIMESTAMP(starts_at) = ? FOR UPDATE";
+    let sql = sql!(
+        "SELECT ends_at > NOW() FROM multiplayer_rooms
+               WHERE id = ? AND UNIX_TIMESTAMP(starts_at) = ? FOR UPDATE"
+    );
     Ok(match rows(tx, sql, (room.id, room.started)).await?.pop() {
         Some(None) => RowState::Running,
         Some(Some(true)) => RowState::Expiring,
@@ -47,7 +50,7 @@ pub(super) async fn lock(tx: &mut Transaction<'_>, room: RoomKey) -> Outcome<Row
 
 /// The users who are stored as being in a room.
 pub(super) async fn present(tx: &mut Transaction<'_>, room: u64) -> Outcome<Vec<i32>> {
-    let sql = "SELECT user_id FROM multiplayer_rooms_high WHERE room_id = ? AND in_room";
+    let sql = sql!("SELECT user_id FROM multiplayer_rooms_high WHERE room_id = ? AND in_room");
     rows(tx, sql, (room,)).await
 }
 
@@ -74,11 +77,13 @@ impl RoomRow {
     }
 
     pub async fn write(&self, tx: &mut Transaction<'_>, id: u64) -> Outcome {
-        let sql = "UPDATE multiplayer_rooms
+        let sql = sql!(
+            "UPDATE multiplayer_rooms
                    SET user_id = COALESCE(?, user_id), name = ?, password = ?, type = ?,
                        queue_mode = ?, auto_start_duration = ?, auto_skip = ?, max_participants = ?,
                        participant_count = ?, status = ?, ends_at = NULL
-                   WHERE id = ?";
+                   WHERE id = ?"
+        );
         execute(tx, sql, [&self.0[..], &[id.into()]].concat()).await
     }
 }
@@ -110,7 +115,8 @@ impl ItemRow {
 
     /// Updates the row with this id, or inserts it if it is gone. With no id, MySQL assigns one.
     pub async fn write(&self, tx: &mut Transaction<'_>, room: u64, id: Option<i64>) -> Outcome {
-        let sql = "INSERT INTO multiplayer_playlist_items
+        let sql = sql!(
+            "INSERT INTO multiplayer_playlist_items
                        (owner_id, beatmap_id, ruleset_id, required_mods, allowed_mods, freestyle,
                         playlist_order, id, room_id, expired, played_at, created_at, updated_at)
                    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, IF(?, NOW(), NULL), NOW(), NOW())
@@ -120,7 +126,8 @@ impl ItemRow {
                        allowed_mods = VALUES(allowed_mods), freestyle = VALUES(freestyle),
                        playlist_order = VALUES(playlist_order), expired = VALUES(expired),
                        played_at = IF(VALUES(expired), COALESCE(played_at, NOW()), NULL),
-                       updated_at = NOW()";
+                       updated_at = NOW()"
+        );
         let expired = Value::from(self.expired);
         let last = [id.into(), room.into(), expired.clone(), expired];
         execute(tx, sql, [&self.others[..], &last].concat()).await
@@ -149,32 +156,38 @@ pub(super) async fn add_history(
         History::GameStarted(_, lineup) => Some(lineup_to_json(lineup)),
         _ => None,
     };
-    let sql = "INSERT INTO multiplayer_realtime_room_events
+    let sql = sql!(
+        "INSERT INTO multiplayer_realtime_room_events
                    (room_id, event_type, user_id, playlist_item_id, event_detail,
                     created_at, updated_at)
-               VALUES (?, ?, ?, ?, ?, NOW(), NOW())";
+               VALUES (?, ?, ?, ?, ?, NOW(), NOW())"
+    );
     execute(tx, sql, (room, kind, user, item, detail)).await?;
     Ok(tx.last_insert_id().unwrap_or_default())
 }
 
 /// Ends a room. Its count of participants becomes that of everyone who ever joined.
 pub(super) async fn end(tx: &mut Transaction<'_>, room: u64) -> Outcome {
-    let sql = "UPDATE multiplayer_playlist_items AS item
+    let sql = sql!(
+        "UPDATE multiplayer_playlist_items AS item
                SET expired = 1, played_at = NOW(), updated_at = NOW()
                WHERE room_id = ? AND NOT expired AND NOT EXISTS
-                   (SELECT 1 FROM multiplayer_score_links WHERE playlist_item_id = item.id)";
+                   (SELECT 1 FROM multiplayer_score_links WHERE playlist_item_id = item.id)"
+    );
     execute(tx, sql, (room,)).await?;
-    let sql = "UPDATE multiplayer_rooms SET ends_at = NOW(), status = 'idle',
+    let sql = sql!(
+        "UPDATE multiplayer_rooms SET ends_at = NOW(), status = 'idle',
                    participant_count =
                        (SELECT COUNT(*) FROM multiplayer_rooms_high WHERE room_id = ?)
-               WHERE id = ?";
+               WHERE id = ?"
+    );
     execute(tx, sql, (room, room)).await
 }
 
 /// Keeps an empty room listed for this long. The margin lets the room end itself before that.
 pub(super) async fn end_after(tx: &mut Transaction<'_>, room: u64, time: Duration) -> Outcome {
     const MARGIN_SECONDS: u64 = 10;
-    let sql = "UPDATE multiplayer_rooms SET ends_at = NOW() + INTERVAL ? SECOND WHERE id = ?";
+    let sql = sql!("UPDATE multiplayer_rooms SET ends_at = NOW() + INTERVAL ? SECOND WHERE id = ?");
     execute(tx, sql, (time.as_secs() + MARGIN_SECONDS, room)).await
 }
 
@@ -187,10 +200,10 @@ pub(super) async fn end_abandoned(database: &Database, room: RoomKey) -> Outcome
             return Ok(Vec::new());
         }
         let users = present(&mut tx, room.id).await?;
-        let sql = "UPDATE multiplayer_rooms_high SET in_room = 0 WHERE room_id = ?";
+        let sql = sql!("UPDATE multiplayer_rooms_high SET in_room = 0 WHERE room_id = ?");
         execute(&mut tx, sql, (room.id,)).await?;
         end(&mut tx, room.id).await?;
-        let sql = "SELECT user_id FROM multiplayer_rooms WHERE id = ?";
+        let sql = sql!("SELECT user_id FROM multiplayer_rooms WHERE id = ?");
         if state == RowState::Running
             && let Some(host) = rows(&mut tx, sql, (room.id,)).await?.pop()
         {

@@ -1,0 +1,127 @@
+//! osu-web's Redis: one connection for commands, which is replaced after any failure. So it finds
+//! the new primary after a fail-over that left the old one read-only.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::{MultiplexedConnection, PubSub};
+use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisResult};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{sleep, timeout};
+
+use super::service::{Health, ServiceError};
+
+/// How long a single command may take, and a new connection.
+const SHORT_DEADLINE: Duration = Duration::from_secs(1);
+/// How long a pipeline may take, which can carry a whole play.
+const DEADLINE: Duration = Duration::from_secs(3);
+const PROBE_KEY: &str = "oneseat:osu-web:probe";
+const PROBE_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(super) struct Redis(Arc<Shared>);
+
+struct Shared {
+    client: redis::Client,
+    connection: Mutex<Option<MultiplexedConnection>>,
+    reconnected: Notify,
+    health: Health,
+}
+
+impl Redis {
+    pub fn new(client: redis::Client, health: Health) -> Self {
+        Self(Arc::new(Shared {
+            client,
+            connection: Mutex::default(),
+            reconnected: Notify::new(),
+            health,
+        }))
+    }
+
+    pub fn address(&self) -> String {
+        self.0.client.get_connection_info().addr().to_string()
+    }
+
+    /// Runs a command that is safe to repeat.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, ServiceError> {
+        let mut commands = redis::pipe();
+        let answer = self.pipeline(commands.add_command(command.clone()));
+        let (value,) = timeout(SHORT_DEADLINE, answer).await.map_err(failure)??;
+        Ok(value)
+    }
+
+    /// Runs commands that are safe to repeat. The second try is for a connection that had gone bad.
+    pub async fn pipeline<T: FromRedisValue>(&self, all: &Pipeline) -> Result<T, ServiceError> {
+        match self.once(all).await {
+            Err(_) => self.once(all).await,
+            answer => answer,
+        }
+    }
+
+    /// Uses each command that rooms and replays need, on a key that it then deletes.
+    pub async fn try_every_command(&self) -> Result<(), ServiceError> {
+        let (mut all, key) = (
+            redis::pipe(),
+            format!("{PROBE_KEY}:{}", rand::random::<u64>()),
+        );
+        all.cmd("TIME")
+            .zadd(&key, 0, 0)
+            .zrangebyscore(&key, 0, 0)
+            .zrem(&key, 0);
+        all.sadd(&key, 0).smembers(&key).expire(&key, 1);
+        all.set_ex(&key, 0, 1).get(&key).del(&key);
+        self.pipeline(&all).await
+    }
+
+    /// Keeps trying a write, which a replica or a full Redis refuses.
+    pub async fn keep_probing(&self) {
+        let mut write = redis::pipe();
+        write.set_ex(PROBE_KEY, 0, 1).del(PROBE_KEY);
+        loop {
+            self.0
+                .health
+                .report(self.pipeline::<()>(&write).await.err());
+            sleep(PROBE_PERIOD).await;
+        }
+    }
+
+    /// A connection of its own for subscribing. Replace it when [`Self::reconnected`] resolves.
+    pub async fn subscriber(&self) -> RedisResult<PubSub> {
+        self.0.client.get_async_pubsub().await
+    }
+
+    /// Resolves when commands next work on a new connection, which may lead to another server.
+    pub async fn reconnected(&self) {
+        self.0.reconnected.notified().await;
+    }
+
+    async fn once<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, ServiceError> {
+        let connected = timeout(SHORT_DEADLINE, self.connect()).await;
+        let (mut connection, is_new) = connected.map_err(failure)?.map_err(failure)?;
+        let answer = commands.query_async(&mut connection).await;
+        if answer.is_ok() && is_new {
+            self.0.reconnected.notify_waiters();
+        }
+        if answer.is_err()
+            && let Ok(mut shared) = self.0.connection.try_lock()
+        {
+            *shared = None;
+        }
+        answer.map_err(failure)
+    }
+
+    async fn connect(&self) -> RedisResult<(MultiplexedConnection, bool)> {
+        let mut shared = self.0.connection.lock().await;
+        if let Some(connection) = &*shared {
+            return Ok((connection.clone(), false));
+        }
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(DEADLINE));
+        let client = &self.0.client;
+        let connection = (client.get_multiplexed_async_connection_with_config(&config)).await?;
+        Ok((shared.insert(connection).clone(), true))
+    }
+}
+
+fn failure(cause: impl std::fmt::Display) -> ServiceError {
+    ServiceError::Unanswered(format!("Redis failed: {cause}"))
+}
