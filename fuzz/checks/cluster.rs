@@ -43,7 +43,7 @@ pub fn cluster(data: &[u8]) {
     _ = format::decode::<Envelope<UnknownMessage>>(&bytes);
     relay::<(ConnectionId, Pin)>(&bytes);
     if let Some(seat) = relay::<Ownership>(&bytes) {
-        seat.reserved_entities();
+        seat.awaits_return();
         // Whatever unknown fields are kept, the changed seat reads back as it was made.
         let first = seat.connections().next();
         if let Ok((changed, stored)) = seats::apply(&bytes, |it| it.forget(|id| Some(id) == first))

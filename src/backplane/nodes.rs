@@ -16,8 +16,8 @@ use crate::delivery::groups::GroupKey;
 use crate::delivery::membership::Member;
 use crate::delivery::question::Question;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{EntityId, NodeId, UserId};
-use crate::rules::ownership::Retiring;
+use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
+use crate::rules::ownership::{Retiring, Seat};
 use crate::signalr::msgpack;
 
 pub(crate) trait Nodes {
@@ -88,6 +88,8 @@ pub(crate) enum Request {
         member: Member,
         place: ReplayPosition,
     },
+    /// Has a connection take a seat that was recorded after it had registered.
+    TakeSeat(UserId, ConnectionId, Seat),
     /// Replies with whether the user has work in progress on the node.
     IsWorking(UserId),
     /// Replies with the number of connections retired.

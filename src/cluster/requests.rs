@@ -209,6 +209,9 @@ fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, B
             cluster.supervisor.replace(user, old).await;
             cluster.lease.has_reached(Stage::FarewellsSent)
         }),
+        Request::TakeSeat(user, connection, seat) => {
+            body(async move { cluster.supervisor.take_seat(user, connection, seat).await })
+        }
         Request::IsWorking(user) => body(async move { cluster.supervisor.is_working(&user).await }),
         Request::Evict { user, evict } => {
             body(async move { cluster.supervisor.evict(Some(user), evict).await })

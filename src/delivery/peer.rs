@@ -64,6 +64,7 @@ impl Login {
             hub: self.hub.name.clone(),
             instance: self.instance.clone(),
             token: self.claims.fingerprint(),
+            token_id: self.claims.token_id().map(Box::from),
             began: self.began,
         }
     }

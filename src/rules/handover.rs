@@ -11,7 +11,9 @@ use super::ownership::{Denial, Retirement, Retiring};
 pub(crate) struct Handover {
     /// Oldest first.
     sockets: Vec<Socket>,
-    /// Registrations handled so far, which the supervisor compares with those it sent.
+    /// How many things other than sockets keep the user on this node, such as seats.
+    holds: u32,
+    /// Registrations and holds handled so far, which the supervisor compares with those it sent.
     seen: u64,
     max_retired: usize,
 }
@@ -36,7 +38,7 @@ pub(crate) enum Effect {
     Answer(ConnectionId),
     /// End a retired socket without waiting for it to leave.
     Cut(ConnectionId),
-    /// Tell the supervisor that no socket is left after `seen` registrations.
+    /// Tell the supervisor that no socket or hold is left after `seen` registrations.
     Idle { seen: u64 },
 }
 
@@ -44,15 +46,16 @@ impl Handover {
     pub fn new(max_retired: usize) -> Self {
         Self {
             sockets: Vec::new(),
+            holds: 0,
             seen: 0,
             max_retired,
         }
     }
 
-    /// Whether the user has state on this node: a connection that speaks for them, or soon will.
+    /// Whether the user has state on this node: a hold, or a connection that speaks for them.
     pub fn is_present(&self) -> bool {
         let speaks = |socket: &Socket| !socket.retired && !socket.cleaned;
-        self.sockets.iter().any(speaks)
+        self.holds > 0 || self.sockets.iter().any(speaks)
     }
 
     pub fn admits(&self, draining: bool) -> Result<(), Denial> {
@@ -63,6 +66,23 @@ impl Handover {
     pub fn is_unclean(&self, id: ConnectionId) -> bool {
         let unclean = |socket: &Socket| socket.id == id && !socket.cleaned;
         self.sockets.iter().any(unclean)
+    }
+
+    /// Whether a connection's handshake has been answered.
+    pub fn is_served(&self, id: ConnectionId) -> bool {
+        let served = |socket: &Socket| socket.id == id && socket.awaits.is_empty();
+        self.sockets.iter().any(served)
+    }
+
+    /// The supervisor has sent something that keeps the user here until `handle_release`.
+    pub fn handle_hold(&mut self) {
+        self.seen += 1;
+        self.holds += 1;
+    }
+
+    pub fn handle_release(&mut self) -> Vec<Effect> {
+        self.holds -= 1;
+        self.idle()
     }
 
     /// A registration was turned away.
@@ -149,7 +169,7 @@ impl Handover {
 
     fn idle(&self) -> Vec<Effect> {
         let idle = Effect::Idle { seen: self.seen };
-        Vec::from_iter(self.sockets.is_empty().then_some(idle))
+        Vec::from_iter((self.sockets.is_empty() && self.holds == 0).then_some(idle))
     }
 
     fn socket(&mut self, id: ConnectionId) -> Option<&mut Socket> {

@@ -2,10 +2,12 @@
 //!
 //! The user's actor changes the [`Ownership`] with these methods, alone or in a cluster.
 
-mod reservation;
+mod seats;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::seats::Seat;
+use super::close::CloseReason;
 use super::ids::{ConnectionId, Fingerprint, HubName, InstanceId, Stamp};
 
 /// How many displaced instances are remembered, and how many tokens of each instance.
@@ -23,15 +25,19 @@ pub(crate) struct Ownership {
     retiring: Vec<Retiring>,
 }
 
-/// The owning instance and its connection to each hub.
+/// The owning instance, its connection to each hub, and its seats. It ends with the last of those.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct ConnectionState {
     pub instance: InstanceId,
     pub hubs: Vec<(HubName, ConnectionId)>,
+    seats: Vec<Seat>,
     /// Grows with each change of owner. It is a time, so it still orders owners after the record
     /// itself was lost.
     pub fence: Stamp,
+    /// Empty if the state was made from a seat, and the instance has not connected since.
     tokens: Vec<Fingerprint>,
+    /// The `jti` of its latest token, whose revocation ends the seats that are held for it.
+    token_id: Option<Box<str>>,
     displaced: Vec<Displaced>,
 }
 
@@ -51,6 +57,7 @@ pub(crate) struct Candidate {
     pub hub: HubName,
     pub instance: InstanceId,
     pub token: Fingerprint,
+    pub token_id: Option<Box<str>>,
     /// When the client negotiated, or upgraded if it skipped that.
     pub began: Stamp,
 }
@@ -63,6 +70,16 @@ pub(crate) enum Retirement {
     Displaced { by: ConnectionId },
 }
 
+impl Retirement {
+    pub fn reason(self) -> CloseReason {
+        match self {
+            Self::Reconnected => CloseReason::Reconnected,
+            Self::Displaced { .. } => CloseReason::Displaced,
+        }
+    }
+}
+
+/// A connection or a seat that has lost its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Retiring {
     pub connection: ConnectionId,
@@ -161,19 +178,24 @@ impl Ownership {
         Ok(Verdict { outcome, retire })
     }
 
-    /// Forgets a connection whose hub state is cleaned up. Only its own entry goes.
+    /// Forgets a connection whose hub state is cleaned up, or a seat. Only its own entry goes.
     pub fn unregister(&mut self, connection: ConnectionId) -> Departure {
         self.retiring.retain(|old| old.connection != connection);
         let Some(state) = self.state.as_mut().filter(|state| state.holds(connection)) else {
             return Departure::Stale;
         };
         state.hubs.retain(|(_, held)| *held != connection);
-        if state.hubs.is_empty() {
+        state.seats.retain(|seat| seat.id != connection);
+        if state.ids().next().is_none() {
             self.state = None;
             Departure::LastHub
         } else {
             Departure::Hub
         }
+    }
+
+    pub fn token_id(&self) -> Option<&str> {
+        self.state.as_ref()?.token_id.as_deref()
     }
 
     /// The instance that `by` displaced has itself closed a connection that was told.
@@ -187,25 +209,26 @@ impl Ownership {
     /// Gives the candidate its hub's entry, retiring whatever stood in its way.
     fn enter(&mut self, candidate: &Candidate, now: Stamp) {
         let mut state = match self.state.take() {
-            None => ConnectionState::new(candidate, now),
+            None => ConnectionState::new(&candidate.instance, now),
             Some(state) if state.instance == candidate.instance => state,
             Some(old) => self.displace(old, candidate, now),
         };
         let older = state.hubs.extract_if(.., |(hub, _)| *hub == candidate.hub);
-        self.retire(older, Retirement::Reconnected);
+        self.retire(older.map(|(_, id)| id), Retirement::Reconnected);
         let entry = (candidate.hub.clone(), candidate.connection);
         state.hubs.push(entry);
         if !state.tokens.contains(&candidate.token) {
             push_bounded(&mut state.tokens, candidate.token, MAX_TOKENS);
         }
+        state.token_id.clone_from(&candidate.token_id);
         self.state = Some(state);
     }
 
     fn displace(&mut self, old: ConnectionState, new: &Candidate, now: Stamp) -> ConnectionState {
         let by = new.connection;
-        self.retire(old.hubs, Retirement::Displaced { by });
+        self.retire(old.ids(), Retirement::Displaced { by });
 
-        let mut state = ConnectionState::new(new, now.max(Stamp(old.fence.0 + 1)));
+        let mut state = ConnectionState::new(&new.instance, now.max(Stamp(old.fence.0 + 1)));
         state.displaced = old.displaced;
         let returning = |record: &mut Displaced| record.instance == new.instance;
         for record in state.displaced.extract_if(.., returning) {
@@ -216,9 +239,9 @@ impl Ownership {
         state
     }
 
-    fn retire(&mut self, hubs: impl IntoIterator<Item = (HubName, ConnectionId)>, why: Retirement) {
-        let retired = |(_, connection)| Retiring { connection, why };
-        self.retiring.extend(hubs.into_iter().map(retired));
+    fn retire(&mut self, ids: impl IntoIterator<Item = ConnectionId>, why: Retirement) {
+        let retired = |connection| Retiring { connection, why };
+        self.retiring.extend(ids.into_iter().map(retired));
     }
 }
 
@@ -229,13 +252,9 @@ impl Ownership {
         &self.retiring
     }
 
-    /// Every connection that the record names, registered or retiring.
+    /// Every connection and seat that the record names, registered or retiring.
     pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
-        let registered = self
-            .state
-            .iter()
-            .flat_map(|state| &state.hubs)
-            .map(|(_, held)| *held);
+        let registered = self.state.iter().flat_map(ConnectionState::ids);
         registered.chain(self.retiring.iter().map(|old| old.connection))
     }
 
@@ -250,56 +269,60 @@ impl Ownership {
         }
     }
 
-    /// Puts back the `alive` connections that were registered in `remembered` and are missing here.
+    /// Puts back the `alive` connections and seats that were in `remembered` and are missing here.
     /// Where two instances claim the user, the newer login wins.
     pub fn restore(&mut self, remembered: &Self, alive: impl Fn(ConnectionId) -> bool) {
         let Some(claim) = &remembered.state else {
             return;
         };
-        for (hub, connection) in &claim.hubs {
-            if alive(*connection) && !self.connections().any(|held| held == *connection) {
-                self.restore_one(claim, hub, *connection);
-            }
-        }
-    }
-
-    fn restore_one(&mut self, claim: &ConnectionState, hub: &HubName, connection: ConnectionId) {
-        let entry = (hub.clone(), connection);
-        let mut restored = ConnectionState {
-            hubs: vec![entry.clone()],
-            ..claim.clone()
-        };
-        let Some(mut state) = self.state.take() else {
-            self.state = Some(restored);
+        let is_missing = |id| alive(id) && self.connections().all(|held| held != id);
+        let Some(first) = claim.ids().find(|id| is_missing(*id)) else {
             return;
         };
-        if state.instance == claim.instance {
-            state.fence = state.fence.max(claim.fence);
-            let rival = state.hubs.iter_mut().find(|(held, _)| held == hub);
-            match rival {
+        let mut claim = claim.clone();
+        claim.hubs.retain(|(_, id)| is_missing(*id));
+        claim.seats.retain(|seat| is_missing(seat.id));
+        self.state = Some(match self.state.take() {
+            None => claim,
+            Some(state) if state.instance == claim.instance => self.merge(state, claim),
+            Some(state) if claim.fence > state.fence => self.overrule(claim, state, first),
+            Some(state) => self.overrule(state, claim, first),
+        });
+    }
+
+    /// Joins two states of one instance, keeping the newer connection to each hub.
+    fn merge(&mut self, mut state: ConnectionState, claim: ConnectionState) -> ConnectionState {
+        state.fence = state.fence.max(claim.fence);
+        state.seats.extend(claim.seats);
+        for (hub, connection) in claim.hubs {
+            match state.hubs.iter_mut().find(|(held, _)| *held == hub) {
                 Some((_, rival)) => {
-                    let older = (hub.clone(), connection.min(*rival));
+                    self.retire([connection.min(*rival)], Retirement::Reconnected);
                     *rival = connection.max(*rival);
-                    self.retire([older], Retirement::Reconnected);
                 }
-                None => state.hubs.push(entry),
+                None => state.hubs.push((hub, connection)),
             }
-        } else {
-            if claim.fence > state.fence {
-                std::mem::swap(&mut state, &mut restored);
-            }
-            let loser = restored;
-            let known = state
-                .displaced
-                .iter()
-                .find(|record| record.instance == loser.instance);
-            let by = known.map_or(connection, |record| record.by);
-            if known.is_none() {
-                state.remember(loser.instance, loser.tokens, by);
-            }
-            self.retire(loser.hubs, Retirement::Displaced { by });
         }
-        self.state = Some(state);
+        state
+    }
+
+    fn overrule(
+        &mut self,
+        mut winner: ConnectionState,
+        loser: ConnectionState,
+        by: ConnectionId,
+    ) -> ConnectionState {
+        let known = winner
+            .displaced
+            .iter()
+            .find(|it| it.instance == loser.instance);
+        let known = known.map(|record| record.by);
+        let by = known.unwrap_or(by);
+        self.retire(loser.ids(), Retirement::Displaced { by });
+        if known.is_none() {
+            winner.remember(loser.instance, loser.tokens, by);
+        }
+        winner
     }
 }
 
@@ -314,18 +337,31 @@ impl ConnectionState {
         push_bounded(&mut self.displaced, record, MAX_DISPLACED);
     }
 
-    fn new(candidate: &Candidate, fence: Stamp) -> Self {
+    fn new(instance: &InstanceId, fence: Stamp) -> Self {
         Self {
-            instance: candidate.instance.clone(),
+            instance: instance.clone(),
             hubs: Vec::new(),
+            seats: Vec::new(),
             fence,
             tokens: Vec::new(),
+            token_id: None,
             displaced: Vec::new(),
         }
     }
 
-    pub fn holds(&self, connection: ConnectionId) -> bool {
-        self.hubs.iter().any(|(_, held)| *held == connection)
+    /// Those of its connections and its seats.
+    fn ids(&self) -> impl Iterator<Item = ConnectionId> {
+        let connections = self.hubs.iter().map(|(_, id)| *id);
+        connections.chain(self.seats.iter().map(|seat| seat.id))
+    }
+
+    fn holds(&self, id: ConnectionId) -> bool {
+        self.ids().any(|held| held == id)
+    }
+
+    fn connection_to(&self, hub: &str) -> Option<ConnectionId> {
+        let entry = self.hubs.iter().find(|(held, _)| **held == *hub);
+        entry.map(|(_, id)| *id)
     }
 
     /// Who displaced the candidate's instance, if the candidate began before that was known.
@@ -333,7 +369,7 @@ impl ConnectionState {
         self.displaced
             .iter()
             .filter(|record| record.instance == candidate.instance)
-            .filter(|record| record.tokens.contains(&candidate.token))
+            .filter(|record| record.tokens.is_empty() || record.tokens.contains(&candidate.token))
             .find(|record| record.knew_at.is_none_or(|knew| candidate.began < knew))
             .map(|record| record.by)
     }

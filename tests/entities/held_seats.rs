@@ -180,6 +180,36 @@ async fn a_ban_ends_the_seat() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_ban_ends_the_seat_on_a_node_that_was_cut_off_when_it_was_made() {
+    let nodes = Nodes::three().await;
+    let _seated = with_one_away(&nodes).await;
+    nodes.cluster().cut_link(nodes.home());
+    let ban = TestRequest::put().uri("/users/2/ban");
+    nodes.other().admin_request(ban).await;
+    nodes.cluster().restore_link(nodes.home());
+    nodes.home().advance(seconds(15)).await;
+    assert_eq!(nodes.log().await, ["2 left game: Banned"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn revoking_the_latest_token_ends_the_seat_and_an_earlier_one_does_not() {
+    alone_and_in_a_cluster(async |nodes| {
+        let (_host, mut phone) = with_one_away(nodes).await;
+        for jti in ["old", "new"] {
+            phone = phone.with_new_token(serde_json::json!({"jti": jti}));
+            drop(phone.join("game").await);
+            assert_eq!(nodes.log().await, ["2 back", "2 away"]);
+        }
+        for (jti, log) in [("old", None), ("new", Some("2 left game: TokenRevoked"))] {
+            let revoke = TestRequest::put().uri(&format!("/tokens/{jti}/revocation"));
+            assert_eq!(nodes.other().admin_request(revoke).await.status, 200);
+            assert_eq!(nodes.log().await, Vec::from_iter(log));
+        }
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_draining_node_lets_a_seated_player_back_and_waits_for_the_seat() {
     alone_and_in_a_cluster(async |nodes| {
         let (home, host) = (nodes.home(), sit(&nodes.home().login("1")).await);

@@ -36,6 +36,7 @@ impl EntityActor {
                     hub,
                     id,
                     entity: self.members.entity,
+                    member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
                     arbiter: Arbiter::try_current(),
                 });

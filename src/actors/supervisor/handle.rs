@@ -6,13 +6,13 @@ use tokio::sync::oneshot;
 
 use super::drain::{Awaited, BeginDrain, StopNow, WhatIsAwaited};
 use super::{FindUsers, SupervisorActor};
-use crate::actors::user::{ConnectionReport, Inspect, Replace, UserConnectionsActor};
+use crate::actors::user::{ConnectionReport, Inspect, Replace, TakeSeat, UserConnectionsActor};
 use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
 use crate::backplane::Evict;
 use crate::hub::LocalUsers;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{Stamp, UserId};
-use crate::rules::ownership::Retiring;
+use crate::rules::ids::{ConnectionId, Stamp, UserId};
+use crate::rules::ownership::{Retiring, Seat};
 
 /// The supervisor's address. It stops only with the process, so no method reports its absence.
 #[derive(Clone)]
@@ -39,6 +39,13 @@ impl Supervisor {
             let confirm = Some(confirm);
             actor.do_send(Replace { old, confirm });
             let _ = cleaned.await;
+        }
+    }
+
+    /// Has a connection of this node take the seat that is held for it.
+    pub async fn take_seat(&self, user: UserId, connection: ConnectionId, seat: Seat) {
+        if let Some(actor) = self.users(Some(user)).await.pop() {
+            actor.do_send(TakeSeat(connection, seat));
         }
     }
 

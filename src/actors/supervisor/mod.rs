@@ -4,6 +4,7 @@
 //! and end, and none for ordinary calls. The connection limit bounds its mailbox.
 
 mod drain;
+mod entities;
 mod handle;
 mod presence;
 mod reports;
@@ -14,17 +15,16 @@ use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message,
 
 pub(crate) use self::drain::Awaited;
 use self::drain::Drain;
+pub(crate) use self::entities::EntityEnded;
 pub(crate) use self::handle::Supervisor;
 pub(crate) use self::reports::{DrainStatus, NodeReport, UserSummary, not_ready};
-use super::entity::EntityActor;
 use super::session::Admission;
 use super::user::{BeginUserDrain, Register, Release, Reserve, UserConnectionsActor};
 use crate::auth::denylist::Denylist;
-use crate::backplane::{Backplane, Claim};
+use crate::backplane::Backplane;
 use crate::delivery::work::Workload;
 use crate::environment::Environment;
-use crate::hub::{HubError, StartEntity};
-use crate::rules::ids::{EntityId, UserId};
+use crate::rules::ids::UserId;
 use crate::rules::roster::Roster;
 
 /// Passes a registration to its user's actor, which is started on `arbiter` if need be.
@@ -52,11 +52,6 @@ pub(crate) struct UserFailed(pub UserId);
 #[derive(Message)]
 #[rtype("Vec<Addr<UserConnectionsActor>>")]
 struct FindUsers(Option<UserId>);
-
-/// An entity has ended, and its writes and its end hook are done.
-#[derive(Message)]
-#[rtype("()")]
-pub(crate) struct EntityEnded(pub EntityId, pub Option<Claim>);
 
 pub(crate) struct SupervisorActor {
     env: Arc<Environment>,
@@ -209,36 +204,5 @@ impl Handler<FindUsers> for SupervisorActor {
             Some(user) => Vec::from_iter(self.roster.get(&user).map(address)),
             None => self.roster.actors().map(address).collect(),
         })
-    }
-}
-
-impl Handler<StartEntity> for SupervisorActor {
-    type Result = ();
-
-    fn handle(&mut self, start: StartEntity, ctx: &mut Context<Self>) {
-        let refusal = if self.drain.is_some() {
-            HubError::shutting_down()
-        } else if self.backplane.directory().len() >= self.env.config.limits.max_rooms {
-            HubError::new("The server has too many rooms. Try again later.")
-        } else if self.backplane.directory().contains(start.id) {
-            HubError::internal(format_args!("an entity with id {} exists", start.id.0))
-        } else {
-            self.env.metrics.rooms.inc();
-            let (env, backplane) = (self.env.clone(), self.backplane.clone());
-            return EntityActor::launch(start, env, backplane, ctx.address());
-        };
-        // The caller may have been retired meanwhile.
-        let _ = start.first.answer.send(Err(refusal.0));
-    }
-}
-
-impl Handler<EntityEnded> for SupervisorActor {
-    type Result = ();
-
-    fn handle(&mut self, EntityEnded(id, claim): EntityEnded, _: &mut Context<Self>) {
-        self.backplane.remove_entity(id);
-        drop(claim);
-        self.env.metrics.rooms.dec();
-        self.finish_if_drained();
     }
 }

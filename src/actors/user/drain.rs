@@ -13,6 +13,8 @@ use crate::rules::ids::ConnectionId;
 
 const FASTEST_CHECK: Duration = Duration::from_millis(50);
 const SLOWEST_CHECK: Duration = Duration::from_secs(1);
+/// How long a draining node stays open to a user whose seat is held on another node.
+const RETURN_WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Message)]
 #[rtype("()")]
@@ -22,6 +24,16 @@ pub(crate) struct BeginUserDrain;
 #[derive(Message)]
 #[rtype("bool")]
 pub(crate) struct IsPresent;
+
+/// The user is connecting to this draining node, and another node holds a seat for them.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct ExpectReturn;
+
+/// Replies with whether the user has work on this node. A held seat is work with no connection.
+#[derive(Message)]
+#[rtype("bool")]
+pub(crate) struct IsWorking;
 
 pub(super) struct Drain {
     pub rules: UserDrain,
@@ -63,6 +75,29 @@ impl Handler<IsPresent> for UserConnectionsActor {
     fn handle(&mut self, _: IsPresent, _: &mut Context<Self>) -> bool {
         let is_connected = self.peers().any(|peer| peer.retired().is_none());
         self.workload.is_busy() || (is_connected && !self.is_leaving())
+    }
+}
+
+impl Handler<ExpectReturn> for UserConnectionsActor {
+    type Result = ();
+
+    /// Makes the user present here, and gives them work, for a while.
+    fn handle(&mut self, _: ExpectReturn, ctx: &mut Context<Self>) {
+        let (opened, node) = (self.env.clock.now(), self.backplane.node_id());
+        let work = self.workload.begin(ConnectionId { opened, node });
+        self.handover.handle_hold();
+        ctx.run_later(RETURN_WINDOW, move |actor, ctx| {
+            drop(work);
+            actor.release_hold(ctx);
+        });
+    }
+}
+
+impl Handler<IsWorking> for UserConnectionsActor {
+    type Result = bool;
+
+    fn handle(&mut self, _: IsWorking, _: &mut Context<Self>) -> bool {
+        self.workload.is_busy()
     }
 }
 

@@ -8,7 +8,7 @@ mod operator;
 mod ownership;
 mod recovery;
 mod registration;
-mod reservations;
+mod seats;
 mod second_login;
 
 use std::cell::OnceCell;
@@ -19,12 +19,12 @@ use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
 use tokio::sync::oneshot;
 
 use self::drain::Drain;
-pub(crate) use self::drain::{BeginUserDrain, IsPresent};
+pub(crate) use self::drain::{BeginUserDrain, ExpectReturn, IsPresent, IsWorking};
 pub(crate) use self::operator::{ConnectionReport, Inspect};
 pub(crate) use self::recovery::{Reclaim, Resume};
 pub(crate) use self::registration::RegistrationGuard;
-use self::reservations::Reservation;
-pub(crate) use self::reservations::{ExpectReturn, IsWorking, Reserve};
+use self::seats::Reservation;
+pub(crate) use self::seats::{Reserve, TakeSeat};
 use crate::actors::session::{Admission, Cut, SessionActor};
 use crate::actors::supervisor::{SupervisorActor, UserFailed, UserIdle};
 use crate::auth::denylist::Denylist;
@@ -230,7 +230,7 @@ impl UserConnectionsActor {
         for effect in effects {
             match effect {
                 Effect::Replace(old) => self.replace(old, ctx),
-                Effect::Retire(id, why) => self.retire(id, why, ctx),
+                Effect::Retire(id, why) => self.retire(id, why),
                 Effect::Answer(id) => {
                     if let Some(Attached { peer, session, .. }) = self.attached(id) {
                         let address = self.address.get_or_init(|| ctx.address().into());
@@ -259,16 +259,16 @@ impl UserConnectionsActor {
         self.apply(effects, ctx);
     }
 
-    fn retire(&mut self, id: ConnectionId, why: Retirement, ctx: &Context<Self>) {
-        let reason = match why {
-            Retirement::Reconnected => CloseReason::Reconnected,
-            Retirement::Displaced { .. } => CloseReason::Displaced,
-        };
+    fn release_hold(&mut self, ctx: &mut Context<Self>) {
+        let effects = self.handover.handle_release();
+        self.apply(effects, ctx);
+    }
+
+    fn retire(&mut self, id: ConnectionId, why: Retirement) {
         if let Some(attached) = self.attached_mut(id) {
             attached.retirement = Some(why);
-            attached.peer.retire(reason);
+            attached.peer.retire(why.reason());
         }
-        self.end_reservation(id, reason, ctx);
     }
 }
 
@@ -303,6 +303,7 @@ impl Handler<Replace> for UserConnectionsActor {
     type Result = ();
 
     fn handle(&mut self, Replace { old, confirm }: Replace, ctx: &mut Context<Self>) {
+        self.end_seat(old.connection, old.why.reason(), ctx);
         let is_unclean = self.handover.is_unclean(old.connection);
         if let Some(attached) = self.attached_mut(old.connection).filter(|_| is_unclean) {
             attached.confirmations.extend(confirm);

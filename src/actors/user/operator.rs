@@ -39,8 +39,9 @@ impl Handler<Evict> for UserConnectionsActor {
     type Result = usize;
 
     fn handle(&mut self, Evict { reason, token_id }: Evict, ctx: &mut Context<Self>) -> usize {
-        if token_id.is_none() {
-            self.evict_from_seats(reason, ctx);
+        match token_id {
+            None => self.evict_from_seats(reason, ctx),
+            Some(_) => self.review_seats(ctx),
         }
         self.peers()
             .filter(|peer| peer.retired().is_none())

@@ -55,8 +55,8 @@ impl UserConnectionsActor {
             self.stored.clone(),
         );
         let ids = self.peers().map(|peer| peer.id());
-        let ids = ids.chain(self.reservations.iter().map(|it| it.id));
-        let live: Vec<ConnectionId> = ids.filter(|id| self.handover.is_unclean(*id)).collect();
+        let ids = ids.filter(|id| self.handover.is_unclean(*id));
+        let live = Vec::from_iter(ids.chain(self.reservations.iter().map(|it| it.seat.id)));
         let commit = async move {
             let mut outcome = None;
             let mut change = |record: &mut Ownership| outcome = Some(change(record));
@@ -73,9 +73,7 @@ impl UserConnectionsActor {
             then(actor, outcome, ctx);
             // Another node may have retired connections here, and its message may be late or lost.
             for old in actor.retiring() {
-                if actor.attached(old.connection).is_some()
-                    || actor.reservation(old.connection).is_some()
-                {
+                if actor.is_here(old.connection) {
                     actor.handle(Replace { old, confirm: None }, ctx);
                 }
             }
@@ -88,10 +86,15 @@ impl UserConnectionsActor {
         self.stored.record.retiring().to_vec()
     }
 
+    /// Whether this actor has the connection or the seat.
+    fn is_here(&self, id: ConnectionId) -> bool {
+        self.attached(id).is_some() || self.reservations.iter().any(|it| it.seat.id == id)
+    }
+
     /// Has whichever node holds a connection retire it.
     pub(super) fn replace(&mut self, old: Retiring, ctx: &mut Context<Self>) {
         let backplane = self.backplane.clone();
-        if old.connection.node == backplane.node_id() || self.attached(old.connection).is_some() {
+        if old.connection.node == backplane.node_id() || self.is_here(old.connection) {
             return self.handle(Replace { old, confirm: None }, ctx);
         }
         let (user, waiting) = (self.user.clone(), self.handover.waiting_for(old.connection));

@@ -46,7 +46,9 @@ impl Handler<Reclaim> for UserConnectionsActor {
 impl Handler<Resume> for UserConnectionsActor {
     type Result = ();
 
-    fn handle(&mut self, _: Resume, _: &mut Context<Self>) {
+    fn handle(&mut self, _: Resume, ctx: &mut Context<Self>) {
+        self.record_seats(ctx);
+        self.review_seats(ctx);
         let (now, notice) = (self.env.clock.now(), Push::from(Notice::Resynchronized));
         for peer in self.peers() {
             match self.denylist.check(&peer.login.claims, now) {

@@ -77,3 +77,12 @@ fn a_drain_admits_only_a_user_for_whom_a_connection_speaks() {
     handover.handle_cleaned(id(2));
     assert_eq!(handover.admits(true), Err(Denial::Draining));
 }
+
+#[test]
+fn a_hold_keeps_the_user_present_with_no_socket() {
+    let mut handover = serving(1);
+    handover.handle_hold();
+    assert_eq!(handover.handle_closed(id(1)), []);
+    assert_eq!(handover.admits(true), Ok(()));
+    assert_eq!(handover.handle_release(), [Idle { seen: 2 }]);
+}

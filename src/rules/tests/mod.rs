@@ -9,6 +9,7 @@ mod members;
 mod ownership;
 mod rate;
 mod roster;
+mod seats;
 mod session;
 mod work;
 
@@ -33,6 +34,7 @@ fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
         hub: hub.into(),
         instance: instance.into(),
         token: 0,
+        token_id: None,
         began: Stamp(number),
     }
 }

@@ -324,6 +324,7 @@ impl World {
             hub: HUBS[usize::from(login.hub)].into(),
             instance: INSTANCES[usize::from(login.instance)].into(),
             token: login.token.into(),
+            token_id: None,
             began: login.began,
         };
         let (policy, busy) = (self.witness.second_login, self.witness.busy);
