@@ -12,7 +12,6 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 pub(crate) use self::types::relay;
-use crate::outbound::http_client::proxy;
 use crate::{cli, cluster, osu};
 
 /// Stands for a password or a token, which must not be shown.
@@ -38,7 +37,6 @@ pub fn check(data: &[u8]) {
         "keys" => tokens::keys(data),
         "config" => cli::fuzz::config(data),
         "terminal" => cli::fuzz::terminal(&text()),
-        "proxies" => proxy::fuzz::proxies(&text()),
         "redis_url" => cluster::fuzz::redis_url(&text()),
         "cluster" => cluster::fuzz::cluster(data),
         "world" => osu::fuzz::world(data),

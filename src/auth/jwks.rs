@@ -6,15 +6,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::http::Uri;
 use bytes::Bytes;
 use jsonwebtoken::Algorithm;
+use reqwest::{Client, Url};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::error::{KeyError, KeyFault};
 use super::key::Key;
 use super::key_file;
+use crate::outbound::http_client;
 
 /// How long a withdrawn key can stay trusted while the URL answers.
 pub(super) const REFRESH_INTERVAL: Duration = Duration::from_secs(5 * 60);
@@ -48,8 +49,7 @@ impl Jwks {
     /// Fetches the keys once, so that a wrong URL stops the server from starting.
     pub async fn start(url: &str, allowed: Vec<Algorithm>) -> Result<Self, KeyError> {
         let (url, origin) = parse_url(url).ok_or(KeyFault::BadUrl.at("--jwt-jwks-url"))?;
-        let client =
-            crate::outbound::http_client::new().map_err(|it| KeyFault::Fetch(it).at(&origin))?;
+        let client = http_client::new().map_err(|it| KeyFault::Fetch(it).at(&origin))?;
         Self::follow(origin, allowed, async move || download(&client, &url).await).await
     }
 
@@ -153,34 +153,20 @@ async fn load(
     Ok((body, keys.into()))
 }
 
-async fn download(client: &awc::Client, url: &Uri) -> Result<Bytes, KeyFault> {
-    let failed = |cause: &dyn std::fmt::Display| KeyFault::Fetch(cause.to_string());
-    let mut response = client
-        .get(url)
-        .force_close()
-        .send()
-        .await
-        .map_err(|it| failed(&it))?;
-    if !response.status().is_success() {
-        return Err(KeyFault::Fetch(format!(
-            "the answer was {}",
-            response.status()
-        )));
+async fn download(client: &Client, url: &Url) -> Result<Bytes, KeyFault> {
+    // Fetches are rare, and a fresh connection cannot be one that a firewall has forgotten.
+    let request = client.get(url.clone()).header("Connection", "close");
+    match http_client::fetch(request, MAX_BODY_BYTES).await {
+        Ok((status, body)) if status.is_success() => Ok(body.into()),
+        Ok((status, _)) => Err(KeyFault::Fetch(format!("the answer was {status}"))),
+        Err(error) => Err(KeyFault::Fetch(error.to_string())),
     }
-    response
-        .body()
-        .limit(MAX_BODY_BYTES)
-        .await
-        .map_err(|it| failed(&it))
 }
 
 /// The URL, and its name in logs. That leaves out the query, which may hold an API key.
-pub(crate) fn parse_url(url: &str) -> Option<(Uri, String)> {
-    let url: Uri = url.trim().parse().ok()?;
-    let scheme = url
-        .scheme_str()
-        .filter(|it| matches!(*it, "http" | "https"))?;
-    let host = url.authority().filter(|it| !it.as_str().contains('@'))?;
-    let origin = format!("--jwt-jwks-url {scheme}://{host}{}", url.path());
+pub(crate) fn parse_url(text: &str) -> Option<(Url, String)> {
+    let url = http_client::parse_url(text)?;
+    let host = url.origin().ascii_serialization();
+    let origin = format!("--jwt-jwks-url {host}{}", url.path());
     Some((url, origin))
 }

@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use log::{Level, Log, Metadata, Record};
 use sentry::protocol::Event;
-use sentry::transports::UreqHttpTransportOptions;
+use sentry::transports::ReqwestHttpTransportOptions;
 use sentry::types::Dsn;
 use sentry::{ClientInitGuard, ClientOptions, Transport, TransportFactory, TransportOptions};
-use ureq::tls::{Certificate, TlsConfig};
 
 use super::{Failure, logging};
 use crate::outbound::http_client;
@@ -21,25 +20,13 @@ thread_local! {
     static HAS_PANICKED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sentry's usual transport, but trusting the system's authorities in place of a built-in list.
-struct SystemTransport;
+/// Sentry's usual transport, with the proxies and authorities of our other requests.
+struct Through(reqwest::Client);
 
-impl TransportFactory for SystemTransport {
+impl TransportFactory for Through {
     fn create_transport_with_options(&self, options: TransportOptions) -> Arc<dyn Transport> {
-        let authorities = http_client::authorities();
-        let roots = authorities
-            .iter()
-            .map(|it| Certificate::from_der(it).to_owned());
-        let tls = TlsConfig::builder().root_certs(roots.into()).build();
-        let agent = ureq::Agent::config_builder()
-            .tls_config(tls)
-            .build()
-            .new_agent();
-        Arc::new(
-            UreqHttpTransportOptions::from(options)
-                .with_agent(agent)
-                .build(),
-        )
+        let options = ReqwestHttpTransportOptions::from(options);
+        Arc::new(options.with_client(self.0.clone()).build())
     }
 }
 
@@ -62,7 +49,7 @@ pub(super) struct Reporter {
 impl Reporter {
     pub fn start(dsn: &str, logger: env_logger::Logger) -> Result<Self, Failure> {
         let mut options = ClientOptions::new()
-            .transport(SystemTransport)
+            .transport(Through(http_client::new()?))
             .maybe_release(sentry::release_name!());
         options.dsn = Some(parse_dsn(dsn)?);
         Ok(Self {

@@ -11,6 +11,7 @@ mod mod_table;
 mod multiplayer;
 mod pacing;
 mod recordings;
+mod retry;
 mod spectator;
 pub(crate) mod web;
 mod wire;

@@ -173,7 +173,7 @@ fn bans_and_revocations_are_set_and_lifted() {
         .parse::<jiff::Timestamp>()
         .unwrap()
         - jiff::Timestamp::now();
-    assert_eq!((left.total(jiff::Unit::Hour).unwrap()).round(), 2.0);
+    assert_eq!((left.as_secs_f64() / 3600.0).round(), 2.0);
     site.server
         .expect("[user:13] an operator banned this user until 2");
     let refused = Oneseat::start(&format!("connect --user 13 --url {}", site.url), &[]);

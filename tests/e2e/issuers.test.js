@@ -8,6 +8,7 @@ import { once } from "node:events";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";
+import { createServer as createTcpServer } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -176,6 +177,18 @@ test("keys are fetched through a proxy, though some of the system's certificates
     ["GET", "http://id.test/keys?v=1", "id.test", credentials],
     ["CONNECT", "id.test:443", "id.test:443", credentials],
   ]);
+});
+
+test("keys are read from an answer that follows a 103 and ends with its connection", async (t) => {
+  const head = "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nConnection: close\r\n\r\n";
+  const answer = head + JSON.stringify({ keys: [jwk("RS256")] });
+  const issuer = createTcpServer((socket) => socket.once("data", () => socket.end(answer)));
+  await once(issuer.listen(0, "127.0.0.1"), "listening");
+  t.after(() => issuer.close());
+  // Loopback is reached directly, so a proxy that answers nothing useful is never asked.
+  const env = { http_proxy: await listen(t, createServer(publishing({}))), no_proxy: "", NO_PROXY: "" };
+  const server = await trusting(t, ["--jwt-jwks-url", `http://127.0.0.1:${issuer.address().port}`], env);
+  assert.equal(await status(server, token("RS256")), 200);
 });
 
 test("a Redis password that cuts its URL short is refused, and not shown", async (t) => {

@@ -1,17 +1,16 @@
 //! Requests to the admin API, and the choice between printing its JSON and printing words.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
-use awc::error::{ConnectError, SendRequestError};
-use awc::http::{Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, StatusCode};
 use serde::de::DeserializeOwned;
 
 use crate::admin::ErrorBody;
 use crate::cli::Failure;
 use crate::cli::connect::parse_url;
 use crate::cli::output::{is_unprintable, say};
+use crate::outbound::http_client::{self, HttpError};
 
 /// The variable that holds the admin token. There is no flag, since other users of the machine can
 /// see flags.
@@ -35,7 +34,7 @@ pub(in crate::cli) struct AdminOptions {
 
 pub(super) struct Client {
     options: AdminOptions,
-    http: awc::Client,
+    http: reqwest::Client,
     token: Option<String>,
 }
 
@@ -82,7 +81,7 @@ impl AdminOptions {
         }
         Ok(Client {
             options: self,
-            http: crate::outbound::http_client::new()?,
+            http: http_client::new()?,
             token: (!token.is_empty()).then(|| token.to_owned()),
         })
     }
@@ -124,29 +123,22 @@ impl Client {
     ) -> Result<Answer<T>, RequestError> {
         let url = &self.options.admin_url;
         let mut request = self.http.request(method, format!("{url}{path}"));
+        // A kept connection would hold up the exit of a server that drains.
+        request = request.header("Connection", "close");
         if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
+            // As bytes, since a token need not be ASCII.
+            request = request.header("Authorization", format!("Bearer {token}").into_bytes());
         }
         if !json.is_empty() {
-            request = request.content_type("application/json");
+            request = request
+                .header("Content-Type", "application/json")
+                .body(json);
         }
-        let sent = request.timeout(TIMEOUT).force_close().send_body(json).await;
-        let response = sent.map_err(|error| match error {
-            SendRequestError::Connect(ConnectError::Io(error))
-                if error.kind() == ErrorKind::ConnectionRefused =>
-            {
-                RequestError::NotListening(url.clone())
-            }
+        let answer = http_client::fetch(request.timeout(TIMEOUT), MAX_ANSWER_BYTES).await;
+        let (status, json) = answer.map_err(|error| match error {
+            HttpError::NotListening => RequestError::NotListening(url.clone()),
             error => RequestError::NoAnswer(url.clone(), error.to_string()),
         })?;
-        let status = response.status();
-        let body = response
-            .timeout(TIMEOUT)
-            .body()
-            .limit(MAX_ANSWER_BYTES)
-            .await;
-        let body = body.map_err(|error| RequestError::NoAnswer(url.clone(), error.to_string()))?;
-        let json = String::from_utf8_lossy(&body).into_owned();
 
         let not_admin_api = |_| RequestError::NotAdminApi(url.clone(), status);
         if status.is_success() {
@@ -178,6 +170,7 @@ impl Client {
 pub(super) fn segment(id: &str) -> Result<String, &'static str> {
     match id {
         "" => Err("the id is empty"),
+        "." | ".." => Err("a URL cannot name this id; use `curl --path-as-is`"),
         id => Ok(utf8_percent_encode(id, NON_ALPHANUMERIC).to_string()),
     }
 }

@@ -1,6 +1,6 @@
 //! The commands that list users, rooms, bans and nodes.
 
-use awc::http::Method;
+use reqwest::Method;
 use serde::de::DeserializeOwned;
 
 use super::client::AdminOptions;

@@ -7,7 +7,7 @@ mod show;
 
 use std::time::{Duration, Instant};
 
-use awc::http::Method;
+use reqwest::Method;
 use serde::de::IgnoredAny;
 
 use self::client::{AdminOptions, Client, RequestError, segment};

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use awc::BoxedSocket;
 use bytes::Bytes;
+use reqwest::Upgraded;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -51,7 +51,7 @@ fn failed(cause: impl Display) -> Ending {
 
 pub(super) struct HubConnection {
     hub: String,
-    client: HubClient<BoxedSocket>,
+    client: HubClient<Upgraded>,
     /// When the server last sent anything.
     heard_at: Instant,
     calls_made: u64,

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use actix_codec::Framed;
-use awc::error::WsClientError;
-use awc::http::{StatusCode, Uri};
-use awc::{BoxedSocket, Client, ClientRequest, ws};
+use actix_http::ws;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Upgraded};
 use serde::Deserialize;
 
+use crate::outbound::http_client::{self, HttpError};
 use crate::outbound::hub_client::MAX_MESSAGE_BYTES;
 
 const INSTANCE_HEADER: &str = "X-Client-Session-ID";
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(super) type Socket = Framed<BoxedSocket, ws::Codec>;
+pub(super) type Socket = Framed<Upgraded, ws::Codec>;
 
 /// One client instance: the same token and instance id on every hub.
 pub(super) struct Instance {
@@ -32,14 +33,14 @@ pub(super) enum Login {
 
 impl Instance {
     pub async fn new(url: String, login: Login) -> Result<Self, String> {
-        let client = crate::outbound::http_client::new()?;
+        let client = http_client::new()?;
         let token = match login {
             Login::Token(token) => token,
             Login::DevUser(user) => {
                 let request = client.get(format!("{url}/dev/token?user={}", encode(&user)));
                 let missing =
                     "the server hands out no tokens: start it with --dev, or pass --token";
-                fetch(request, &url, missing).await?
+                text(send(request, &url, missing).await?, &url).await?
             }
         };
         let token = token.trim().trim_start_matches("Bearer ").to_owned();
@@ -59,48 +60,50 @@ impl Instance {
             connection_token: String,
         }
 
-        let Self {
-            client,
-            url,
-            token,
-            id,
-        } = self;
+        let url = &self.url;
         let missing = format!("{url} has no hub at /{hub}");
-        let request = client.post(format!("{url}/{hub}/negotiate?negotiateVersion=1"));
-        let request = request
-            .bearer_auth(token)
-            .insert_header((INSTANCE_HEADER, id.as_str()));
-        let Negotiated { connection_token } =
-            serde_json::from_str(&fetch(request, url, &missing).await?)
-                .map_err(|_| format!("{url}/{hub} does not answer like a SignalR hub"))?;
+        let negotiate = self.request(Method::POST, &format!("{hub}/negotiate?negotiateVersion=1"));
+        let answer = text(send(negotiate, url, &missing).await?, url).await?;
+        let Negotiated { connection_token } = serde_json::from_str(&answer)
+            .map_err(|_| format!("{url}/{hub} does not answer like a SignalR hub"))?;
 
-        let upgrade = client.ws(format!("{url}/{hub}?id={}", encode(&connection_token)));
-        let upgrade = upgrade
-            .bearer_auth(token)
-            .set_header(INSTANCE_HEADER, id.as_str());
-        match upgrade.max_frame_size(MAX_MESSAGE_BYTES).connect().await {
-            Ok((_, socket)) => Ok(socket),
-            Err(WsClientError::InvalidResponseStatus(status)) => Err(refusal(status, "")),
-            Err(error) => Err(format!("cannot open a websocket to {url}/{hub}: {error}")),
-        }
+        let path = format!("{hub}?id={}", encode(&connection_token));
+        let key = BASE64_STANDARD.encode(rand::random::<[u8; 16]>());
+        let upgrade = (self.request(Method::GET, &path))
+            .header("Connection", "Upgrade")
+            .header("Upgrade", "websocket")
+            .header("Sec-WebSocket-Version", "13")
+            .header("Sec-WebSocket-Key", key);
+        let socket = send(upgrade, url, &missing).await?.upgrade().await;
+        let socket = socket.map_err(|error| {
+            let cause = HttpError::from(error);
+            format!("cannot open a websocket to {url}/{hub}: {cause}")
+        })?;
+        let codec = ws::Codec::new().max_size(MAX_MESSAGE_BYTES).client_mode();
+        Ok(Framed::new(socket, codec))
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}/{path}", self.url));
+        let request = request.header(INSTANCE_HEADER, &self.id);
+        request.bearer_auth(&self.token)
     }
 }
 
-/// Sends a request and returns the body of its answer. `missing` is the error to give for a 404.
-async fn fetch(request: ClientRequest, url: &str, missing: &str) -> Result<String, String> {
-    let sent = request.timeout(TIMEOUT).force_close().send().await;
-    let response = sent.map_err(|error| format!("cannot reach {url}: {error}"))?;
-    let mut response = response.timeout(TIMEOUT);
-    let body = response
-        .body()
-        .await
-        .map_err(|error| format!("{url} broke off: {error}"))?;
-    let body = String::from_utf8_lossy(&body).into_owned();
-    match response.status() {
-        status if status.is_success() => Ok(body),
+/// Sends a request, and puts a refusal into words. `missing` is the error to give for a 404.
+async fn send(request: RequestBuilder, url: &str, missing: &str) -> Result<Response, String> {
+    let sent = request.timeout(TIMEOUT).send().await;
+    let answer = sent.map_err(|it| format!("cannot reach {url}: {}", HttpError::from(it)))?;
+    match answer.status() {
+        status if status.is_success() || status.is_informational() => Ok(answer),
         StatusCode::NOT_FOUND => Err(missing.into()),
-        status => Err(refusal(status, &body)),
+        status => Err(refusal(status, &text(answer, url).await?)),
     }
+}
+
+async fn text(answer: Response, url: &str) -> Result<String, String> {
+    let body = http_client::read_body(answer, MAX_MESSAGE_BYTES).await;
+    body.map_err(|error| format!("{url} broke off: {error}"))
 }
 
 fn refusal(status: StatusCode, body: &str) -> String {
@@ -131,11 +134,8 @@ pub(in crate::cli) fn parse_url(text: &str) -> Result<String, &'static str> {
         _ => return Err(EXPECTED),
     };
     let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
-    url.parse::<Uri>()
-        .ok()
-        .filter(|uri| uri.query().is_none())
-        // A password would not be sent, and would show in every error.
-        .filter(|uri| uri.authority().is_some_and(|it| !it.as_str().contains('@')))
+    http_client::parse_url(&url)
+        .filter(|_| !url.contains(['?', '#', ' ']))
         .map(|_| url)
         .ok_or(EXPECTED)
 }

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use awc::http::{Method, StatusCode};
 use mysql_async::prelude::Queryable;
+use reqwest::{Method, StatusCode};
 
 use super::database::{Sql, sql};
 use super::interop::{Interop, InteropError};

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use awc::http::{Method, StatusCode, Uri};
 use aws_lc_rs::hmac;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -84,23 +84,21 @@ impl Interop {
         route: &str,
         body: Option<&Value>,
     ) -> Result<String, InteropError> {
-        fn unavailable(cause: impl ToString) -> InteropError {
-            InteropError::Unavailable(cause.to_string())
-        }
-
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let url = format!("{}/_lio/{route}?timestamp={}", self.origin, now.as_secs());
-        let request = (http::client().map_err(unavailable)?.request(method, &url))
-            .timeout(DEADLINE)
-            .insert_header(("Accept", "application/json"))
-            .insert_header(("X-LIO-Signature", sign(&self.key, &url)));
-        let sent = match body {
-            Some(body) => request.send_json(body),
-            None => request.send(),
-        };
-        let mut response = sent.await.map_err(unavailable)?;
-        let body = response.body().await.map_err(unavailable)?;
-        read_answer(response.status(), &String::from_utf8_lossy(&body))
+        let answer = http::fetch(|client| {
+            let request = (client.request(method, &url))
+                .header("Accept", "application/json")
+                .header("X-LIO-Signature", sign(&self.key, &url));
+            match body {
+                Some(body) => {
+                    (request.header("Content-Type", "application/json")).body(body.to_string())
+                }
+                None => request,
+            }
+        });
+        let (status, text) = answer.await.map_err(InteropError::Unavailable)?;
+        read_answer(status, &text)
     }
 }
 
@@ -133,18 +131,8 @@ pub(super) fn read_answer(status: StatusCode, body: &str) -> Result<String, Inte
 
 /// Spells an origin as osu-web does when it checks a signature: without a default port.
 fn origin(domain: &str) -> Option<String> {
-    let uri: Uri = domain
-        .parse()
-        .ok()
-        .filter(|_| !domain.contains(['@', '?']))?;
-    let (scheme, host) = (uri.scheme_str()?, uri.host()?.to_ascii_lowercase());
-    let port = match (scheme, uri.port_u16()) {
-        ("http", None | Some(80)) | ("https", None | Some(443)) => String::new(),
-        ("http" | "https", Some(port)) => format!(":{port}"),
-        _ => return None,
-    };
-    let path = uri.path().trim_end_matches('/');
-    Some(format!("{scheme}://{host}{port}{path}"))
+    let url = http::parse_url(domain).filter(|_| !domain.contains(['?', '#']))?;
+    Some(url.as_str().trim_end_matches('/').to_owned())
 }
 
 fn key(secret: &str) -> hmac::Key {

@@ -60,8 +60,7 @@ pub(crate) struct OsuWeb {
 impl OsuWeb {
     /// Reads the settings, and connects to nothing yet.
     pub fn new(variables: &Variables, data_folder: &Path) -> Result<Self, String> {
-        // Redis over TLS needs the TLS provider that making a client chooses.
-        http::client()?;
+        http::choose_tls_provider();
         let (healths, writes) = (Healths::default(), Writes::new(data_folder));
         let database = Database::new(settings::mysql(variables)?, healths.add("mysql", "MySQL"));
         let health = healths.add("redis", "osu-web's Redis");

@@ -5,13 +5,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use crate::Server;
+use crate::osu::retry::retry;
 
 /// A failure, sorted by what the caller can do about it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,25 +30,6 @@ pub(super) enum ServiceError {
 impl ServiceError {
     pub fn is_temporary(&self) -> bool {
         !matches!(self, Self::Refused(_))
-    }
-}
-
-/// Repeats `attempt` for as long as `again` says so. It is given the error and the next pause.
-pub(super) async fn retry<T, E>(
-    mut attempt: impl AsyncFnMut() -> Result<T, E>,
-    again: impl Fn(&E, Duration) -> bool,
-) -> Result<T, E> {
-    let mut pauses = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(50))
-        .with_max_delay(Duration::from_secs(1))
-        .with_jitter()
-        .without_max_times()
-        .build();
-    loop {
-        match (attempt().await, pauses.next()) {
-            (Err(error), Some(pause)) if again(&error, pause) => sleep(pause).await,
-            (outcome, _) => return outcome,
-        }
     }
 }
 

@@ -10,8 +10,9 @@ use mysql_async::{Conn, Error, Params, Row, Transaction, TxOpts};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::pool::Pool;
-use super::service::{Health, ServiceError, retry};
+use super::service::{Health, ServiceError};
 use super::settings::MysqlSettings;
+use crate::osu::retry::retry;
 
 /// The longest that one use may take, with its wait for a connection and all its tries.
 const DEADLINE: Duration = Duration::from_secs(4);

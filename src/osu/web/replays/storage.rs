@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use awc::http::{Method, StatusCode};
 use bytes::Bytes;
+use reqwest::{Method, StatusCode};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
 
 use crate::osu::web::{check::Finding, http, variables::Variables};
 
@@ -119,18 +118,12 @@ impl std::fmt::Display for Storage {
 /// Gives the answer's status and S3's error code. The URL is signed, so no error repeats it, nor
 /// the rest of the answer, which may quote it.
 async fn request(method: Method, url: &str, body: Bytes) -> Result<(StatusCode, String), String> {
-    let exchange = async {
-        let request = http::client()?.request(method, url).timeout(DEADLINE);
-        let mut answer = request.send_body(body).await.map_err(|it| it.to_string())?;
-        let xml = answer.body().await.unwrap_or_default();
-        let xml = String::from_utf8_lossy(&xml);
-        let code = xml
-            .split_once("<Code>")
-            .and_then(|(_, rest)| rest.split_once('<'));
-        Ok((answer.status(), code.unwrap_or_default().0.to_owned()))
-    };
-    let answer = timeout(DEADLINE, exchange).await;
-    answer.unwrap_or_else(|_| Err(format!("no answer in {DEADLINE:?}")))
+    let request = http::fetch(|client| client.request(method, url).timeout(DEADLINE).body(body));
+    let (status, xml) = request.await?;
+    let code = xml
+        .split_once("<Code>")
+        .and_then(|(_, rest)| rest.split_once('<'));
+    Ok((status, code.unwrap_or_default().0.to_owned()))
 }
 
 fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use awc::http::Method;
 use parking_lot::Mutex;
+use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use awc::http::Method;
 use mysql_async::{Conn, TxOpts};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Rooms;
