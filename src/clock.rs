@@ -18,10 +18,9 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn new() -> Self {
-        let today = SystemTime::now().duration_since(UNIX_EPOCH);
         Self {
             origin: Instant::now(),
-            origin_stamp: micros(today.unwrap_or_default()).into(),
+            origin_stamp: time_of_day().0.into(),
             last: 0.into(),
         }
     }
@@ -54,6 +53,12 @@ impl Clock {
     pub fn after(&self, wait: Duration) -> Stamp {
         Stamp(self.now().0.saturating_add(micros(wait)))
     }
+}
+
+/// By the system's clock, which all processes of a machine share and no test can pause.
+pub(crate) fn time_of_day() -> Stamp {
+    let today = SystemTime::now().duration_since(UNIX_EPOCH);
+    Stamp(micros(today.unwrap_or_default()))
 }
 
 pub(crate) fn micros(duration: Duration) -> u64 {

@@ -58,6 +58,7 @@ pub use rules::ids::{EntityId, UserId};
 pub use rules::ownership::SecondLogin;
 pub use rules::rate::TokenBucket;
 pub use server::{BoundServer, Server};
+pub use telemetry::ServiceState;
 
 /// Compiles the code in the manual.
 #[cfg(doctest)]

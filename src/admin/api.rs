@@ -41,6 +41,14 @@ pub(crate) struct Denied {
     #[serde(flatten)]
     pub restriction: Restriction,
     pub disconnected: usize,
+    /// The one that was in force before.
+    pub replaced: Option<Restriction>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Lifted {
+    /// Whether there was anything to lift.
+    pub lifted: bool,
 }
 
 /// `{}`, so that every answer is JSON.
@@ -72,6 +80,7 @@ pub(super) fn table() -> Vec<(&'static str, Vec<(Method, Route)>)> {
 }
 
 pub(super) fn routes(app: &mut ServiceConfig) {
+    app.app_data(Data::new(publish::Intake::default()));
     for (path, handlers) in table() {
         let methods = Vec::from_iter(handlers.iter().map(|(method, _)| method.as_str())).join(", ");
         let refuse = move || ready(Answer::<()>::Err(ApiError::WrongMethod(methods.clone())));
@@ -125,10 +134,10 @@ async fn ban(operator: Data<Operator>, Id(user): Id, duration: BanDuration) -> A
     Ok(denied)
 }
 
-async fn lift_ban(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Done> {
-    operator.allow(Subject::User(user.as_str().into())).await?;
+async fn lift_ban(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Lifted> {
+    let lifted = lift(&operator, Subject::User(user.as_str().into())).await?;
     log::info!(user = user.as_str(); "an operator lifted any ban of this user");
-    Ok(Json(Done {}))
+    Ok(lifted)
 }
 
 async fn revoke(operator: Data<Operator>, Id(jti): Id, duration: BanDuration) -> Answer<Denied> {
@@ -137,10 +146,10 @@ async fn revoke(operator: Data<Operator>, Id(jti): Id, duration: BanDuration) ->
     Ok(denied)
 }
 
-async fn lift_revocation(operator: Data<Operator>, Id(jti): Id, _: NoInput) -> Answer<Done> {
-    operator.allow(Subject::Token(jti.clone())).await?;
+async fn lift_revocation(operator: Data<Operator>, Id(jti): Id, _: NoInput) -> Answer<Lifted> {
+    let lifted = lift(&operator, Subject::Token(jti.clone())).await?;
     log::info!(jti = jti.as_str(); "an operator lifted any revocation of this token");
-    Ok(Json(Done {}))
+    Ok(lifted)
 }
 
 async fn drain(operator: Data<Operator>, _: NoInput) -> Json<Status> {
@@ -162,9 +171,17 @@ async fn deny(
     subject: Subject,
     BanDuration(duration): BanDuration,
 ) -> Answer<Denied> {
+    let replaced = operator.restriction(&subject);
     let (restriction, disconnected) = operator.deny(subject, duration).await?;
     Ok(Json(Denied {
         restriction,
         disconnected,
+        replaced,
     }))
+}
+
+async fn lift(operator: &Operator, subject: Subject) -> Answer<Lifted> {
+    let lifted = operator.restriction(&subject).is_some();
+    operator.allow(subject).await?;
+    Ok(Json(Lifted { lifted }))
 }

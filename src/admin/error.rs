@@ -61,6 +61,7 @@ impl ResponseError for ApiError {
                 response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
             }
             Self::WrongMethod(allowed) => response.insert_header((header::ALLOW, allowed.as_str())),
+            Self::Unavailable(_) => response.insert_header((header::RETRY_AFTER, "1")),
             _ => &mut response,
         }
         .json(ErrorBody {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::input::{NoInput, Paging};
 use super::operator::{Operator, Restriction};
 use crate::actors::supervisor::{NodeReport, UserSummary};
-use crate::auth::denylist::{Subject, Until};
+use crate::auth::denylist::Until;
 use crate::backplane::Request;
 use crate::backplane::page::{Listed, Page};
 
@@ -64,8 +64,10 @@ pub(super) async fn users(
 /// Every node has the whole denylist, so no other is asked.
 pub(super) async fn bans(operator: Data<Operator>, Paging(request): Paging) -> Json<Listing<Ban>> {
     let (denylist, now) = (operator.denylist.clone(), operator.env.clock.now());
-    let all = move || denylist.map_entries(now, Denial::new);
-    let Page { items, total, next } = request.select(all).await;
+    let page = request.select(move |offer| {
+        denylist.for_each(now, |subject, until| offer(Denial(subject.name(), until)));
+    });
+    let Page { items, total, next } = page.await;
     Json(Listing {
         items: items.iter().map(Denial::report).collect(),
         total: Some(total),
@@ -108,10 +110,6 @@ impl Operator {
 }
 
 impl Denial {
-    fn new(subject: &Subject, until: Until) -> Self {
-        Self(subject.name(), until)
-    }
-
     fn kind_and_id(&self) -> (&str, &str) {
         self.0.split_once(':').unwrap_or_default()
     }

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use crate::actors::supervisor::{NodeReport, Supervisor, not_ready};
 use crate::actors::user::ConnectionReport;
 use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
-use crate::backplane::{Backplane, Evict, Request, Unavailable};
+use crate::backplane::{Backplane, Evict, NotStored, Request, Unavailable};
 use crate::clock::rfc3339;
 use crate::environment::Environment;
 use crate::hub::Endpoint;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
-use crate::telemetry::HistoryReport;
+use crate::telemetry::{DepartedNode, HistoryReport, UserHistory};
 
 /// Adds a game's own routes to a listener.
 pub(crate) type Routes = Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>;
@@ -38,11 +38,12 @@ pub(crate) struct Status {
     pub report: NodeReport,
     /// The other live nodes of its cluster.
     pub other_nodes: Vec<String>,
+    /// Those that left most recently, newest first.
+    pub departed_nodes: Vec<DepartedNode>,
     /// Registered connections, by hub.
     pub connections: BTreeMap<HubName, i64>,
     pub groups: usize,
     /// Whether its drain has ended, so that this is its last answer.
-    #[serde(default)]
     pub exiting: bool,
 }
 
@@ -55,6 +56,8 @@ pub(crate) struct UserReport {
     pub connections: Vec<ConnectionReport>,
     /// Oldest first.
     pub history: Vec<HistoryReport>,
+    /// When a node last left the cluster, and took its part of the history with it.
+    pub history_incomplete_before: Option<String>,
     /// Nodes whose part is missing.
     pub unanswered_nodes: Vec<String>,
 }
@@ -88,13 +91,17 @@ pub(crate) enum OperatorError {
     Full(#[from] DenylistFull),
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+    #[error(transparent)]
+    NotStored(#[from] NotStored),
     #[error("node {0} did not answer; the other nodes have carried the request out")]
     Unanswered(NodeId),
     #[error("node {0} did not answer, so it may not be draining")]
     DrainUnconfirmed(NodeId),
     #[error("no node that answered has this room; nodes that did not answer: {0}")]
     RoomUnknown(String),
-    #[error("the link to Redis broke, so clients on other nodes may have missed these events")]
+    #[error(
+        "the connection to Redis broke, so clients on other nodes may have missed these events"
+    )]
     PartlyPublished,
 }
 
@@ -116,6 +123,7 @@ impl Operator {
         Status {
             report: self.report().await,
             other_nodes: other_nodes.iter().map(NodeId::to_string).collect(),
+            departed_nodes: self.env.journal.departed_nodes(),
             connections: connections.collect(),
             groups: self.backplane.groups().len(),
             exiting: self.env.shutdown.finished.is_cancelled(),
@@ -148,29 +156,31 @@ impl Operator {
         let mut unanswered_nodes = Vec::new();
         for (node, answer) in self
             .backplane
-            .ask_others::<(Vec<_>, Vec<_>)>(Request::LookUp(user.clone()))
+            .ask_others::<(Vec<_>, UserHistory)>(Request::LookUp(user.clone()))
             .await
         {
             match answer {
                 Some((theirs, their_history)) => {
                     connections.extend(theirs);
-                    history.extend(their_history);
+                    history.events.extend(their_history.events);
+                    let latest = their_history
+                        .incomplete_before
+                        .max(history.incomplete_before);
+                    history.incomplete_before = latest;
                 }
                 None => unanswered_nodes.push(node.to_string()),
             }
         }
-        history.sort_by(|one, other| one.at.cmp(&other.at));
+        history.events.sort_by(|one, other| one.at.cmp(&other.at));
         let owner = connections
             .iter()
             .find(|held| held.retired.is_none() && !held.exempt);
         UserReport {
             user: user.clone(),
             instance: owner.map(|owner| owner.instance.clone()),
-            ban: self
-                .denylist
-                .get(&Subject::User(user.clone()), self.env.clock.now())
-                .map(Into::into),
-            history,
+            ban: self.restriction(&Subject::User(user.clone())),
+            history: history.events,
+            history_incomplete_before: history.incomplete_before,
             unanswered_nodes,
             connections,
         }
@@ -188,6 +198,12 @@ impl Operator {
         Ok(here + elsewhere.iter().sum::<usize>())
     }
 
+    /// The ban or the revocation in force, if any.
+    pub fn restriction(&self, subject: &Subject) -> Option<Restriction> {
+        let until = self.denylist.get(subject, self.env.clock.now());
+        until.map(Into::into)
+    }
+
     /// Bans a user or revokes a token, and logs out the connections that this covers.
     pub async fn deny(
         &self,
@@ -197,11 +213,12 @@ impl Operator {
         self.check_reachable()?;
         let clock = &self.env.clock;
         let until = duration.map(|duration| clock.after(duration));
+        self.denylist.check_room(&subject, clock.now())?;
         self.backplane.store_denial(&subject, until).await?;
         let here = self
             .supervisor
             .deny(&self.denylist, subject.clone(), until, clock.now())
-            .await?;
+            .await;
         let elsewhere: Vec<usize> = self.order_others(Request::Deny { subject, until }).await?;
         Ok((until.into(), here + elsewhere.iter().sum::<usize>()))
     }

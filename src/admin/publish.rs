@@ -5,10 +5,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use actix_web::web::{Data, Json, Payload};
+use actix_web::http::header::ContentLength;
+use actix_web::web::{Data, Header, Json, Payload};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue as RawJson;
+use tokio::sync::Semaphore;
 
 use super::error::ApiError;
 use super::input::NoParameters;
@@ -20,7 +22,10 @@ use crate::signalr::{Layout, Protocol, RawValue, write};
 
 pub(super) const PATH: &str = "/publish";
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+/// The bytes of all bodies that are in memory at once. Further requests wait, unread.
+const MAX_BYTES_AT_ONCE: usize = 2 * MAX_BODY_BYTES;
 const MAX_ENTRIES: usize = 1000;
+const MAX_ARGUMENTS: usize = 1000;
 /// Clients act on these by logging out or reconnecting, so only the server may send them.
 const RESERVED_TARGETS: [&str; 3] = [
     "DisconnectRequested",
@@ -37,20 +42,35 @@ pub(crate) struct Published {
 /// A field that is `null` counts as left out, since typed languages write unset fields that way.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct Entry<'a> {
     hub: String,
-    user: Option<Value>,
+    #[serde(borrow)]
+    user: Option<&'a RawJson>,
     group: Option<String>,
     all: Option<bool>,
     target: String,
-    arguments: Option<Vec<RawValue>>,
+    #[serde(borrow)]
+    arguments: Option<&'a RawJson>,
+}
+
+/// One permit for each byte of a body.
+pub(super) struct Intake(Semaphore);
+
+impl Default for Intake {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_BYTES_AT_ONCE))
+    }
 }
 
 pub(super) async fn publish(
     operator: Data<Operator>,
     _: NoParameters,
+    intake: Data<Intake>,
+    length: Option<Header<ContentLength>>,
     body: Payload,
 ) -> Result<Json<Published>, ApiError> {
+    let length = length.map_or(MAX_BODY_BYTES, |length| MAX_BODY_BYTES.min(length.0.0));
+    let _turn = intake.0.acquire_many(length as u32).await;
     let body = body.to_bytes_limited(MAX_BODY_BYTES).await;
     let body = body
         .map_err(|_| ApiError::TooLarge(format!("the body is over {MAX_BODY_BYTES} bytes")))?
@@ -75,14 +95,14 @@ fn read(operator: &Operator, body: &[u8]) -> Result<Vec<(GroupKey, Push)>, ApiEr
     let not_json = |error| ApiError::BadInput(format!("the body is not JSON: {error}"));
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let is_list = body.trim_ascii_start().starts_with(b"[");
+    if is_list && count_items(body).map_err(not_json)? > MAX_ENTRIES {
+        let cause = format!("a request may have up to {MAX_ENTRIES} entries");
+        return Err(ApiError::TooLarge(cause));
+    }
     let entries: Vec<&RawJson> = match is_list {
         true => serde_json::from_slice(body).map_err(not_json)?,
         false => vec![serde_json::from_slice(body).map_err(not_json)?],
     };
-    if entries.len() > MAX_ENTRIES {
-        let cause = format!("a request may have up to {MAX_ENTRIES} entries");
-        return Err(ApiError::TooLarge(cause));
-    }
 
     // More than this, arriving at once, could fill the queue of a client that reads promptly.
     let allowance = operator.env.config.limits.max_outbound_queue / 2;
@@ -93,32 +113,38 @@ fn read(operator: &Operator, body: &[u8]) -> Result<Vec<(GroupKey, Push)>, ApiEr
             true => format!("the entry at index {index}: {cause}"),
             false => cause,
         };
-        let (group, event) =
-            encode(operator, entry).map_err(|cause| ApiError::BadInput(located(cause)))?;
+        let bad = |cause| ApiError::BadInput(located(cause));
+        let check_size = |bytes: usize| match bytes <= allowance {
+            true => Ok(()),
+            false => Err(ApiError::TooLarge(located(format!(
+                "a request may send the same clients up to {allowance} bytes, \
+                 which is half of --max-outbound-queue"
+            )))),
+        };
+        let entry = Entry::parse(entry).map_err(bad)?;
+        let group = GroupKey {
+            hub: Arc::new(hub_named(operator, &entry.hub).map_err(bad)?),
+            name: entry.audience().map_err(bad)?,
+        };
+        let arguments = entry.arguments().map_err(bad)?;
+        // What is too large already is not worth encoding twice more.
+        check_size(arguments.iter().map(|it| it.as_bytes().len()).sum())?;
+        let event = encode(&entry.target, &arguments).map_err(bad)?;
         let size = |protocol| event.bytes(protocol).len();
         let total = sent.entry(group.clone()).or_default();
         *total += size(Protocol::Json).max(size(Protocol::MessagePack));
-        if *total > allowance {
-            return Err(ApiError::TooLarge(located(format!(
-                "a request may send the same clients up to {allowance} bytes, \
-                 which is half of --max-outbound-queue"
-            ))));
-        }
+        check_size(*total)?;
         events.push((group, event));
     }
     Ok(events)
 }
 
-fn encode(operator: &Operator, entry: &RawJson) -> Result<(GroupKey, Push), String> {
-    if !entry.get().starts_with('{') {
-        return Err("an entry is an object with `hub`, `target` and `arguments`".into());
-    }
-    let entry: Entry = serde_json::from_str(entry.get()).map_err(|error| error.to_string())?;
-    let group = GroupKey {
-        hub: Arc::new(hub_named(operator, &entry.hub)?),
-        name: entry.audience()?,
-    };
-    let (target, arguments) = (&entry.target, entry.arguments.unwrap_or_default());
+/// Takes no memory, however long the list is.
+fn count_items(list: &[u8]) -> serde_json::Result<usize> {
+    serde_json::from_slice::<Vec<IgnoredAny>>(list).map(|items| items.len())
+}
+
+fn encode(target: &str, arguments: &[RawValue]) -> Result<Push, String> {
     if target.is_empty() {
         return Err("`target` is empty".into());
     }
@@ -127,11 +153,13 @@ fn encode(operator: &Operator, entry: &RawJson) -> Result<(GroupKey, Push), Stri
         return Err(format!("only the server itself sends {target}"));
     }
     let message = |protocol| {
-        write::invocation(protocol, Layout::Named, None, target, &arguments)
+        write::invocation(protocol, Layout::Named, None, target, arguments)
             .map_err(|error| format!("bad `arguments`: {error}"))
     };
-    let event = Push::encoded(message(Protocol::Json)?, message(Protocol::MessagePack)?);
-    Ok((group, event))
+    Ok(Push::encoded(
+        message(Protocol::Json)?,
+        message(Protocol::MessagePack)?,
+    ))
 }
 
 /// A hub goes by its path or by its name, in any case.
@@ -152,18 +180,36 @@ fn hub_named(operator: &Operator, given: &str) -> Result<String, String> {
     }
 }
 
-impl Entry {
+impl<'a> Entry<'a> {
+    fn parse(entry: &'a RawJson) -> Result<Self, String> {
+        if !entry.get().starts_with('{') {
+            return Err("an entry is an object with `hub`, `target` and `arguments`".into());
+        }
+        serde_json::from_str(entry.get()).map_err(|error| error.to_string())
+    }
+
+    fn arguments(&self) -> Result<Vec<RawValue>, String> {
+        let list = self.arguments.map_or("[]", RawJson::get);
+        let bad = |error| format!("bad `arguments`: {error}");
+        match count_items(list.as_bytes()).map_err(bad)? {
+            0..=MAX_ARGUMENTS => serde_json::from_str(list).map_err(bad),
+            _ => Err(format!("an event may have up to {MAX_ARGUMENTS} arguments")),
+        }
+    }
+
     fn audience(&self) -> Result<GroupName, String> {
-        match (&self.user, self.group.as_deref(), self.all == Some(true)) {
-            (Some(Value::String(id)), None, false) if (1..=MAX_ID_BYTES).contains(&id.len()) => {
-                Ok(GroupName::User(id.as_str().into()))
+        match (self.user, self.group.as_deref(), self.all == Some(true)) {
+            (Some(user), None, false) => {
+                let number = user.get().parse::<i128>().map(|id| id.to_string());
+                match number.or_else(|_| serde_json::from_str::<String>(user.get())) {
+                    Ok(id) if (1..=MAX_ID_BYTES).contains(&id.len()) => {
+                        Ok(GroupName::User(id.as_str().into()))
+                    }
+                    _ => Err(format!(
+                        "`user` must be a whole number, or text of 1 to {MAX_ID_BYTES} bytes"
+                    )),
+                }
             }
-            (Some(Value::Number(id)), None, false) if !id.is_f64() => {
-                Ok(GroupName::User(id.to_string().as_str().into()))
-            }
-            (Some(_), None, false) => Err(format!(
-                "`user` must be a whole number, or text of 1 to {MAX_ID_BYTES} bytes"
-            )),
             (None, Some(""), false) => Err("`group` is empty".into()),
             (None, Some(group), false) => Ok(GroupName::Named(group.into())),
             (None, None, true) => Ok(GroupName::All),

@@ -11,7 +11,7 @@ use crate::auth::refusal::Refusal;
 use crate::rules::ids::{Stamp, UserId};
 
 /// Nothing in force is ever dropped to make room; a further entry is refused instead.
-const MAX_ENTRIES: usize = 1_000_000;
+pub(crate) const MAX_ENTRIES: usize = if cfg!(test) { 1000 } else { 1_000_000 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Subject {
@@ -101,17 +101,23 @@ impl Denylist {
             .filter(|until| in_force(*until, now))
     }
 
-    pub fn insert(&self, subject: Subject, until: Until, now: Stamp) -> Result<(), DenylistFull> {
+    /// Asked before an entry is stored, so that whatever is stored is in force.
+    pub fn check_room(&self, subject: &Subject, now: Stamp) -> Result<(), DenylistFull> {
         let mut entries = self.entries.write();
-        if entries.len() >= entries.capacity().min(MAX_ENTRIES) {
+        if entries.len() >= MAX_ENTRIES {
             entries.retain(|_, until| in_force(*until, now));
         }
-        if entries.len() >= MAX_ENTRIES && !entries.contains_key(&subject) {
-            return Err(DenylistFull);
+        let has_room = entries.len() < MAX_ENTRIES || entries.contains_key(subject);
+        has_room.then_some(()).ok_or(DenylistFull)
+    }
+
+    pub fn insert(&self, subject: Subject, until: Until, now: Stamp) {
+        let mut entries = self.entries.write();
+        if entries.len() == entries.capacity() {
+            entries.retain(|_, until| in_force(*until, now));
         }
         self.note_edit(&subject);
         entries.insert(subject, until);
-        Ok(())
     }
 
     pub fn remove(&self, subject: &Subject) {
@@ -130,13 +136,11 @@ impl Denylist {
         self.entries.read().len()
     }
 
-    /// Lists the entries in force.
-    pub fn map_entries<T>(&self, now: Stamp, map: impl Fn(&Subject, Until) -> T) -> Vec<T> {
+    /// Visits the entries in force.
+    pub fn for_each(&self, now: Stamp, mut visit: impl FnMut(&Subject, Until)) {
         let entries = self.entries.read();
         let in_force = entries.iter().filter(|(_, until)| in_force(**until, now));
-        in_force
-            .map(|(subject, until)| map(subject, *until))
-            .collect()
+        in_force.for_each(|(subject, until)| visit(subject, *until));
     }
 
     pub fn begin_replacing(&self) -> Replacement<'_> {

@@ -22,7 +22,7 @@ pub(crate) struct EntityQuery {
     pub id: Option<EntityId>,
     /// Only the entities of this hub and kind that have a summary.
     pub kind: Option<(String, String)>,
-    /// A member's id, or in any case a part of the id, the kind or a string in the summary.
+    /// A member's id, or in any case a part of the id as in `#12`, the kind or a string in the summary.
     pub search: Option<String>,
     pub after: Option<EntityId>,
     pub limit: usize,
@@ -71,7 +71,7 @@ impl EntityQuery {
         let is_found = |search: &str| {
             let part = search.to_lowercase();
             is_member(&search.into())
-                || report.id.0.to_string().contains(&part)
+                || format!("#{}", report.id.0).contains(&part)
                 || report.kind.to_lowercase().contains(&part)
                 || has_text(&report.summary, &part)
         };

@@ -11,7 +11,6 @@ mod listing;
 mod nodes;
 mod ownership;
 pub(crate) mod page;
-#[allow(dead_code)]
 pub(crate) mod store;
 
 pub(crate) use self::claims::Claim;
@@ -24,7 +23,7 @@ pub(crate) use self::groups::GroupRouting;
 pub(crate) use self::listing::{EntityQuery, EntityReport, MemberReport};
 pub(crate) use self::nodes::{Evict, Nodes, Request};
 pub(crate) use self::ownership::{OwnershipStore, StoredOwnership};
-use self::store::Store;
+use self::store::{Store, StoreError};
 use crate::delivery::groups::Groups;
 use crate::rules::ids::NodeId;
 
@@ -38,10 +37,18 @@ pub(crate) trait Backplane:
 #[error("the cluster's Redis cannot be reached, or refused the request")]
 pub(crate) struct Unavailable;
 
+/// Why something that must outlast this process was not stored.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum NotStored {
+    #[error(transparent)]
+    Cluster(#[from] Unavailable),
+    #[error(transparent)]
+    Disk(#[from] StoreError),
+}
+
 /// The backplane of a server that runs alone.
 pub(crate) struct SingleNode {
     id: NodeId,
-    #[allow(dead_code)]
     store: Store,
     groups: Groups,
     directory: Directory,

@@ -1,13 +1,13 @@
 //! This node's standing among the others, and the requests that nodes send each other.
 
 use actix::Message;
-use futures_util::future::{FutureExt, LocalBoxFuture, ok, ready};
+use futures_util::future::{FutureExt, LocalBoxFuture, TryFutureExt, ready};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{
-    Backplane, Command, EntityQuery, Intent, Leave, Origin, ReplayPosition, SingleNode, Unavailable,
+    Backplane, Command, EntityQuery, Intent, Leave, NotStored, Origin, ReplayPosition, SingleNode,
 };
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
@@ -48,12 +48,12 @@ pub(crate) trait Nodes {
         &'a self,
         subject: &'a Subject,
         until: Until,
-    ) -> LocalBoxFuture<'a, Result<(), Unavailable>>;
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
 
     fn remove_denial<'a>(
         &'a self,
         subject: &'a Subject,
-    ) -> LocalBoxFuture<'a, Result<(), Unavailable>>;
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
 
     /// Tells the others that this node is exiting.
     fn leave_cluster(&self) -> LocalBoxFuture<'_, ()>;
@@ -185,14 +185,19 @@ impl Nodes for SingleNode {
 
     fn store_denial<'a>(
         &'a self,
-        _: &'a Subject,
-        _: Until,
-    ) -> LocalBoxFuture<'a, Result<(), Unavailable>> {
-        ok(()).boxed_local()
+        subject: &'a Subject,
+        until: Until,
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+        let stored = self.store.change_denial(subject, Some(until));
+        stored.err_into().boxed_local()
     }
 
-    fn remove_denial<'a>(&'a self, _: &'a Subject) -> LocalBoxFuture<'a, Result<(), Unavailable>> {
-        ok(()).boxed_local()
+    fn remove_denial<'a>(
+        &'a self,
+        subject: &'a Subject,
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+        let stored = self.store.change_denial(subject, None);
+        stored.err_into().boxed_local()
     }
 
     fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {

@@ -38,22 +38,30 @@ pub(crate) trait Listed: Send + 'static {
 }
 
 impl PageRequest {
-    /// Searches and sorts on another thread, because this one serves calls.
+    /// Keeps one page of the items that `offer_all` offers, however many those are. It runs on
+    /// another thread, because this one serves calls.
     pub async fn select<T: Listed>(
         &self,
-        all: impl FnOnce() -> Vec<T> + Send + 'static,
+        offer_all: impl FnOnce(&mut dyn FnMut(T)) + Send + 'static,
     ) -> Page<T> {
         let request = self.clone();
         let selecting = tokio::task::spawn_blocking(move || {
-            let mut items = all();
-            let search = request.search.to_lowercase();
-            let has_search = |text: &str| text.to_lowercase().contains(&search);
-            items.retain(|item| search.is_empty() || has_search(item.searched()));
-            let total = items.len();
-            if let Some(after) = &request.after {
-                items.retain(|item| order(item.key(), after).is_gt());
-            }
-            items.sort_unstable_by(|one, other| order(one.key(), other.key()));
+            let (mut items, mut total) = (Vec::<T>::new(), 0);
+            let (search, after) = (request.search.to_lowercase(), request.after.as_deref());
+            offer_all(&mut |item| {
+                if !search.is_empty() && !item.searched().to_lowercase().contains(&search) {
+                    return;
+                }
+                total += 1;
+                let precedes = |key: &str| order(key, item.key()).is_lt();
+                // One more than a page shows that there is a next.
+                let last = items.get(request.limit).map(T::key);
+                if after.is_none_or(precedes) && !last.is_some_and(precedes) {
+                    let place = items.partition_point(|kept| precedes(kept.key()));
+                    items.insert(place, item);
+                    items.truncate(request.limit + 1);
+                }
+            });
             request.cut(items, total, false)
         });
         selecting.await.expect("selecting a page does not panic")

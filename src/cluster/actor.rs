@@ -136,7 +136,7 @@ impl ClusterActor {
         }
     }
 
-    fn handle_node_death(&mut self, dead: NodeId) {
+    fn handle_node_death(&mut self, dead: NodeId, exited: bool) {
         if dead == self.cluster.me.get() {
             return self
                 .cluster
@@ -146,7 +146,7 @@ impl ClusterActor {
         if self.cluster.is_dead(dead) {
             return;
         }
-        log::info!("node {dead} has left the cluster");
+        self.cluster.env.journal.node_left(dead, exited);
         self.remove_pins_of(dead);
         self.end_memberships_at(dead);
         self.cluster.directory.tell_all(NodeNews::Died(dead));
@@ -165,9 +165,10 @@ impl Handler<Inbound> for ClusterActor {
     fn handle(&mut self, Inbound { message, .. }: Inbound, ctx: &mut Context<Self>) {
         let payload = message.get_payload_bytes();
         if message.get_channel_name() == self.deaths_channel {
-            return format::parse_node(payload)
+            let exited = payload.strip_prefix(b"exited ");
+            return format::parse_node(exited.unwrap_or(payload))
                 .into_iter()
-                .for_each(|dead| self.handle_node_death(dead));
+                .for_each(|dead| self.handle_node_death(dead, exited.is_some()));
         }
         let began = Instant::now();
         match format::decode(payload) {
@@ -205,7 +206,7 @@ impl Handler<LiveNodes> for ClusterActor {
             .change_nodes(|nodes| nodes.handle_live_nodes(&live, as_of));
         // A node whose link was down has missed the announcement of these deaths.
         for dead in died {
-            self.handle_node_death(dead);
+            self.handle_node_death(dead, false);
         }
     }
 }

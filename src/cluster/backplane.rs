@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use actix::Recipient;
-use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 use tokio::sync::oneshot;
 
 use super::Cluster;
@@ -15,7 +15,7 @@ use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
 use crate::backplane::{
     Answer, Ask, Backplane, Command, Directory, EntityMessage, EntityRouting, GroupRouting, Leave,
-    Nodes, OwnershipStore, RemoteUpdate, Request, StoredOwnership, Unavailable,
+    Nodes, NotStored, OwnershipStore, RemoteUpdate, Request, StoredOwnership, Unavailable,
 };
 use crate::delivery::groups::{GroupKey, GroupName, Groups, Pin};
 use crate::delivery::peer::Peer;
@@ -216,15 +216,15 @@ impl Nodes for Cluster {
         &'a self,
         subject: &'a Subject,
         until: Until,
-    ) -> LocalBoxFuture<'a, Result<(), Unavailable>> {
-        self.write_denial(subject, until).boxed_local()
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+        self.write_denial(subject, until).err_into().boxed_local()
     }
 
     fn remove_denial<'a>(
         &'a self,
         subject: &'a Subject,
-    ) -> LocalBoxFuture<'a, Result<(), Unavailable>> {
-        self.delete_denial(subject).boxed_local()
+    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+        self.delete_denial(subject).err_into().boxed_local()
     }
 
     fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {

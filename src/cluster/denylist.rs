@@ -33,9 +33,9 @@ impl Cluster {
     /// This node's copy, in Redis's order, in which Redis inserts it fastest.
     pub(super) fn denials(&self) -> Vec<(Until, SmolStr)> {
         let now = self.env.clock.now();
-        let mut denials = self
-            .denylist
-            .map_entries(now, |subject, until| (until, subject.name()));
+        let mut denials = Vec::new();
+        self.denylist
+            .for_each(now, |subject, until| denials.push((until, subject.name())));
         denials.sort_unstable();
         denials
     }

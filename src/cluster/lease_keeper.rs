@@ -339,7 +339,8 @@ impl Cluster {
         self.link.write(command("HDEL", (names.key("nodes"), &me)));
         self.link
             .write(command("SADD", (names.key("unswept"), &me)));
-        self.link.write(command("PUBLISH", (names.deaths(), &me)));
+        self.link
+            .write(command("PUBLISH", (names.deaths(), format!("exited {me}"))));
         let _ = timeout(REDIS_TIMEOUT, self.link.flush()).await;
     }
 }

@@ -235,8 +235,7 @@ fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, B
         }),
         Request::Deny { subject, until } => body(async move {
             let (denylist, now) = (&cluster.denylist, cluster.env.clock.now());
-            let retired = cluster.supervisor.deny(denylist, subject, until, now).await;
-            retired.unwrap_or_default()
+            cluster.supervisor.deny(denylist, subject, until, now).await
         }),
         Request::Count(group) => body(async move { cluster.groups.count(&group) }),
         Request::AskMember { group, question } => body(async move {

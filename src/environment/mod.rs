@@ -8,7 +8,7 @@ use self::shutdown::Shutdown;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::rules::session::Timeouts;
-use crate::telemetry::{Journal, Metrics};
+use crate::telemetry::{Journal, Metrics, Service};
 
 /// One server's settings, clock, telemetry and shutdown state. It reaches no user or connection.
 pub(crate) struct Environment {
@@ -18,6 +18,7 @@ pub(crate) struct Environment {
     pub clock: Arc<Clock>,
     pub metrics: Arc<Metrics>,
     pub journal: Journal,
+    pub services: Vec<Service>,
     pub shutdown: Shutdown,
 }
 
@@ -30,6 +31,7 @@ impl Environment {
             journal: Journal::new(clock.clone(), metrics.clone()),
             clock,
             metrics,
+            services: Vec::new(),
             shutdown: Shutdown::default(),
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod http;
 pub(crate) mod node;
 mod signals;
+mod stored_bans;
 mod tasks;
 
 use std::mem;
@@ -28,6 +29,7 @@ use crate::cluster;
 use crate::config::Config;
 use crate::error::server::ServerError;
 use crate::hub::{Endpoint, Hub, HubContext, ServerHandle};
+use crate::telemetry::{Service, ServiceState};
 use crate::transport::listener;
 use crate::transport::tls::Tls;
 
@@ -41,6 +43,7 @@ pub struct Server {
     routes: Vec<Routes>,
     admin_routes: Vec<Routes>,
     metrics: Registry,
+    services: Vec<Service>,
     pub(crate) tasks: Vec<Task>,
     /// The test kit's, in place of the one in `--data-dir`.
     pub(crate) store: Option<Store>,
@@ -55,6 +58,7 @@ impl Server {
             routes: Vec::new(),
             admin_routes: Vec::new(),
             metrics: Registry::default(),
+            services: Vec::new(),
             tasks: Vec::new(),
             store: None,
         }
@@ -94,6 +98,18 @@ impl Server {
         self
     }
 
+    /// Shows the state of an outside service, such as the game's database, in the console and in
+    /// `/status`. `state` is called for each report, so it must not block.
+    pub fn service(
+        mut self,
+        name: &'static str,
+        state: impl Fn() -> ServiceState + Send + Sync + 'static,
+    ) -> Self {
+        let state = Box::new(state);
+        self.services.push(Service { name, state });
+        self
+    }
+
     /// Runs `task` on this node, from when it starts serving until it exits. If the task panics,
     /// that is logged under `name`, and it starts again a second later.
     ///
@@ -122,7 +138,8 @@ impl Server {
     ///
     /// # Errors
     ///
-    /// If there is no usable key, an address cannot be bound, or two hubs collide.
+    /// If there is no usable key, an address cannot be bound, the data folder cannot be read, or
+    /// two hubs collide.
     pub async fn bind(mut self) -> Result<BoundServer, ServerError> {
         let wanted = self.addresses()?;
         let config = &mut self.config;

@@ -7,6 +7,7 @@ use actix::{Addr, Context};
 use actix_web::web::Data;
 
 use super::Server;
+use super::stored_bans::StoredBans;
 use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::{Operator, Routes};
 use crate::auth::{Authenticator, Issuer};
@@ -48,6 +49,7 @@ impl Node {
             mut routes,
             mut admin_routes,
             metrics,
+            services,
             store,
             ..
         } = server;
@@ -56,7 +58,10 @@ impl Node {
         let issuer = test.as_ref().map(|test| test.issuer.clone());
         let auth = Authenticator::start(&config, issuer).await?;
         let denylist = auth.denylist.clone();
-        let env = Arc::new(Environment::new(config));
+        let env = Arc::new(Environment {
+            services,
+            ..Environment::new(config)
+        });
         env.metrics.added.get_or_init(|| metrics);
 
         // A capacity of zero lets operators' requests through however busy the supervisor is.
@@ -68,11 +73,14 @@ impl Node {
             None => cluster::client(&env.config.cluster)?
                 .map(|client| prepare(Arc::new(client), NodeId(rand::random()))),
         };
-        let backplane: Arc<dyn Backplane> = match &cluster {
-            Some(unstarted) => unstarted.cluster.clone(),
+        // No other process reaches the test kit's store.
+        let is_store_shared = store.is_none();
+        let (backplane, store): (Arc<dyn Backplane>, _) = match &cluster {
+            Some(unstarted) => (unstarted.cluster.clone(), None),
             None => {
                 let store = store.map_or_else(|| Store::in_folder(&env.config.data_dir), Ok);
-                Arc::new(SingleNode::new(store.map_err(ServerError::system)?))
+                let store = store.map_err(ServerError::system)?;
+                (Arc::new(SingleNode::new(store.clone())), Some(store))
             }
         };
 
@@ -99,14 +107,21 @@ impl Node {
             let families = hubs.iter().filter_map(|hub| hub.group_family.clone());
             unstarted.start(families.collect()).await?;
         }
-        let operator = Operator {
+        let operator = Arc::new(Operator {
             env: env.clone(),
             backplane: backplane.clone(),
             supervisor: supervisor.clone(),
             denylist,
             hubs: hubs.clone(),
             routes: admin_routes,
-        };
+        });
+        if let Some(store) = store {
+            let bans = StoredBans::load(store, operator.clone()).await;
+            let bans = bans.map_err(ServerError::new)?;
+            if is_store_shared {
+                actix::spawn(bans.follow());
+            }
+        }
         let gate = Gate::new(
             env.clone(),
             backplane.clone(),
@@ -121,7 +136,7 @@ impl Node {
             handle,
             gate: Arc::new(gate),
             routes,
-            operator: Arc::new(operator),
+            operator,
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! What happened to recent users, kept after their connections are gone.
+//! What happened to recent users and nodes, kept after they are gone.
 
 use std::collections::VecDeque;
 use std::net::IpAddr;
@@ -11,12 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::ConnectionInfo;
 use crate::clock::rfc3339;
 use crate::rules::close::{ClosePolicy, CloseReason};
-use crate::rules::ids::{ConnectionId, HubName, InstanceId, Stamp, UserId};
+use crate::rules::ids::{ConnectionId, HubName, InstanceId, NodeId, Stamp, UserId};
 use crate::rules::ownership::Outcome;
 
 const MAX_USERS: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 const MAX_ENTRIES: usize = 32;
 const MAX_DISPLACEMENTS: usize = 50;
+const MAX_DEPARTED_NODES: usize = 50;
 /// A user whose whole history is younger than this is connecting in a loop.
 const NOISY_WITHIN: Duration = Duration::from_secs(60);
 
@@ -53,9 +54,27 @@ pub(crate) struct HistoryReport {
     pub address: IpAddr,
 }
 
+/// What one node knows of a user's past.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct UserHistory {
+    pub events: Vec<HistoryReport>,
+    /// When a node last left the cluster, and took its own events with it.
+    pub incomplete_before: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DepartedNode {
+    pub node: String,
+    pub at: String,
+    /// Whether it gave up its lease. If not, it crashed, hung or lost Redis.
+    pub exited: bool,
+}
+
 pub(super) struct History {
     users: LruCache<UserId, VecDeque<Entry>>,
     displacements: VecDeque<(UserId, Entry)>,
+    /// Newest first.
+    pub departed_nodes: VecDeque<DepartedNode>,
 }
 
 impl History {
@@ -66,6 +85,7 @@ impl History {
         Self {
             users,
             displacements: VecDeque::new(),
+            departed_nodes: VecDeque::new(),
         }
     }
 
@@ -103,9 +123,19 @@ impl History {
         dropped.is_none_or(|dropped| at.since(dropped.at) >= NOISY_WITHIN)
     }
 
-    pub fn of(&self, user: &UserId) -> Vec<HistoryReport> {
+    pub fn record_departure(&mut self, node: NodeId, exited: bool, at: Stamp) {
+        let (node, at) = (node.to_string(), rfc3339(at));
+        self.departed_nodes.truncate(MAX_DEPARTED_NODES - 1);
+        self.departed_nodes
+            .push_front(DepartedNode { node, at, exited });
+    }
+
+    pub fn of(&self, user: &UserId) -> UserHistory {
         let entries = self.users.peek(user).into_iter().flatten();
-        entries.map(|entry| entry.report(user)).collect()
+        UserHistory {
+            events: entries.map(|entry| entry.report(user)).collect(),
+            incomplete_before: self.departed_nodes.front().map(|last| last.at.clone()),
+        }
     }
 
     pub fn displacements(&self) -> Vec<HistoryReport> {

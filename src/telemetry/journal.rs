@@ -11,11 +11,11 @@ use log::Level;
 use parking_lot::Mutex;
 
 use super::budget::Budget;
-use super::history::{History, HistoryEvent, HistoryReport};
+use super::history::{DepartedNode, History, HistoryEvent, HistoryReport, UserHistory};
 use super::{ConnectionInfo, Metrics};
 use crate::clock::Clock;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::UserId;
+use crate::rules::ids::{NodeId, UserId};
 use crate::rules::ownership::{Departure, Outcome};
 
 pub(crate) struct Journal {
@@ -133,7 +133,23 @@ impl Journal {
         }
     }
 
-    pub fn history_of(&self, user: &UserId) -> Vec<HistoryReport> {
+    /// Another node has left the cluster: it `exited` in order, or else its lease ran out.
+    pub fn node_left(&self, node: NodeId, exited: bool) {
+        match exited {
+            true => log::info!("node {node} has left the cluster"),
+            false => log::warn!("node {node} has left the cluster without a goodbye"),
+        }
+        self.history
+            .lock()
+            .record_departure(node, exited, self.clock.now());
+    }
+
+    /// The nodes that left most recently, newest first.
+    pub fn departed_nodes(&self) -> Vec<DepartedNode> {
+        self.history.lock().departed_nodes.clone().into()
+    }
+
+    pub fn history_of(&self, user: &UserId) -> UserHistory {
         self.history.lock().of(user)
     }
 

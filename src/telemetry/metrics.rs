@@ -98,11 +98,15 @@ impl Metrics {
         }
     }
 
+    fn registries(&self) -> impl Iterator<Item = &Registry> {
+        [&self.registry].into_iter().chain(self.added.get())
+    }
+
     /// The OpenMetrics text format, which Prometheus scrapes.
     pub fn render(&self) -> String {
         let mut text = String::new();
         // Writing to a string cannot fail.
-        for registry in [&self.registry].into_iter().chain(self.added.get()) {
+        for registry in self.registries() {
             let _ = encode_registry(&mut text, registry);
         }
         let _ = encode_eof(&mut text);
@@ -112,7 +116,9 @@ impl Metrics {
     /// The same series in Prometheus's text format 0.0.4.
     pub fn render_prometheus_text(&self) -> String {
         let mut text = String::new();
-        let _ = prometheus_client::encoding::prometheus_text::encode(&mut text, &self.registry);
+        for registry in self.registries() {
+            let _ = prometheus_client::encoding::prometheus_text::encode(&mut text, registry);
+        }
         text
     }
 }

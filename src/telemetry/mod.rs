@@ -4,15 +4,18 @@ mod budget;
 mod history;
 mod journal;
 mod metrics;
+mod services;
 
 use std::any::Any;
 use std::net::IpAddr;
 use std::time::Duration;
 
 pub(crate) use self::budget::STRAY_ERRORS;
-pub(crate) use self::history::HistoryReport;
+pub(crate) use self::history::{DepartedNode, HistoryReport, UserHistory};
 pub(crate) use self::journal::Journal;
 pub(crate) use self::metrics::{CallOutcome, Counted, DROPPED_LOG_LINES, HubMetrics, Metrics};
+pub use self::services::ServiceState;
+pub(crate) use self::services::{Service, ServiceReport};
 use crate::rules::ids::{ConnectionId, HubName, InstanceId, UserId};
 
 /// A hub, as the layers below `hub` know it.

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::drain::{Awaited, BeginDrain, StopNow, WhatIsAwaited};
 use super::{FindUsers, SupervisorActor};
 use crate::actors::user::{ConnectionReport, Inspect, Replace, TakeSeat, UserConnectionsActor};
-use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
+use crate::auth::denylist::{Denylist, Subject, Until};
 use crate::backplane::Evict;
 use crate::hub::LocalUsers;
 use crate::rules::close::CloseReason;
@@ -64,13 +64,18 @@ impl Supervisor {
         subject: Subject,
         until: Until,
         now: Stamp,
-    ) -> Result<usize, DenylistFull> {
-        denylist.insert(subject.clone(), until, now)?;
+    ) -> usize {
+        denylist.insert(subject.clone(), until, now);
+        self.evict_denied(subject).await
+    }
+
+    /// Retires the connections that a ban or a revocation covers, and gives how many.
+    pub async fn evict_denied(&self, subject: Subject) -> usize {
         let (user, reason, token_id) = match subject {
             Subject::User(user) => (Some(user), CloseReason::Banned, None),
             Subject::Token(id) => (None, CloseReason::TokenRevoked, Some(id)),
         };
-        Ok(self.evict(user, Evict { reason, token_id }).await)
+        self.evict(user, Evict { reason, token_id }).await
     }
 
     /// Admission is closed when this resolves.

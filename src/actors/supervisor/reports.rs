@@ -15,6 +15,7 @@ use crate::backplane::Backplane;
 use crate::backplane::page::{Listed, Page, PageRequest};
 use crate::environment::Environment;
 use crate::rules::ids::{EntityId, HubName, InstanceId, UserId};
+use crate::telemetry::{Service, ServiceReport};
 
 /// How many users of a page are asked at once. Calls get their turn between two slices.
 const SLICE: usize = 20;
@@ -25,8 +26,8 @@ pub(crate) struct NodeReport {
     pub node: String,
     /// The `HOSTNAME` variable, which Docker and Kubernetes set.
     pub host: Option<String>,
-    /// Where game clients connect. The first release does not say.
-    pub listen: Option<SocketAddr>,
+    /// Where game clients connect.
+    pub listen: SocketAddr,
     pub version: String,
     pub uptime_seconds: u64,
     /// Why `/readyz` fails, if it does.
@@ -36,6 +37,7 @@ pub(crate) struct NodeReport {
     pub sockets: i64,
     pub rooms: i64,
     pub work: i64,
+    pub services: Vec<ServiceReport>,
     pub drain: Option<DrainStatus>,
 }
 
@@ -88,7 +90,7 @@ impl Supervisor {
             drain: self.drain_status(env).await,
             node: backplane.node_id().to_string(),
             host: std::env::var("HOSTNAME").ok(),
-            listen: Some(env.config.listen_address()),
+            listen: env.config.listen_address(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             uptime_seconds: env.clock.uptime().as_secs(),
             not_ready: not_ready(env, backplane).map(str::to_owned),
@@ -96,6 +98,7 @@ impl Supervisor {
             sockets: env.metrics.sockets.get(),
             rooms: env.metrics.rooms.get(),
             work: env.metrics.work.get(),
+            services: env.services.iter().map(Service::report).collect(),
         }
     }
 
@@ -110,7 +113,9 @@ impl Supervisor {
     /// Only the actors of the users on the page are asked anything.
     pub async fn page_of_users(&self, request: &PageRequest) -> Page<UserSummary> {
         let ids = self.0.send(ListUserIds).await.unwrap_or_default();
-        let page = request.select(|| ids).await;
+        let page = request
+            .select(|offer| ids.into_iter().for_each(offer))
+            .await;
         let summarize =
             async |user: &UserId| UserSummary::new(user.clone(), self.connections_of(user).await);
         let mut items = Vec::with_capacity(page.items.len());

@@ -231,6 +231,8 @@ async fn status_says_what_a_drain_waits_for_and_for_how_long() {
     let status = ask(&server, "GET /status").await.ok();
     assert_eq!(status["connections"], json!({ "AHub": 2, "BHub": 1 }));
     assert!(status["drain"].is_null());
+    let database = json!({ "name": "Database", "fault": "it is read-only", "unstored": 3 });
+    assert_eq!(status["services"], json!([database]));
 
     let drain = &ask(&server, "POST /drain").await.ok()["drain"];
     assert_eq!(drain["seconds_left"], 6 * 3600);

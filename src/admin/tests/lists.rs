@@ -106,6 +106,38 @@ async fn rooms_are_found_on_whichever_node_they_live() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_is_found_by_its_id_as_reports_write_it() {
+    let server = start().await;
+    let mut player = server.login("13").join("a").await;
+    player.call_ok("Open", ["Friday"]).await;
+    let page = ask(&server, "GET /rooms?search=%231").await.ok();
+    assert_eq!(column(&page, "name"), ["Friday"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_that_leaves_is_remembered_and_so_is_the_gap_in_the_history() {
+    let cluster = TestCluster::new();
+    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (killed, west_id) = (cluster.start(game()).await, id_of(&west).await);
+    let gap =
+        async |server| ask(server, "GET /users/13").await.ok()["history_incomplete_before"].take();
+    assert!(gap(&east).await.is_null());
+
+    cluster.kill(&killed).await;
+    east.advance(Duration::from_secs(30)).await;
+    west.node.backplane.leave_cluster().await;
+    let newcomer = cluster.start(game()).await;
+
+    let departed = ask(&east, "GET /status").await.ok()["departed_nodes"].take();
+    assert_eq!(departed[0]["node"], west_id);
+    assert_eq!(
+        [&departed[0]["exited"], &departed[1]["exited"]],
+        [true, false]
+    );
+    assert_eq!(gap(&newcomer).await, departed[0]["at"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn bans_are_listed_on_every_node_while_they_last() {
     let cluster = TestCluster::new();
     let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);

@@ -1,6 +1,7 @@
 //! The admin routes in front of a real node, on a paused clock.
 
 mod api;
+mod bans;
 mod guard;
 mod lists;
 mod metrics;
@@ -84,7 +85,10 @@ async fn start() -> TestServer {
 }
 
 fn game() -> Server {
-    let server = Server::new(Config::default());
+    let server = Server::new(Config::default()).service("Database", || crate::ServiceState {
+        fault: Some("it is read-only".into()),
+        unstored: 3,
+    });
     server.hub::<Game<0>>(()).hub::<Game<1>>(())
 }
 

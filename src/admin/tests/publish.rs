@@ -81,6 +81,8 @@ async fn a_bad_or_oversized_entry_stops_the_whole_request() {
         (400, "`group` is empty", with(r#""group":"""#)),
         (400, "expected a sequence", with(r#""all":true,"arguments":"hat""#)),
         (400, "recursion limit", with(&format!(r#""all":true,"arguments":{deep}"#))),
+        (400, "up to 1000 arguments", with(&format!(r#""all":true,"arguments":{:?}"#, [0; 1001]))),
+        (400, "key is repeated", with(r#""all":true,"arguments":[{"a":[1],"b":{},"a":2}]"#)),
         (400, "not JSON", "{".into()),
         (413, "index 1: a request may send", text(600_000)),
         (413, "index 2: a request may send", [text(300_000), text(300_000)].join(",")),

@@ -5,6 +5,7 @@
 //! system had not yet flushed, but leaves the file whole.
 
 mod database;
+mod denials;
 #[cfg(test)]
 mod tests;
 

@@ -4,6 +4,8 @@ CREATE TABLE denials (
     -- `user:<id>` or `token:<jti>`.
     subject TEXT NOT NULL UNIQUE,
     -- Microseconds since 1970, or NULL for one that stays until it is lifted.
-    until INTEGER
+    until INTEGER,
+    -- If so, `until` is when it was.
+    lifted INTEGER NOT NULL DEFAULT FALSE
 ) STRICT;
 CREATE INDEX denials_by_end ON denials (until) WHERE until IS NOT NULL;

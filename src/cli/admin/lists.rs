@@ -96,7 +96,7 @@ pub(super) fn nodes(listing: &Listing<NodeReport>) {
             node.node.clone(),
             node.not_ready.as_deref().unwrap_or("ready").into(),
             or_dash(&node.host),
-            or_dash(&node.listen),
+            node.listen.to_string(),
             node.users.to_string(),
             node.rooms.to_string(),
             node.version.clone(),

@@ -8,7 +8,6 @@ mod show;
 use std::time::{Duration, Instant};
 
 use reqwest::Method;
-use serde::de::IgnoredAny;
 
 use self::client::{AdminOptions, Client, RequestError, segment};
 use self::lists::ListOptions;
@@ -16,7 +15,7 @@ use self::publish::Publish;
 use super::Failure;
 use super::output::say;
 use crate::admin::operator::Status;
-use crate::admin::{Denied, Kicked};
+use crate::admin::{Denied, Kicked, Lifted};
 use crate::config;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -173,7 +172,10 @@ impl BanOptions {
         denied: &str,
     ) -> Result<(), Failure> {
         if self.lift {
-            let report = |_: &IgnoredAny| say(format_args!("{subject} is not {denied} now."));
+            let report = |answer: &Lifted| match answer.lifted {
+                true => say(format_args!("{subject} is not {denied} now.")),
+                false => say(format_args!("{subject} was not {denied}.")),
+            };
             return client.show(Method::DELETE, path, report).await;
         }
         let path = match self.duration {
@@ -186,6 +188,12 @@ impl BanOptions {
                 show::told_to_log_out(answer.disconnected),
             );
             say(format_args!("{subject} is {denied} until {end}. {told}"));
+            if let Some(earlier) = &answer.replaced {
+                say(format_args!(
+                    "This replaces one that lasted until {}.",
+                    earlier.end()
+                ));
+            }
         };
         client.show(Method::PUT, &path, report).await
     }

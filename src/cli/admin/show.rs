@@ -8,7 +8,7 @@ use crate::actors::user::ConnectionReport;
 use crate::admin::operator::Status;
 use crate::admin::{Room, UserAnswer};
 use crate::cli::output::{Escaped, is_unprintable, say};
-use crate::telemetry::HistoryReport;
+use crate::telemetry::{HistoryReport, ServiceReport};
 
 pub(super) fn status(status: &Status) {
     let hubs = status.connections.iter();
@@ -28,8 +28,18 @@ pub(super) fn status(status: &Status) {
         fact("Rooms", status.rooms),
         fact("Work in progress", status.work),
     ];
+    facts.extend(status.services.iter().map(service));
     facts.extend(status.drain.iter().map(|it| fact("Drain", drain(it))));
     table(&facts);
+}
+
+fn service(service: &ServiceReport) -> [String; 2] {
+    let state = service.fault.as_ref();
+    let state = state.map_or("working".into(), |fault| format!("failing: {fault}"));
+    match service.unstored {
+        0 => fact(&service.name, state),
+        count => fact(&service.name, format!("{count} unstored; {state}")),
+    }
 }
 
 pub(super) fn progress(status: &Status) {
@@ -91,6 +101,10 @@ pub(super) fn user(
             format!("{}: {}", logout.at, logout.explanation),
         ));
     }
+    facts.extend(report.history_incomplete_before.iter().map(|left| {
+        let gap = format!("may be incomplete before {left}, when a node left the cluster");
+        fact("History", gap)
+    }));
     table(&facts);
 
     let headings = [

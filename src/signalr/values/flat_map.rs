@@ -38,7 +38,7 @@ impl<'de, K: Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de> for FlatMap
 }
 
 /// Writes pairs as an ordinary map.
-pub(super) struct AsMap<'a, K, V>(pub(super) &'a [(K, V)]);
+struct AsMap<'a, K, V>(&'a [(K, V)]);
 
 impl<K: Serialize, V: Serialize> Serialize for AsMap<'_, K, V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -47,7 +47,7 @@ impl<K: Serialize, V: Serialize> Serialize for AsMap<'_, K, V> {
 }
 
 /// Reads a map as its pairs.
-pub(super) struct Pairs<K, V>(pub(super) PhantomData<(K, V)>);
+struct Pairs<K, V>(PhantomData<(K, V)>);
 
 impl<'de, K: Deserialize<'de>, V: Deserialize<'de>> Visitor<'de> for Pairs<K, V> {
     type Value = Vec<(K, V)>;

@@ -2,16 +2,14 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::marker::PhantomData;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 
 use super::Encoded;
-use super::flat_map::{AsMap, Pairs};
-use crate::signalr::msgpack::{self, Keys, Token, special};
-use crate::signalr::{DecodeError, Layout};
+use crate::signalr::DecodeError;
+use crate::signalr::msgpack::{self, Buffer, Header, Keys, Token, special};
 
 /// Any one value, for a hub that relays it without knowing its type.
 ///
@@ -38,11 +36,6 @@ impl RawValue {
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
-
-    fn encode<E: de::Error>(value: impl Serialize) -> Result<Self, E> {
-        let bytes = msgpack::to_vec(&value, Layout::Named).map_err(E::custom)?;
-        Ok(Self(bytes.into()))
-    }
 }
 
 impl fmt::Debug for RawValue {
@@ -63,7 +56,9 @@ impl Serialize for RawValue {
 impl<'de> Deserialize<'de> for RawValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            return deserializer.deserialize_any(FromJson);
+            let mut out = Buffer::new();
+            FromJson(&mut out).deserialize(deserializer)?;
+            return Ok(Self(out.into_vec().into()));
         }
         let visitor = Encoded {
             ours: |checked| Ok(Self(checked.into())),
@@ -100,56 +95,86 @@ impl Serialize for AsJson<'_> {
     }
 }
 
-struct FromJson;
+/// Appends a value in MessagePack. Its parts take no memory of their own, however many they are.
+struct FromJson<'a>(&'a mut Buffer);
 
-impl<'de> Visitor<'de> for FromJson {
-    type Value = RawValue;
+impl FromJson<'_> {
+    fn write<E>(self, token: Token<'_>) -> Result<(), E> {
+        token.write(self.0);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for FromJson<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for FromJson<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("any value")
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<RawValue, E> {
-        RawValue::encode(())
+    fn visit_unit<E: de::Error>(self) -> Result<(), E> {
+        self.write(Token::Nil)
     }
 
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<RawValue, E> {
-        RawValue::encode(value)
+    fn visit_bool<E: de::Error>(self, value: bool) -> Result<(), E> {
+        self.write(Token::Bool(value))
     }
 
     /// .NET picks an untyped integer's type by its width, and code there expects an `int`.
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<RawValue, E> {
+    fn visit_i64<E: de::Error>(self, value: i64) -> Result<(), E> {
         let Ok(value) = i32::try_from(value) else {
-            return RawValue::encode(value);
+            return self.write(Token::Signed(value));
         };
-        let [a, b, c, d] = value.to_be_bytes();
-        Ok(RawValue([rmp::Marker::I32.to_u8(), a, b, c, d].into()))
+        let Ok(()) = rmp::encode::write_i32(self.0, value);
+        Ok(())
     }
 
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<RawValue, E> {
-        i64::try_from(value).map_or_else(|_| RawValue::encode(value), |value| self.visit_i64(value))
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<RawValue, E> {
-        RawValue::encode(value)
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<RawValue, E> {
-        RawValue::encode(text)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, array: A) -> Result<RawValue, A::Error> {
-        RawValue::encode(Vec::<RawValue>::deserialize(
-            de::value::SeqAccessDeserializer::new(array),
-        )?)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, object: A) -> Result<RawValue, A::Error> {
-        let pairs: Vec<(String, RawValue)> = Pairs(PhantomData).visit_map(object)?;
-        let mut keys = Keys::default();
-        for (key, _) in &pairs {
-            keys.insert(Token::Str(key)).map_err(de::Error::custom)?;
+    fn visit_u64<E: de::Error>(self, value: u64) -> Result<(), E> {
+        match i64::try_from(value) {
+            Ok(value) => self.visit_i64(value),
+            Err(_) => self.write(Token::Unsigned(value)),
         }
-        RawValue::encode(AsMap(&pairs))
+    }
+
+    fn visit_f64<E: de::Error>(self, value: f64) -> Result<(), E> {
+        self.write(Token::F64(value))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        self.write(Token::Str(text))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<(), A::Error> {
+        let (header, mut len) = (Header::write(self.0, Token::Array, 0), 0);
+        while array.next_element_seed(FromJson(self.0))?.is_some() {
+            len += 1;
+        }
+        header.correct(self.0, len);
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        let (header, mut key_starts) = (Header::write(self.0, Token::Map, 0), Vec::new());
+        while let Some(key) = object.next_key::<String>()? {
+            key_starts.push(self.0.as_slice().len());
+            Token::Str(&key).write(self.0);
+            object.next_value_seed(FromJson(self.0))?;
+        }
+        let mut keys = Keys::default();
+        for start in &key_starts {
+            let key = Token::read(&mut &self.0.as_slice()[*start..]);
+            key.and_then(|key| keys.insert(key))
+                .map_err(de::Error::custom)?;
+        }
+        header.correct(self.0, key_starts.len());
+        Ok(())
     }
 }

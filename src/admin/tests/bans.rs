@@ -1,0 +1,90 @@
+//! How long bans last, and what is said of them.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{ask, game, start};
+use crate::auth::denylist::Subject;
+use crate::backplane::store::Store;
+use crate::testing::{TestCluster, TestServer};
+
+async fn start_on(store: &Store) -> TestServer {
+    let mut server = game();
+    server.store = Some(store.clone());
+    TestServer::start(server).await
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn bans_revocations_and_lifts_outlast_the_server() {
+    let store = Store::in_memory();
+    let first = start_on(&store).await;
+    first.advance(Duration::from_secs(3600)).await;
+    for line in [
+        "PUT /users/13/ban",
+        "PUT /users/14/ban",
+        "PUT /users/15/ban?duration=1h",
+        "PUT /tokens/a:b/revocation",
+        "DELETE /users/14/ban",
+    ] {
+        ask(&first, line).await.ok();
+    }
+    let bans = ask(&first, "GET /bans").await.ok();
+    assert_eq!(bans["total"], 3);
+
+    let second = start_on(&store).await;
+    assert_eq!(ask(&second, "GET /bans").await.ok(), bans);
+    let refused = second.login("13").try_join("a").await.unwrap_err();
+    assert_eq!(refused.status, Some(403));
+    second.login("14").join("a").await.expect_open().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_change_that_cannot_be_stored_is_not_made_and_names_the_cause() {
+    let store = Store::in_memory();
+    let server = start_on(&store).await;
+    ask(&server, "PUT /users/14/ban").await.ok();
+    let mut client = server.login("13").join("a").await;
+    let frozen = store.write(|it| it.pragma_update(None, "query_only", true));
+    frozen.await.unwrap();
+
+    for line in ["PUT /users/13/ban", "DELETE /users/14/ban"] {
+        let reply = ask(&server, line).await;
+        reply.expect_error(503, "(--data-dir): attempt to write a readonly database");
+        assert!(reply.headers.contains_key("Retry-After"));
+    }
+    client.expect_no_events().await;
+    assert_eq!(ask(&server, "GET /bans").await.ok()["items"][0]["id"], "14");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_ban_beyond_the_limit_is_stored_nowhere() {
+    let (store, cluster) = (Store::in_memory(), TestCluster::new());
+    let full = [start_on(&store).await, cluster.start(game()).await];
+    for server in &full {
+        let operator = &server.node.operator;
+        let now = operator.env.clock.now();
+        for user in 0..crate::auth::denylist::MAX_ENTRIES {
+            let user = Subject::User(user.to_string().as_str().into());
+            operator.denylist.insert(user, None, now);
+        }
+        let refused = ask(server, "PUT /users/extra/ban").await;
+        refused.expect_error(503, "lift some first");
+        ask(server, "PUT /users/7/ban?duration=1h").await.ok();
+    }
+    for later in [start_on(&store).await, cluster.start(game()).await] {
+        assert!(ask(&later, "GET /users/extra").await.ok()["ban"].is_null());
+        assert!(ask(&later, "GET /users/7").await.ok()["ban"].is_object());
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_change_says_what_was_there_before() {
+    let server = start().await;
+    let (ban, lift) = ("PUT /users/13/ban", "DELETE /users/13/ban");
+    assert_eq!(ask(&server, lift).await.ok()["lifted"], false);
+    assert!(ask(&server, ban).await.ok()["replaced"].is_null());
+    let shorter = ask(&server, "PUT /users/13/ban?duration=1d").await.ok();
+    assert_eq!(shorter["replaced"], json!({ "until": null }));
+    assert_eq!(ask(&server, lift).await.ok()["lifted"], true);
+}
