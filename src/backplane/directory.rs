@@ -152,7 +152,7 @@ impl MemberLink for Arc<Peer> {
     }
 
     fn is_retired(&self) -> bool {
-        self.retired().is_some()
+        !self.may_command()
     }
 
     fn tell(&mut self, entity: EntityId, update: MemberUpdate) -> Option<RemoteUpdate> {

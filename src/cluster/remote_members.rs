@@ -234,7 +234,7 @@ impl Handler<AskRemote> for ClusterActor {
     type Result = ();
 
     fn handle(&mut self, ask: AskRemote, ctx: &mut Context<Self>) {
-        if ask.peer.retired().is_some() || ask.answer.is_closed() {
+        if !ask.peer.may_command() || ask.answer.is_closed() {
             return drop(ask.answer.send(Err(HubError::retired().0)));
         }
         let member = ask.peer.as_member(ask.entity);

@@ -165,7 +165,7 @@ pub struct Limits {
     )]
     pub max_connections: NonZeroUsize,
 
-    /// Sockets that have not finished a handshake; further ones wait to be accepted
+    /// Sockets that are not a connection yet; a further one closes the oldest of whoever has most
     #[arg(
         long,
         env = "ONESEAT_MAX_PENDING_SOCKETS",
@@ -186,9 +186,9 @@ pub struct Limits {
     #[arg(long, env = "ONESEAT_PING_INTERVAL", value_name = "TIME", default_value = "15s", value_parser = duration)]
     pub ping_interval: Duration,
 
-    /// How long a retired connection's hub code may go on before it is dropped. The user's next
-    /// connection waits for it
-    #[arg(long, env = "ONESEAT_CLEANUP_TIMEOUT", value_name = "TIME", default_value = "2s", value_parser = duration)]
+    /// How long an ended connection's last call may go on before it is dropped, and then as long
+    /// its disconnected hook. The user's next connection waits for both
+    #[arg(long, env = "ONESEAT_CLEANUP_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub cleanup_timeout: Duration,
 
     /// Retired sockets that one user may keep open; the oldest is cut

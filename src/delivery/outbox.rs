@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::delivery::push::Push;
 use crate::signalr::Protocol;
 
-/// Messages are joined into one websocket frame until it is this large. That is more than a
+/// Messages are joined into one write until it is this large. That is more than a
 /// sender's turn reads, or a burst would outrun even a receiver that keeps up.
 const BATCH_SIZE: usize = 128 * 1024;
 /// Thousands of connections may be reading one snapshot. Each takes this much in a turn, so that
@@ -96,7 +96,7 @@ impl Outbox {
         self.bytes < BATCH_SIZE.min(cap / 4)
     }
 
-    /// Whole messages for one frame; clients cannot take a message split between frames.
+    /// Whole messages for one write; clients cannot take a message split between frames.
     pub fn take_batch(&mut self, protocol: Protocol) -> Option<Bytes> {
         self.held_until.take_if(|due| *due <= Instant::now());
         if self.held_until.is_some() {

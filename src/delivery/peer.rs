@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::mem::replace;
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 
@@ -76,6 +77,7 @@ pub(crate) struct Peer {
     pub workload: Arc<Workload>,
     queue_cap: usize,
     retired: OnceLock<CloseReason>,
+    calls_ended: AtomicBool,
     shared: Mutex<Shared>,
 }
 
@@ -103,6 +105,7 @@ impl Peer {
             workload,
             queue_cap,
             retired: OnceLock::new(),
+            calls_ended: AtomicBool::new(false),
             shared: Mutex::default(),
         }
     }
@@ -113,6 +116,21 @@ impl Peer {
 
     pub fn retired(&self) -> Option<CloseReason> {
         self.retired.get().copied()
+    }
+
+    /// Whether the connection is retired, and the call that was running then has ended.
+    pub fn calls_ended(&self) -> bool {
+        self.calls_ended.load(Ordering::Acquire)
+    }
+
+    pub fn end_calls(&self) {
+        self.calls_ended.store(true, Ordering::Release);
+    }
+
+    /// Whether entities take its commands. A retired connection's last call may still give some,
+    /// since its successor waits for it, unless the cluster has given its node up.
+    pub fn may_command(&self) -> bool {
+        !self.calls_ended() && self.retired() != Some(CloseReason::ClusterLost)
     }
 
     /// From here on the connection gets no event and starts no call. The first reason stands.

@@ -2,17 +2,18 @@
 //!
 //! The session polls this future whenever anything happens to the connection, retirement included.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use log::Level;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::endpoint::ErasedHub;
 use super::filter::run_filtered;
@@ -25,13 +26,13 @@ use crate::telemetry::{CallOutcome, panic_message};
 
 /// How long a cleanup waits for the entities that the connection leaves.
 const LEAVING_DEADLINE: Duration = Duration::from_secs(2);
-/// The game answers `Server is shutting down.` by reconnecting and repeating the call at once.
-/// The refusal waits this long, unless the user is let go and so will reach another server.
-const SHUTDOWN_REFUSAL_DELAY: Duration = Duration::from_secs(2);
+const TOO_LONG: &str = "took too long and was dropped; see --cleanup-timeout";
 
 // Each stage is boxed, so that an idle connection does not carry the largest of them.
 pub(super) async fn drive<H: Hub>(connection: Rc<Connection<H>>, inbox: Rc<Inbox>) {
+    let began = Instant::now();
     let mut hub = Box::pin(connect(&connection, &inbox)).await;
+    inbox.lost_time.add(began.into(), Instant::now().into());
     if let Some(hub) = &mut hub {
         let rate = connection.env().config.limits.max_calls_per_second.get();
         let mut allowance = TokenBucket::new(rate, Duration::from_secs(1) / rate);
@@ -43,24 +44,30 @@ pub(super) async fn drive<H: Hub>(connection: Rc<Connection<H>>, inbox: Rc<Inbox
         }
     }
     if let Some(streams) = inbox.streams() {
-        // The connection is retired, so one turn ends them all.
-        streams.poll(
-            &connection.peer,
-            false,
-            &mut Context::from_waker(Waker::noop()),
-        );
+        poll_fn(|cx| {
+            streams.poll(&connection.peer, false, cx);
+            match streams.is_running() {
+                true => Poll::Pending,
+                false => Poll::Ready(()),
+            }
+        })
+        .await;
     }
+    connection.peer.end_calls();
     Box::pin(clean_up(hub, &connection)).await;
 }
 
 async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H> {
     let connecting = async {
+        connection.cancel_on_disconnect();
         connection.become_reachable().await;
         inbox.reachable.set(true);
         connection.return_to_held_seats().await;
+        connection.run_to_end();
         H::connected(connection).await
     };
-    let error = match guarded(connection, connecting).await? {
+    let is_cancellable = &connection.is_cancellable;
+    let error = match guarded(connection, "the connected hook", is_cancellable, connecting).await? {
         Ok(hub) => return Some(hub),
         Err(error) => error,
     };
@@ -75,10 +82,10 @@ async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H>
         Failure::Hidden { .. } => CloseReason::HubFailed,
         Failure::ShuttingDown => CloseReason::ShuttingDown,
     };
-    if matches!(reason, CloseReason::Rejected | CloseReason::Unavailable) {
-        inbox.rejection.set(Some(error.to_string().into()));
-    }
     connection.peer.retire(reason);
+    if let Some(CloseReason::Rejected | CloseReason::Unavailable) = connection.peer.retired() {
+        inbox.rejection.set(error.shown().map(Into::into));
+    }
     None
 }
 
@@ -113,7 +120,9 @@ async fn serve<H: Hub>(
     let started = Instant::now();
 
     let rate = env.config.limits.max_calls_per_second.get();
-    let outcome = if !allowance.try_take(1, started) {
+    let is_allowed = allowance.try_take(1, started)
+        || (inbox.lost_time).try_spend(Duration::from_secs(1) / rate, started.into());
+    let outcome = if !is_allowed {
         if call.id.is_none() {
             // Nothing else would tell the client that this call was dropped.
             peer.retire(CloseReason::TooManyCalls);
@@ -136,13 +145,16 @@ async fn serve<H: Hub>(
             cannot_invoke(&call.target)
         ))
     };
-    let index = method.map(|(index, _)| index);
+    let (index, ended) = (method.map(|(index, _)| index), Instant::now());
+    if !inbox.is_empty() {
+        inbox.lost_time.add(started.into(), ended.into());
+    }
     finish_call(
         connection,
         index,
         call.id.as_deref(),
         outcome,
-        started.elapsed(),
+        ended - started,
     );
 }
 
@@ -183,7 +195,7 @@ async fn start_stream<H: Hub>(
     filtered?;
     let starting =
         async { streams::start(connection, streams, call, (index, name), began.elapsed()) };
-    match guarded(connection, starting).await {
+    match guarded(connection, name, &Cell::new(true), starting).await {
         Some(started) => started?,
         None => return Err(call_failure(connection, name, None).await),
     }
@@ -213,17 +225,9 @@ async fn invoke<H: Hub>(
             "The client attempted to invoke the {method}streaming '{name}' method with a {invocation}streaming invocation."
         ));
     }
-    connection.runs_to_end.set(false);
-    let outcome = {
-        let mut running = pin!(run_filtered(hub, connection, call, (index, name)));
-        match guarded(connection, &mut running).await {
-            None if connection.runs_to_end.get() => {
-                Box::pin(before_deadline(connection, name, running)).await
-            }
-            outcome => outcome,
-        }
-    };
-    let error = match outcome {
+    connection.run_to_end();
+    let running = run_filtered(hub, connection, call, (index, name));
+    let error = match guarded(connection, name, &connection.is_cancellable, pin!(running)).await {
         Some(Ok(Ok(completion))) => return Ok(completion),
         Some(Ok(Err(error))) => Some(error),
         Some(Err(error)) => return Err(bind_failure(connection, name, error)),
@@ -248,7 +252,7 @@ pub(super) fn bind_failure<H: Hub>(
     }
 }
 
-/// The text for a method that failed, or with no `error`, that was dropped at retirement.
+/// The text for a method that failed, or with no `error`, that was dropped or never began.
 pub(super) async fn call_failure<H: Hub>(
     connection: &Connection<H>,
     name: &str,
@@ -263,7 +267,10 @@ pub(super) async fn call_failure<H: Hub>(
     };
     if error.is_shutting_down() {
         connection.peer.workload.refused.notify_one();
-        guarded(connection, Box::pin(sleep(SHUTDOWN_REFUSAL_DELAY))).await;
+        if !H::SHUTDOWN_REFUSAL_DELAY.is_zero() {
+            let delay = Box::pin(sleep(H::SHUTDOWN_REFUSAL_DELAY));
+            guarded(connection, name, &Cell::new(true), delay).await;
+        }
     } else if error.shown().is_none() {
         connection.complain(Level::Warn, format_args!("{name} failed: {error}"));
     }
@@ -274,27 +281,49 @@ fn cannot_invoke(method: &str) -> String {
     format!("Failed to invoke '{method}' due to an error on the server.")
 }
 
-/// Runs hub code for as long as the connection speaks for its user. A panic retires it.
+/// Runs hub code, which does not begin once the connection is retired. Code that has begun by then
+/// has `--cleanup-timeout` to finish, unless it `is_cancellable`. A panic retires the connection.
 pub(super) async fn guarded<H: Hub, T>(
     connection: &Connection<H>,
+    what: &str,
+    is_cancellable: &Cell<bool>,
     code: impl Future<Output = T>,
 ) -> Option<T> {
-    let mut code = pin!(code);
+    let (peer, backplane) = (&connection.peer, connection.backplane());
+    let (mut code, mut has_begun, mut deadline) = (pin!(code), false, None);
+    let fail = |how: &str| {
+        connection.complain(Level::Error, format_args!("{what} {how}"));
+        Poll::Ready(None)
+    };
     poll_fn(|cx| {
-        if connection.peer.retired().is_some() {
-            return Poll::Ready(None);
+        if let Some(reason) = peer.retired() {
+            if !has_begun || is_cancellable.get() {
+                return Poll::Ready(None);
+            }
+            let patience = connection.env().timeouts.cleanup;
+            let deadline = deadline.get_or_insert_with(|| Box::pin(sleep(patience)));
+            if deadline.poll_unpin(cx).is_ready() {
+                return fail(TOO_LONG);
+            }
+            // A node that rejoins gives this reason only to connections that nobody has replaced.
+            if peer.id().node != backplane.node_id() && reason != CloseReason::ClusterLost {
+                return fail("was dropped, because the cluster gave this node up");
+            }
         }
-        if !connection.backplane().is_serving() {
+        if !backplane.is_serving() {
             // Another node may own the user by now. Resuming or retiring wakes the session.
             return Poll::Pending;
         }
+        has_begun = true;
         match catch_unwind(AssertUnwindSafe(|| code.as_mut().poll(cx))) {
+            Ok(Poll::Pending) if is_cancellable.get() && peer.retired().is_some() => {
+                Poll::Ready(None)
+            }
             Ok(poll) => poll.map(Some),
             Err(panic) => {
                 let message = panic_message(&*panic);
                 connection.complain(Level::Error, format_args!("the hub panicked: {message}"));
-                connection.peer.retire(CloseReason::HubFailed);
-                connection.runs_to_end.set(false);
+                peer.retire(CloseReason::HubFailed);
                 Poll::Ready(None)
             }
         }
@@ -302,26 +331,17 @@ pub(super) async fn guarded<H: Hub, T>(
     .await
 }
 
-/// Runs a retired connection's hub code until the cleanup's deadline, and logs why if it fails.
-async fn before_deadline<H: Hub, T>(
-    connection: &Connection<H>,
-    what: &str,
-    code: impl Future<Output = T>,
-) -> Option<T> {
-    let code = AssertUnwindSafe(code).catch_unwind();
-    let failure = match timeout_at(connection.cleanup_deadline(), code).await {
-        Ok(Ok(value)) => return Some(value),
-        Ok(Err(panic)) => format!("panicked: {}", panic_message(&*panic)),
-        Err(_) => "took too long and was dropped; see --cleanup-timeout".to_owned(),
-    };
-    connection.complain(Level::Error, format_args!("{what} {failure}"));
-    None
-}
-
 async fn clean_up<H: Hub>(hub: Option<H>, connection: &Connection<H>) {
     if let (Some(hub), Some(reason)) = (hub, connection.peer.retired()) {
-        let hook = hub.disconnected(connection, reason);
-        before_deadline(connection, "the disconnected hook", hook).await;
+        let hook = AssertUnwindSafe(hub.disconnected(connection, reason)).catch_unwind();
+        let failure = match timeout(connection.env().timeouts.cleanup, hook).await {
+            Ok(Ok(())) => None,
+            Ok(Err(panic)) => Some(format!("panicked: {}", panic_message(&*panic))),
+            Err(_) => Some(TOO_LONG.to_owned()),
+        };
+        if let Some(how) = failure {
+            connection.complain(Level::Error, format_args!("the disconnected hook {how}"));
+        }
     }
     connection.leave_groups();
     // An entity that is late still gets the message, and refuses this connection meanwhile.

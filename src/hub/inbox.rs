@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 
 use super::streams::Streams;
+use crate::rules::rate::LostTime;
 use crate::signalr::Invocation;
 
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub(crate) struct Inbox {
     pub reachable: Cell<bool>,
     /// No call is running.
     pub between_calls: Cell<bool>,
+    /// The time in which calls piled up through no fault of the client's.
+    pub lost_time: LostTime,
     /// What the `connected` hook refused the connection with.
     pub rejection: Cell<Option<Box<str>>>,
 }

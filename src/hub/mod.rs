@@ -45,9 +45,14 @@ use crate::signalr::Layout;
 /// exactly once. A hub never deals with a second login: by the time `connected` runs, the user's
 /// previous connection has been cleaned up.
 ///
-/// Hub code shares its thread with other connections, so it must not block. When the connection
-/// is retired, a call in flight is dropped at its next `await`, unless it has asked to
-/// [run to its end](Connection::run_to_end). A panic ends this connection alone.
+/// A call is never cut in half. When its connection is lost or replaced, the call that is running
+/// finishes, unless it has asked to be [cancelled](Connection::cancel_on_disconnect), and those
+/// behind it are refused. It can still send to others and command entities, but its own client gets
+/// no more events. One that takes a further `--cleanup-timeout` is dropped, with an error in the
+/// log. So is one on a node that was cut off from its cluster while the user logged in elsewhere.
+///
+/// Hub code shares its thread with other connections, so it must not block. A panic ends this
+/// connection alone.
 // A hub's futures stay on their connection's thread, so they need no `Send` bound.
 #[allow(async_fn_in_trait)]
 pub trait Hub: Sized + 'static {
@@ -72,6 +77,10 @@ pub trait Hub: Sized + 'static {
     /// and gets their events whether or not it has a member. While a node without this setting is in
     /// the cluster, only their pins are sure to arrive.
     const SHARED_SUBSCRIPTION: Option<&'static str> = None;
+
+    /// How long a call waits before it fails with `Server is shutting down.`, unless its user is
+    /// let go sooner. It slows a client that answers the refusal by repeating the call at once.
+    const SHUTDOWN_REFUSAL_DELAY: Duration = Duration::ZERO;
 
     /// What all connections to this hub on one server share, such as a database pool.
     type Shared: Send + Sync + 'static;
@@ -119,7 +128,7 @@ pub trait Hub: Sized + 'static {
     }
 
     /// Runs when the connection stops speaking for its user, and before its successor is served.
-    /// It is dropped at `--cleanup-timeout`, by default after two seconds. Groups, pins and
+    /// It is dropped at `--cleanup-timeout`, by default after 30 seconds. Groups, pins and
     /// entities need no attention here: the server leaves them afterwards.
     async fn disconnected(self, connection: &Connection<Self>, reason: CloseReason) {
         let _ = (connection, reason);

@@ -13,6 +13,9 @@ use tokio::time::{Instant, sleep};
 use crate::encoding::{self, Layout, Protocol};
 use crate::{TokenBucket, UserId};
 
+/// The game answers `Server is shutting down.` by reconnecting and repeating the call at once.
+pub(super) const REFUSAL_DELAY: Duration = Duration::from_secs(2);
+
 /// How many users a [`Limiter`] remembers. Past it, the least recent gets a full bucket.
 const MAX_USERS: usize = 100_000;
 

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CloseReason {
-    /// The client sent a Close message or closed its websocket.
+    /// The client said that it is leaving, with SignalR's Close message.
     ClientClosed,
-    /// The socket ended without a goodbye.
+    /// The socket ended with no Close message, as when a page or a proxy is reloaded.
     ConnectionLost,
     /// Another client instance logged in as this user.
     Displaced,
@@ -23,7 +23,7 @@ pub enum CloseReason {
     TokenRevoked,
     /// The token expired, and the server is set to close on that.
     TokenExpired,
-    /// The client sent no message for 30 seconds.
+    /// The client sent no message for `--client-timeout`.
     TimedOut,
     /// The client sent something that is not a message.
     BadMessage,
@@ -96,6 +96,11 @@ impl CloseReason {
 
     pub(crate) fn policy(self) -> ClosePolicy {
         self.row().1
+    }
+
+    /// Whether the client is given time to leave by itself.
+    pub(crate) fn lingers(self) -> bool {
+        matches!(self.policy(), ClosePolicy::LogOut | ClosePolicy::Linger)
     }
 
     /// The Close message's error. Only a client that asked to leave gets none, since the game

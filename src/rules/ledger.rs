@@ -21,6 +21,8 @@ pub(crate) struct Ledger<M> {
     /// The number of the peer's next message. After a cut it is unknown until the peer names it.
     next: Option<u64>,
     ack_due: Option<Instant>,
+    /// Nothing new has been sent since the last resume.
+    has_just_resumed: bool,
 }
 
 /// The peer goes on from beyond what has arrived, so messages are lost.
@@ -36,14 +38,23 @@ impl<M: AsRef<[u8]>> Ledger<M> {
             received: 0,
             next: Some(1),
             ack_due: None,
+            has_just_resumed: false,
         }
     }
 
-    pub fn unacknowledged_bytes(&self) -> usize {
-        self.unacknowledged_bytes
+    /// Whether new messages must wait for an acknowledgement. The last one may have been lost in a
+    /// cut, and the .NET client acknowledges again only for a new message, so a resume lets one by.
+    pub fn is_full(&self, window: usize) -> bool {
+        let windows = if self.has_just_resumed { 2 } else { 1 };
+        self.unacknowledged_bytes >= window.saturating_mul(windows)
+    }
+
+    pub fn has_received(&self) -> bool {
+        self.received > 0
     }
 
     pub fn handle_sent(&mut self, message: M) {
+        self.has_just_resumed = false;
         self.unacknowledged_bytes += message.as_ref().len();
         self.unacknowledged.push_back(message);
     }
@@ -63,7 +74,7 @@ impl<M: AsRef<[u8]>> Ledger<M> {
 
     /// A new link is up. Gives the number to go on from, and the messages to repeat.
     pub fn handle_resume(&mut self) -> (u64, impl Iterator<Item = &M>) {
-        self.next = None;
+        (self.next, self.has_just_resumed) = (None, true);
         (self.acknowledged + 1, self.unacknowledged.iter())
     }
 

@@ -1,5 +1,6 @@
 //! The token bucket behind every rate limit.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 /// The longest time that a bucket can need to fill. It keeps the arithmetic on instants in range.
@@ -73,5 +74,36 @@ impl TokenBucket {
 
     fn time_until_full(&self, now: Instant) -> Duration {
         self.full_at.unwrap_or(now).saturating_duration_since(now)
+    }
+}
+
+/// Time in which a client's calls could not be served. The calls that piled up meanwhile are paid
+/// for with it, and not from the client's bucket. What is not spent fades as time passes.
+#[derive(Default)]
+pub(crate) struct LostTime {
+    /// What is left is the time from now until then.
+    fades_at: Cell<Option<Instant>>,
+}
+
+impl LostTime {
+    /// A shorter wait piles up less than a bucket holds.
+    const LEAST: Duration = Duration::from_millis(100);
+    const MOST: Duration = Duration::from_secs(60);
+
+    /// No call could be served from `since` until `now`.
+    pub fn add(&self, since: Instant, now: Instant) {
+        if now - since >= Self::LEAST {
+            let earlier = self.fades_at.get().unwrap_or(since) - since;
+            let left = Self::MOST.min(earlier + (now - since));
+            self.fades_at.set(Some(now + left));
+        }
+    }
+
+    pub fn try_spend(&self, cost: Duration, now: Instant) -> bool {
+        let Some(fades_at) = self.fades_at.get().filter(|at| *at >= now + cost) else {
+            return false;
+        };
+        self.fades_at.set(Some(fades_at - cost));
+        true
     }
 }

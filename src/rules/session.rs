@@ -8,9 +8,13 @@ use std::time::{Duration, Instant};
 
 use super::close::{ClosePolicy, CloseReason};
 
-/// How long a registration may take beyond one cleanup. With the default cleanup that makes
-/// 11 seconds, and the game stops retrying when a handshake goes unanswered for 15.
+/// How long a registration may take beyond the hub code that it waits for.
 const REGISTRATION_MARGIN: Duration = Duration::from_secs(9);
+/// Clients give up on a handshake after 15 seconds, and the game then stops retrying. One that has
+/// waited this long is answered, and its calls wait instead.
+const LATEST_ANSWER: Duration = Duration::from_secs(10);
+/// How long a client that can resume has for the ping that it sends once it counts messages.
+const FIRST_PING: Duration = Duration::from_secs(1);
 /// Closing a retired socket at once would make the game reconnect before it logs out.
 const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
 /// For each step of a close that waits on the client or on its last calls.
@@ -27,14 +31,14 @@ pub(crate) struct Timeouts {
 }
 
 impl Timeouts {
-    /// From a client's handshake to its answer.
-    pub fn registration(&self) -> Duration {
-        self.cleanup + REGISTRATION_MARGIN
+    /// How long a retired connection's hub code can take: its last call, and then `disconnected`.
+    pub fn last_hub_code(&self) -> Duration {
+        2 * self.cleanup
     }
 
-    /// A client that has not pinged by then is probed, in time for its answer to count.
-    fn first_probe(&self) -> Duration {
-        self.ping.min(self.client / 2)
+    /// From a client's handshake until it is served.
+    pub fn registration(&self) -> Duration {
+        self.last_hub_code() + REGISTRATION_MARGIN
     }
 }
 
@@ -50,7 +54,7 @@ pub(crate) enum Phase {
     Away,
     /// The client's input has ended, and the calls that came before that are running.
     Leaving(CloseReason),
-    /// Retired, with time for the client to leave by itself.
+    /// Retired, with time for the client to leave by itself, or for its last call to be answered.
     Lingering(CloseReason),
     /// Writing what is queued, and then the Close message.
     Closing(CloseReason),
@@ -65,7 +69,7 @@ pub(crate) enum Phase {
 pub(crate) enum InputEnd {
     /// SignalR's Close message. The client still reads.
     CloseMessage,
-    /// The websocket's close frame.
+    /// The websocket's close frame. Browsers and proxies send one too, so it is no goodbye.
     CloseFrame,
     /// An orderly end of TCP.
     Shutdown,
@@ -79,6 +83,8 @@ pub(crate) enum InputEnd {
 pub(crate) enum Effect {
     /// Answer the handshake, then call `handle_accepted`.
     Accept,
+    /// Answer the handshake, though the connection is not served yet.
+    AnswerEarly,
     /// Refuse a handshake that is late or unreadable, and close.
     CancelHandshake,
     /// Refuse a handshake whose registration took too long, and close.
@@ -118,6 +124,8 @@ pub(crate) struct Progress {
     pub reachable: bool,
     /// No call is running or waiting.
     pub calls_done: bool,
+    /// The call that was running at retirement has not ended.
+    pub finishing: bool,
     /// The socket has taken all that was written to it.
     pub flushed: bool,
     /// The hub holds no state for the connection.
@@ -135,6 +143,7 @@ pub(crate) struct SessionState {
     client_closed: bool,
     /// Why the input ended before the handshake was answered. The calls before that still run.
     ended_early: Option<CloseReason>,
+    answered_early: bool,
     liveness: Liveness,
     /// How long to wait for the client after losing its link. `None` if it cannot resume.
     grace: Option<Duration>,
@@ -150,6 +159,7 @@ impl SessionState {
             last_pinged: now,
             client_closed: false,
             ended_early: None,
+            answered_early: false,
             liveness: Liveness::Untested,
             grace: None,
         }
@@ -176,6 +186,7 @@ impl SessionState {
 
     /// The client's handshake has arrived.
     pub fn handle_handshake(&mut self, now: Instant) {
+        self.last_pinged = now;
         self.enter(Phase::Registering, self.timeouts.registration(), now);
     }
 
@@ -199,14 +210,16 @@ impl SessionState {
         has_calls: bool,
         now: Instant,
     ) -> Option<Effect> {
-        // A proxy that loses its client ends TCP in an orderly way too.
-        if self.may_resume() && matches!(end, InputEnd::Shutdown | InputEnd::Broken) {
+        // In any other phase, a close frame is the client's reply to being retired.
+        let link_is_lost = matches!(end, InputEnd::Shutdown | InputEnd::Broken)
+            || (end == InputEnd::CloseFrame && self.phase == Phase::Serving);
+        if self.may_resume() && link_is_lost {
             return Some(Effect::Suspend);
         }
         self.grace = None;
         let (reason, deliberate) = match end {
-            InputEnd::CloseMessage | InputEnd::CloseFrame => (CloseReason::ClientClosed, true),
-            InputEnd::Shutdown => (CloseReason::ConnectionLost, true),
+            InputEnd::CloseMessage => (CloseReason::ClientClosed, true),
+            InputEnd::CloseFrame | InputEnd::Shutdown => (CloseReason::ConnectionLost, true),
             InputEnd::Broken => (CloseReason::ConnectionLost, false),
             InputEnd::Invalid(reason) => (reason, false),
         };
@@ -216,7 +229,7 @@ impl SessionState {
                 return Some(Effect::CancelHandshake);
             }
             Phase::Registering if has_calls || !self.client_closed => {
-                self.ended_early = Some(reason);
+                self.ended_early.get_or_insert(reason);
             }
             Phase::Handshaking | Phase::Registering => return Some(Effect::Abandon(reason)),
             Phase::Serving => self.enter(Phase::Leaving(reason), CLOSING_STEP, now),
@@ -256,12 +269,15 @@ impl SessionState {
                 Some(Effect::Accept)
             }
             (Phase::Serving | Phase::Leaving(_), Some(reason)) => {
-                let lingers = matches!(reason.policy(), ClosePolicy::LogOut | ClosePolicy::Linger);
-                if lingers && self.phase == Phase::Serving {
+                if (reason.lingers() || progress.finishing) && self.phase == Phase::Serving {
                     self.enter(Phase::Lingering(reason), TIME_TO_LEAVE, now);
                 } else {
                     self.enter(Phase::Closing(reason), CLOSING_STEP, now);
                 }
+                None
+            }
+            (Phase::Lingering(reason), _) if !reason.lingers() && !progress.finishing => {
+                self.enter(Phase::Closing(reason), CLOSING_STEP, now);
                 None
             }
             (Phase::Leaving(reason), None) if progress.calls_done => Some(Effect::Retire(reason)),
@@ -276,13 +292,28 @@ impl SessionState {
         let liveness =
             (self.last_heard + self.timeouts.client).min(self.last_pinged + self.timeouts.ping);
         match self.phase {
-            Phase::Serving if self.liveness == Liveness::Untested => (self.last_pinged
-                + self.timeouts.first_probe())
-            .min(self.deadline)
-            .min(liveness),
+            Phase::Serving if self.liveness == Liveness::Untested => {
+                self.first_probe().min(self.deadline).min(liveness)
+            }
             Phase::Serving => self.deadline.min(liveness),
+            Phase::Registering => self.deadline.min(self.next_sign_of_life()),
             _ => self.deadline,
         }
+    }
+
+    /// When a client that waits to be served must next hear something.
+    fn next_sign_of_life(&self) -> Instant {
+        match self.answered_early {
+            true => self.last_pinged + self.timeouts.ping,
+            false => self.last_pinged + LATEST_ANSWER,
+        }
+    }
+
+    /// A client that has not pinged by then is probed, in time for its answer to count.
+    fn first_probe(&self) -> Instant {
+        let Timeouts { ping, client, .. } = *self.timeouts;
+        let latest = if self.may_resume() { FIRST_PING } else { ping };
+        self.last_pinged + ping.min(client / 2).min(latest)
     }
 
     /// Gives one thing that is due. Call it until it gives `None`.
@@ -305,14 +336,18 @@ impl SessionState {
                 }
             };
         }
-        if self.phase != Phase::Serving {
+        if self.phase == Phase::Registering && now >= self.next_sign_of_life() {
+            self.last_pinged = now;
+            match std::mem::replace(&mut self.answered_early, true) {
+                true => Some(Effect::Ping),
+                false => Some(Effect::AnswerEarly),
+            }
+        } else if self.phase != Phase::Serving {
             None
         } else if now >= self.last_heard + self.timeouts.client {
             (self.last_heard, self.last_pinged) = (now, now);
             Some(Effect::Retire(CloseReason::TimedOut))
-        } else if self.liveness == Liveness::Untested
-            && now >= self.last_pinged + self.timeouts.first_probe()
-        {
+        } else if self.liveness == Liveness::Untested && now >= self.first_probe() {
             self.liveness = Liveness::Mute;
             Some(Effect::Probe)
         } else if now >= self.last_pinged + self.timeouts.ping {
@@ -363,6 +398,16 @@ impl SessionState {
 
     pub fn may_resume(&self) -> bool {
         self.grace.is_some()
+    }
+
+    /// The JavaScript client does not count messages that share a read with the handshake's answer,
+    /// and would take them twice after a cut. It pings once it has begun to count.
+    pub fn awaits_first_ping(&self) -> bool {
+        self.may_resume() && self.liveness == Liveness::Untested
+    }
+
+    pub fn last_heard(&self) -> Instant {
+        self.last_heard
     }
 
     pub fn handle_suspended(&mut self, now: Instant) {

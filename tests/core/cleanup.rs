@@ -3,74 +3,114 @@
 use std::time::Duration;
 
 use oneseat::testing::{TestCluster, TestServer};
-use oneseat::{CloseReason, Config, Server};
+use oneseat::{CloseReason, Config, EntityId, Server};
 use tokio::time::Instant;
 
 use crate::probe::*;
 
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn a_call_that_asks_to_finish_does_so_before_the_successor_on_any_node() {
+async fn start_cluster() -> (TestCluster, [TestServer; 2], Trace) {
     let (cluster, trace) = (TestCluster::new(), Trace::default());
     let server = || Server::new(Config::default()).hub::<Probe<0>>(trace.clone());
-    let (east, west) = (cluster.start(server()).await, cluster.start(server()).await);
-    for next in [&east, &west] {
-        let device = east.login(USER);
-        let mut old = device.join("a").await;
-        let call = old.start_call("Finish", ("granted", 100));
-        east.advance(Duration::from_millis(10)).await;
-        trace.take();
+    let nodes = [cluster.start(server()).await, cluster.start(server()).await];
+    (cluster, nodes, trace)
+}
 
-        let new = device.via(next).join("a").await;
-        assert_eq!(old.finish_call(call).await, Ok(()));
-        assert_eq!(trace.take(), ["granted", "/a Reconnected", "/a connected"]);
-        new.close().await;
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_call_finishes_and_commands_an_entity_before_its_successor_on_any_node() {
+    let (_cluster, nodes, trace) = start_cluster().await;
+    let mut host = nodes[0].login("14").join("a").await;
+    let table: EntityId = host.call("Create", (Command::Sit,)).await.unwrap();
+    for (first, next) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        for reason in ["/a Reconnected", "/a Displaced"] {
+            let device = nodes[first].login(USER);
+            let mut old = device.join("a").await;
+            trace.take();
+            let call = old.start_call("Pay", (table,));
+            nodes[0].advance(Duration::from_millis(10)).await;
+
+            let new = match reason {
+                "/a Reconnected" => device.via(&nodes[next]).join("a").await,
+                _ => nodes[next].login(USER).join("a").await,
+            };
+            assert_eq!(old.finish_call(call).await, Ok(()));
+            assert_eq!(trace.take(), ["debited", "granted", reason, "/a connected"]);
+            new.close().await;
+        }
     }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn asking_to_finish_covers_one_call_and_ends_at_the_cleanups_deadline() {
+async fn a_call_outlives_its_link_unless_it_asks_to_be_cancelled() {
     let (server, trace) = start().await;
-    for (method, waited) in [("Note", 0), ("Finish", 2)] {
-        let mut old = server.login(USER).join("a").await;
-        old.call_ok("Finish", ("earlier", 0)).await;
-        let call = old.start_call(method, ("never", 60_000));
-        server.advance(seconds(1)).await;
+    let mut client = server.login(USER).join("a").await;
+    client.send("Note", ("saved", 5_000));
+    client.expect_open().await;
+    client.cut().await;
+    server.advance(seconds(6)).await;
+    assert_eq!(trace.take(), ["/a connected", "saved", "/a ConnectionLost"]);
+
+    let mut old = server.login(USER).join("a").await;
+    let (call, began) = (old.start_call("Wait", ()), Instant::now());
+    old.expect_open().await;
+    let _new = server.login(USER).join("a").await;
+    let error = old.finish_call::<()>(call).await.unwrap_err();
+    assert!(error.ends_with(NOT_VALID) && began.elapsed() < seconds(1));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow_save() {
+    let (_cluster, nodes, trace) = start_cluster().await;
+    for next in &nodes {
+        let saver = nodes[0].login(USER);
+        let saver = saver.with_new_token(hook("disconnected", "save"));
+        let mut old = saver.join("a").await;
+        old.send("Note", ("granted", 25_000));
+        old.expect_open().await;
         trace.take();
 
         let began = Instant::now();
-        let new = server.login(USER).join("a").await;
-        assert_eq!(began.elapsed().as_secs(), waited);
-        assert!(
-            old.finish_call::<()>(call)
-                .await
-                .unwrap_err()
-                .ends_with(NOT_VALID)
-        );
-        assert_eq!(trace.take(), ["/a Displaced", "/a connected"]);
+        let mut new = next.login(USER).join("a").await;
+        assert_eq!(began.elapsed().as_secs(), 10);
+        // These are more than a second's allowance, but the client has waited for longer.
+        (0..600).for_each(|_| new.send("Add", (1, 2)));
+        new.call_ok("Note", ("first call", 0)).await;
+
+        assert_eq!(began.elapsed().as_secs_f64().round(), 45.0);
+        let steps = ["granted", "/a Displaced", "/a connected", "first call"];
+        assert_eq!(trace.take(), steps);
         new.close().await;
     }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_successor_waits_for_as_long_a_cleanup_as_is_set() {
-    let (server, trace) = start_with(|config| config.limits.cleanup_timeout = seconds(30)).await;
-    let mut old = server.login(USER).join("a").await;
-    let _call = old.start_call("Finish", ("saved", 20_000));
-    server.advance(seconds(1)).await;
-    trace.take();
+async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on() {
+    for moves_on in [false, true] {
+        let (cluster, [east, west], trace) = start_cluster().await;
+        let mut old = east.login(USER).join("a").await;
+        old.send("Note", ("granted", 6_000));
+        old.expect_open().await;
 
-    server.login(USER).join("a").await.expect_open().await;
-    assert_eq!(trace.take()[..3], ["saved", "/a Displaced", "/a connected"]);
+        cluster.cut_link(&east);
+        west.advance(seconds(9)).await;
+        let _new = match moves_on {
+            true => Some(west.login(USER).join("a").await),
+            false => None,
+        };
+        cluster.restore_link(&east);
+        west.advance(seconds(5)).await;
+
+        assert_eq!(trace.take().contains(&"granted".into()), !moves_on);
+    }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_forced_stop_waits_for_the_cleanup() {
+async fn a_forced_stop_waits_for_a_call() {
     let (server, trace) = start_with(|config| config.drain_timeout = seconds(1)).await;
     let mut client = server.login(USER).join("a").await;
-    let _call = client.start_call("Finish", ("saved", 2_500));
+    client.send("Note", ("saved", 20_000));
     server.drain().await;
 
-    server.advance(Duration::from_millis(2_400)).await;
+    server.advance(seconds(19)).await;
     assert!(!server.has_exited().await);
     server.advance(seconds(2)).await;
     assert!(server.has_exited().await);

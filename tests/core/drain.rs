@@ -107,19 +107,18 @@ async fn an_idle_user_who_is_refused_new_work_is_let_go_on_every_hub_at_once() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_working_user_is_refused_at_a_pace_and_let_go_when_the_work_ends() {
+async fn a_working_user_is_refused_at_the_hubs_pace_and_let_go_when_the_work_ends() {
     let (server, _) = start().await;
     let mut clients = server.login(USER).join_all_hubs().await;
     clients[0].call_ok("Begin", UNNAMED).await;
     server.drain().await;
 
     let began = Instant::now();
-    assert!(
-        refusal(&mut clients[1], "Create", (Command::Sit,))
-            .await
-            .ends_with(SHUTTING_DOWN)
-    );
-    assert_eq!(began.elapsed().as_secs(), 2);
+    for (hub, waited) in [(0, 0), (1, 2)] {
+        let error = refusal(&mut clients[hub], "Create", (Command::Sit,)).await;
+        assert!(error.ends_with(SHUTTING_DOWN));
+        assert_eq!(began.elapsed().as_secs(), waited);
+    }
     clients[2].expect_open().await;
 
     clients[0].call_ok("End", ()).await;

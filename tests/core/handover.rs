@@ -53,7 +53,7 @@ async fn a_third_login_waits_for_the_first_ones_cleanup() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn retirement_cancels_the_call_in_flight_and_those_behind_it() {
+async fn retirement_lets_the_call_in_flight_finish_and_refuses_those_behind_it() {
     let (server, trace) = start().await;
     let mut desktop = server.login(USER).join("a").await;
     let running = desktop.start_call("Note", ("running", 500));
@@ -61,19 +61,13 @@ async fn retirement_cancels_the_call_in_flight_and_those_behind_it() {
     desktop.expect_open().await;
 
     let _laptop = server.login(USER).join("a").await;
-    for call in [running, queued] {
-        assert!(
-            desktop
-                .finish_call::<()>(call)
-                .await
-                .unwrap_err()
-                .ends_with(NOT_VALID)
-        );
-    }
+    assert_eq!(desktop.finish_call(running).await, Ok(()));
+    let refusal = desktop.finish_call::<()>(queued).await.unwrap_err();
+    assert!(refusal.ends_with(NOT_VALID));
     server.advance(seconds(10)).await;
     assert_eq!(
         trace.take(),
-        ["/a connected", "/a Displaced", "/a connected"]
+        ["/a connected", "running", "/a Displaced", "/a connected"]
     );
 }
 
@@ -128,9 +122,9 @@ async fn a_client_that_reads_nothing_delays_nobody_and_is_cut() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn hung_hub_code_holds_a_successor_for_two_seconds_at_most() {
-    for (hung, wait) in [("connected", 0), ("disconnected", 2)] {
-        let (server, _) = start().await;
+async fn hung_hub_code_holds_a_successor_until_its_deadline() {
+    for (hung, wait) in [("connected", 20), ("disconnected", 40)] {
+        let (server, _) = start_with(|config| config.limits.cleanup_timeout = seconds(20)).await;
         let mut desktop = server
             .login(USER)
             .with_new_token(hook(hung, "hang"))

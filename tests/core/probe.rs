@@ -73,7 +73,7 @@ pub enum Event {
     Said(String),
 }
 
-/// The fourth is exempt from the rule.
+/// The second delays its refusals in a drain, and the fourth is exempt from the rule.
 pub struct Probe<const N: usize> {
     work: Option<Work>,
 }
@@ -82,6 +82,7 @@ impl<const N: usize> Hub for Probe<N> {
     const NAME: &str = ["AHub", "BHub", "CHub", "OpenHub"][N];
     const PATH: &str = ["/a", "/b", "/c", "/open"][N];
     const EXEMPT: bool = N == 3;
+    const SHUTDOWN_REFUSAL_DELAY: Duration = Duration::from_secs([0, 2, 0, 0][N]);
     type Shared = Trace;
     type Event = Event;
 
@@ -90,7 +91,8 @@ impl<const N: usize> Hub for Probe<N> {
             .add("Add", Self::add)
             .add("Take", Self::take)
             .add("Note", Self::note)
-            .add("Finish", Self::finish)
+            .add("Wait", Self::wait)
+            .add("Pay", Self::pay)
             .add("Do", Self::misbehave)
             .add("Say", Self::say)
             .add("Group", Self::group)
@@ -123,6 +125,7 @@ async fn behave(how: Option<String>) -> Result<(), HubError> {
     match how.as_deref() {
         Some("hang") => std::future::pending().await,
         Some("slow") => sleep(seconds(1)).await,
+        Some("save") => sleep(seconds(20)).await,
         Some("panic") => panic!("on purpose"),
         Some("refuse") => return Err(HubError::new("not welcome")),
         Some("outage") => return Err(HubError::unavailable("the shop is away")),
@@ -152,14 +155,18 @@ impl<const N: usize> Probe<N> {
         Ok(())
     }
 
-    async fn finish(
-        &mut self,
-        connection: &Connection<Self>,
-        text: String,
-        after_ms: u64,
-    ) -> Result<(), HubError> {
-        connection.run_to_end();
-        self.note(connection, text, after_ms).await
+    async fn wait(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
+        connection.cancel_on_disconnect();
+        std::future::pending().await
+    }
+
+    /// Debits, waits, and then tells a table.
+    async fn pay(&mut self, connection: &Connection<Self>, id: EntityId) -> Result<(), HubError> {
+        connection.shared().note("debited".into());
+        sleep(Duration::from_millis(100)).await;
+        connection.ask::<Table<N>>(id, Command::Alarm).await?;
+        connection.shared().note("granted".into());
+        Ok(())
     }
 
     async fn misbehave(

@@ -185,3 +185,40 @@ async fn a_resume_beyond_what_arrived_ends_the_connection() {
     client.send_bytes(b"{\"type\":9,\"sequenceId\":2}\x1e");
     client.expect_closed(CloseReason::BadMessage).await;
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_calls_of_a_cut_are_not_charged_to_the_allowance() {
+    let (server, trace, device, mut client) = start(|_| {}).await;
+    client.cut().await;
+    for _ in 0..10 {
+        (0..60).for_each(|_| client.send("Note", ("input", 0)));
+        server.advance(seconds(1)).await;
+    }
+    device.resume(&mut client).await.unwrap();
+
+    assert_eq!(client.call("Add", (1, 2)).await, Ok(3));
+    assert_eq!(trace.take().len(), 600);
+    server.advance(seconds(10)).await;
+    (0..600).for_each(|_| client.send("Add", (1, 2)));
+    client.expect_closed(CloseReason::TooManyCalls).await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn events_wait_until_the_client_shows_that_it_counts_them() {
+    let (server, ..) = start(|_| {}).await;
+    let mut other = server.login("14").join("a").await;
+    for pings in [true, false] {
+        let device = server.login(USER).with_stateful_reconnect();
+        let mut client = device.negotiate("a").upgrade().await.unwrap();
+        client.send_bytes(b"{\"protocol\":\"json\",\"version\":2}\x1e");
+        client.expect_open().await;
+        other.call_ok("Say", ("@13", "welcome")).await;
+        assert_eq!(client.take_bytes().await, b"{}\x1e");
+
+        match pings {
+            true => client.send_bytes(b"{\"type\":6}\x1e"),
+            false => server.advance(seconds(1)).await,
+        }
+        assert_eq!(heard(&mut client).await, ["welcome"]);
+    }
+}

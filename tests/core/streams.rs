@@ -282,6 +282,25 @@ async fn an_upload_that_was_sent_whole_outlasts_its_clients_goodbye() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_method_finishes_with_what_was_uploaded_before_its_successor() {
+    for is_whole in [true, false] {
+        let (server, mut client, counts) = start(Protocol::Json).await;
+        let total = client.start_upload("Sum", (500,));
+        (0..5).for_each(|_| client.send_item(&total, "1"));
+        if is_whole {
+            client.end_upload(&total, Ok(()));
+        }
+        server.advance(SECOND).await;
+
+        let _laptop = server.login("13").join("s").await;
+
+        assert_eq!(counts.items.load(Relaxed), 5);
+        let total = client.finish_call::<u64>(total).await;
+        assert_eq!(total.ok(), is_whole.then_some(5));
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_mistake_fails_its_own_stream_with_its_cause() {
     for protocol in PROTOCOLS {
         let (_server, mut client, _) = start(protocol).await;

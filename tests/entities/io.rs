@@ -119,7 +119,7 @@ async fn the_first_member_can_be_admitted_after_a_commit() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_displacement_does_not_wait_for_a_commit_and_leaves_no_member_behind() {
+async fn a_displacement_waits_for_the_commit_of_its_last_call_and_leaves_no_member_behind() {
     alone_and_in_a_cluster(async |nodes| {
         let host = seated(nodes.home(), "1").await;
         let mut desktop = nodes.other().login("2").join("game").await;
@@ -128,7 +128,7 @@ async fn a_displacement_does_not_wait_for_a_commit_and_leaves_no_member_behind()
 
         let start = Instant::now();
         let mut laptop = nodes.third().login("2").join("game").await;
-        assert!(start.elapsed() < Duration::from_millis(200));
+        assert!(start.elapsed() > Duration::from_millis(3500));
         assert_eq!(ask(&mut laptop, Command::Who).await.unwrap(), "1");
         assert_eq!(nodes.log().await, ["stored seat", "2 left game: Displaced"]);
         drop((host, desktop, laptop));

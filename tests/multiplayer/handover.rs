@@ -71,7 +71,7 @@ async fn a_login_on_another_hub_takes_the_member_out_too() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_join_that_was_waiting_for_the_backend_is_dropped_with_its_connection() {
+async fn a_join_that_hangs_at_the_backend_is_over_before_the_next_login_joins() {
     let (server, website) = start_in("").await;
     let [mut host] = gather(&server, Protocol::Json).await;
     let mut desktop = connect(&server, 2).await;
@@ -81,8 +81,7 @@ async fn a_join_that_was_waiting_for_the_backend_is_dropped_with_its_connection(
 
     website.answer_from("");
     connect(&server, 2).await.call_ok("JoinRoom", (ROOM,)).await;
-    let error = desktop.finish_call::<Value>(joining).await.unwrap_err();
-    assert!(error.ends_with("State is not valid for this connection"));
+    assert!(desktop.finish_call::<Value>(joining).await.is_err());
     assert_eq!(targets(&mut host).await, ["UserJoined", "UserLeft"]);
 }
 

@@ -105,6 +105,8 @@ pub enum Done {
     Stood,
     /// Its table ended with its node, while it still sat there.
     LostTable,
+    /// The connection was retired under a call or its `connected` hook, which goes on.
+    Retired,
     Disconnected(CloseReason),
     Dropped,
 }

@@ -47,6 +47,7 @@ impl Nodes {
     async fn add(&self) {
         let mut config = Config::default();
         config.drain_notice = Duration::from_millis(DRAIN_NOTICE);
+        config.limits.cleanup_timeout = Duration::from_secs(2);
         config.limits.max_outbound_queue = 16 * 1024;
         config.limits.max_calls_in_flight = 4.try_into().unwrap();
         // A burst of logins would reach this limit, which cuts short the time to leave.

@@ -1,8 +1,9 @@
 //! Two hubs whose hooks and calls are slow, fail, panic or hang, and which record all they do.
 
 use std::collections::BTreeMap;
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::panic::resume_unwind;
+use std::pin::pin;
 use std::time::Duration;
 
 use oneseat::{CloseReason, Connection, Entity, EntityId, Hub, HubError, Members, Methods};
@@ -127,7 +128,7 @@ impl<const N: usize> Hub for Probe<N> {
             hub: N,
         });
         connection.send(Event::Welcome(hub.state));
-        misbehave(connection).await?;
+        noting_retirement(connection, hub.state, misbehave(connection)).await?;
         hub.note(Done::Connected);
         Ok(hub)
     }
@@ -163,6 +164,21 @@ async fn misbehave<H: Hub<Shared = Record>>(connection: &Connection<H>) -> Resul
     Ok(())
 }
 
+async fn noting_retirement<H: Hub<Shared = Record>, T>(
+    connection: &Connection<H>,
+    state: u64,
+    code: impl Future<Output = T>,
+) -> T {
+    let (mut code, mut note) = (pin!(code), Some(Fact::State(state, Done::Retired)));
+    poll_fn(|cx| {
+        if let Some(fact) = note.take_if(|_| connection.close_reason().is_some()) {
+            connection.shared().note(fact);
+        }
+        code.as_mut().poll(cx)
+    })
+    .await
+}
+
 /// Skips the panic hook, so that the output shows only real failures.
 fn panic_quietly() -> ! {
     resume_unwind(Box::new("on purpose"))
@@ -189,9 +205,12 @@ impl<const N: usize> Probe<N> {
     ) -> Result<(), HubError> {
         self.calls = call;
         self.note(Done::CallBegan(call));
-        wait(delay).await;
-        self.note(Done::CallTookEffect(call));
-        let outcome = self.perform(connection, action).await;
+        let outcome = noting_retirement(connection, self.state, async {
+            wait(delay).await;
+            self.note(Done::CallTookEffect(call));
+            self.perform(connection, action).await
+        });
+        let outcome = outcome.await;
         connection.send(Event::Echo(call));
         self.note(Done::CallEnded(call));
         outcome

@@ -16,6 +16,9 @@ use crate::rules::close::CloseReason;
 use crate::rules::session::{InputEnd, Phase};
 use crate::signalr::{HandshakeError, Message, MessageError, Protocol, write};
 
+/// The calls that are read before a connection is served.
+const MAX_EARLY_BYTES: usize = 16 * 1024;
+
 impl SessionActor {
     /// Reads the socket once at most, and runs the hub on what arrives.
     pub(super) fn take_input(&mut self, ctx: &mut SessionContext, cx: &mut Context<'_>) {
@@ -51,7 +54,10 @@ impl SessionActor {
     }
 
     fn has_room_for_calls(&self) -> bool {
+        // One user can have many connections that wait to be served, so each holds little.
+        let is_waiting = self.state.phase() == Phase::Registering;
         self.inbox.len() < self.env.config.limits.max_calls_in_flight.get()
+            && !(is_waiting && self.inbox.size() > MAX_EARLY_BYTES)
     }
 
     /// Whether the server waits for something from the client that is not a call. It may be behind
@@ -157,12 +163,12 @@ impl SessionActor {
         }
     }
 
-    /// Runs after the hub has had its turn, so that the call in flight is answered first.
+    /// The call in flight is answered first, unless the connection closes before its end.
     fn refuse_retired_calls(&self) {
-        let (Phase::Lingering(_) | Phase::Closing(_), Some(peer)) =
-            (self.state.phase(), self.peer())
-        else {
-            return;
+        let peer = match (self.state.phase(), self.peer()) {
+            (Phase::Lingering(_), Some(peer)) if peer.calls_ended() => peer,
+            (Phase::Closing(_), Some(peer)) => peer,
+            _ => return,
         };
         while let Some(call) = self.inbox.pop() {
             let name = self.hub.method_name(&call.target);

@@ -192,9 +192,14 @@ impl SessionActor {
             calls_done: self.inbox.is_empty()
                 && self.inbox.between_calls.get()
                 && !self.inbox.streams().is_some_and(|it| it.has_whole_upload()),
+            finishing: self.is_finishing(),
             flushed: !self.link.borrow().is_blocked(),
             cleaned: self.driver.is_none(),
         }
+    }
+
+    fn is_finishing(&self) -> bool {
+        self.peer().is_some_and(|peer| !peer.calls_ended())
     }
 
     fn poll_timer(&mut self, ctx: &mut SessionContext, cx: &mut Context<'_>) {
@@ -222,6 +227,7 @@ impl SessionActor {
     fn apply(&mut self, effect: Effect, ctx: &mut SessionContext) {
         match effect {
             Effect::Accept => self.accept_handshake(ctx),
+            Effect::AnswerEarly => self.answer_handshake(ctx),
             Effect::CancelHandshake => {
                 self.refuse_handshake(&HandshakeError::Canceled, "bad_handshake", ctx)
             }
@@ -279,6 +285,10 @@ impl Handler<Admission> for SessionActor {
         }
         match admission {
             Ok(registration) => {
+                if self.opening.is_none() {
+                    let answered = self.state.last_heard();
+                    self.inbox.lost_time.add(answered, now());
+                }
                 let peer = registration.peer.clone();
                 self.driver = Some(self.hub.drive(peer, self.inbox.clone()));
                 self.registration = Some(registration);

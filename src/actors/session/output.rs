@@ -11,7 +11,10 @@ use super::{SessionActor, SessionContext, now};
 use crate::auth::refusal::Refusal;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::session::Phase;
-use crate::signalr::{Protocol, write};
+use crate::signalr::{Protocol, Reader, write};
+
+/// The largest websocket message that Godot takes by default.
+const MAX_JOINED: usize = 65_535;
 
 impl SessionActor {
     /// Writes one batch, if the client has taken the last. Gives whether there may be more to
@@ -38,7 +41,7 @@ impl SessionActor {
             .and_then(|peer| peer.take_batch())
         {
             self.count_output(&batch);
-            self.write_frame(self.protocol, batch, ctx);
+            self.write_batch(batch, ctx);
             if !matches!(self.state.phase(), Phase::Closing(_)) {
                 return true;
             }
@@ -52,12 +55,31 @@ impl SessionActor {
         false
     }
 
+    /// Splits a batch between its messages, so that only a single message exceeds [`MAX_JOINED`].
+    fn write_batch(&self, mut batch: Bytes, ctx: &mut SessionContext) {
+        if batch.len() > MAX_JOINED {
+            let (mut messages, mut joined) = (Reader::default(), 0);
+            messages.push(batch.clone());
+            while let Some(message) = messages.framed_message(self.protocol) {
+                if joined + message.len() > MAX_JOINED {
+                    self.write_frame(self.protocol, batch.split_to(joined), ctx);
+                    joined = 0;
+                }
+                joined += message.len();
+            }
+        }
+        self.write_frame(self.protocol, batch, ctx);
+    }
+
     fn has_sent_everything(&self) -> bool {
         self.peer()
             .is_none_or(|peer| self.inbox.is_empty() && !peer.has_output())
     }
 
     pub(super) fn ping_client(&mut self, ctx: &mut SessionContext) {
+        if self.state.phase() == Phase::Registering {
+            return self.write_frame(self.protocol, write::ping(self.protocol), ctx);
+        }
         if let Some(peer) = self.peer() {
             peer.reply(write::ping(self.protocol));
         }
@@ -78,9 +100,14 @@ impl SessionActor {
             .send(Message::Ping(Bytes::new()), ctx);
     }
 
+    pub(super) fn answer_handshake(&mut self, ctx: &mut SessionContext) {
+        if self.opening.take().is_some() {
+            self.write_frame(self.protocol, write::handshake_accepted(), ctx);
+        }
+    }
+
     pub(super) fn accept_handshake(&mut self, ctx: &mut SessionContext) {
-        self.write_frame(self.protocol, write::handshake_accepted(), ctx);
-        self.opening = None;
+        self.answer_handshake(ctx);
         self.state.handle_accepted(self.token_life(), now());
         if self.ledger.is_some() {
             self.state
@@ -110,6 +137,11 @@ impl SessionActor {
             .journal
             .refused(label, error, self.login.address, Some(self.login.user()));
         self.retire(CloseReason::Rejected);
+        if self.opening.is_none() {
+            // It was answered early. The client's next try gets the refusal in time.
+            self.inbox.rejection.set(Some(error.to_string().into()));
+            return self.write_close(CloseReason::Unavailable, ctx);
+        }
         self.write_frame(
             Protocol::Json,
             write::handshake_refused(&error.to_string()),

@@ -69,11 +69,13 @@ impl SessionActor {
         }
     }
 
-    /// Whether output must wait for an acknowledgement. The outbox fills meanwhile, as it does
-    /// behind a slow reader. A closing session takes no input, so its last output need not wait.
+    /// Whether output must wait for an acknowledgement, or for the client to begin counting. The
+    /// outbox fills meanwhile, as it does behind a slow reader. A closing session takes no input, so
+    /// its last output need not wait.
     pub(super) fn awaits_ack(&self) -> bool {
         self.ledger.as_ref().is_some_and(|ledger| {
-            ledger.unacknowledged_bytes() >= self.env.config.limits.max_outbound_queue
+            let may_not_count = self.state.awaits_first_ping() && !ledger.has_received();
+            (may_not_count || ledger.is_full(self.env.config.limits.max_outbound_queue))
                 && !matches!(self.state.phase(), Phase::Closing(_))
         })
     }
@@ -117,6 +119,7 @@ impl Handler<Resume> for SessionActor {
         (self.reader, self.ping) = Default::default();
         self.write_frame(self.protocol, replay.into(), ctx);
 
+        self.inbox.lost_time.add(self.state.last_heard(), now());
         let is_retired = self.peer().is_some_and(|peer| peer.retired().is_some());
         self.state
             .handle_resumed(self.token_life(), is_retired, now());

@@ -4,12 +4,10 @@ mod entities;
 mod group_names;
 mod groups;
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
-
-use tokio::time::Instant;
 
 use self::group_names::GroupNames;
 use super::endpoint::Definition;
@@ -30,10 +28,8 @@ use crate::rules::work::WorkName;
 pub struct Connection<H: Hub> {
     pub(super) peer: Arc<Peer>,
     pub(super) definition: Arc<Definition<H>>,
-    /// Whether the current call has asked to run to its end.
-    pub(super) runs_to_end: Cell<bool>,
-    /// When the cleanup must be over. It is set when the cleanup begins.
-    cleanup_deadline: OnceCell<Instant>,
+    /// Whether the current call may be dropped when the connection is retired.
+    pub(super) is_cancellable: Cell<bool>,
     /// Whether it has joined the groups for everyone and for its user.
     in_standing_groups: Cell<bool>,
     /// A `RefCell` would make every connection a word larger.
@@ -88,19 +84,27 @@ impl<H: Hub> Connection<H> {
         &self.definition.server
     }
 
-    /// Ends this connection with [`CloseReason::ClosedByHub`].
+    /// Ends this connection with [`CloseReason::ClosedByHub`]. The current call still finishes.
     pub fn close(&self) {
         self.peer.retire(CloseReason::ClosedByHub);
     }
 
-    /// Keeps the current call running if the connection is retired, instead of dropping it at its
-    /// next `await`. Call it before steps that belong together, such as a debit and its grant.
-    ///
-    /// The user's next connection waits meanwhile. The call and [`Hub::disconnected`] share
-    /// `--cleanup-timeout`, at which the call is dropped after all. A retired connection gets no
-    /// events, and entities refuse its commands.
+    /// Why the connection has ended or was replaced, if it has. A long call can stop early on it.
+    pub fn close_reason(&self) -> Option<CloseReason> {
+        self.peer.retired()
+    }
+
+    /// Lets the rest of the current call be dropped, at any `await`, when the connection ends or is
+    /// replaced. Call it before a long wait that changes nothing. Otherwise a call runs to its end,
+    /// and the user's next connection waits for it.
+    pub fn cancel_on_disconnect(&self) {
+        self.is_cancellable.set(true);
+    }
+
+    /// Undoes [`cancel_on_disconnect`](Self::cancel_on_disconnect), before steps that belong
+    /// together. Every call begins this way.
     pub fn run_to_end(&self) {
-        self.runs_to_end.set(true);
+        self.is_cancellable.set(false);
     }
 
     /// Marks the user as in the middle of something that a drain must not cut.
@@ -148,8 +152,7 @@ impl<H: Hub> Connection<H> {
         Self {
             peer,
             definition,
-            runs_to_end: Cell::new(false),
-            cleanup_deadline: OnceCell::new(),
+            is_cancellable: Cell::new(false),
             in_standing_groups: Cell::new(false),
             groups: Cell::default(),
             asked: RefCell::default(),
@@ -164,13 +167,6 @@ impl<H: Hub> Connection<H> {
         &self.definition.server.context.backplane
     }
 
-    pub(super) fn cleanup_deadline(&self) -> Instant {
-        let timeout = self.env().config.limits.cleanup_timeout;
-        *self
-            .cleanup_deadline
-            .get_or_init(|| Instant::now() + timeout)
-    }
-
     pub(super) fn complain(&self, level: log::Level, message: fmt::Arguments<'_>) {
         self.env()
             .journal
@@ -181,6 +177,7 @@ impl<H: Hub> Connection<H> {
 impl<H: Hub> Drop for Connection<H> {
     /// Finds nothing to do unless the cleanup itself was cut short, as by a panicking destructor.
     fn drop(&mut self) {
+        self.peer.end_calls();
         self.leave_groups();
         drop(self.leave_entities());
     }

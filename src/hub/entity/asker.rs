@@ -86,7 +86,7 @@ impl Asker<'_> {
 
     fn check(&self) -> Result<(), HubError> {
         match self.peer() {
-            Some(peer) if peer.retired().is_some() => Err(HubError::retired()),
+            Some(peer) if !peer.may_command() => Err(HubError::retired()),
             // A connection's code is suspended meanwhile, but a route's or a task's is not.
             None if !self.context.backplane.is_serving() => Err(lost_touch(Unavailable)),
             _ => Ok(()),

@@ -94,7 +94,8 @@ impl<T: DeserializeOwned> Upload<T> {
     ///
     /// # Errors
     ///
-    /// If the client ends the stream with an error, an item is not a `T`, or the method has ended.
+    /// If the client ends the stream with an error, an item is not a `T`, or the connection or the
+    /// method has ended.
     pub async fn next(&mut self) -> Result<Option<T>, HubError> {
         let Run {
             shared,
@@ -107,6 +108,7 @@ impl<T: DeserializeOwned> Upload<T> {
             let taken = shared.arrivals.borrow_mut().take(&self.id);
             match taken {
                 Some(item) => break item,
+                None if peer.retired().is_some() => return Err(HubError::retired()),
                 None => shared.arrived.notified().await,
             }
         };

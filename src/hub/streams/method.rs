@@ -36,8 +36,8 @@ pub(in crate::hub) struct StreamBinder<H: Hub> {
 
 impl<H: Hub> Methods<H> {
     /// Lets clients call `method` as `name`, with streams. It runs beside the connection's other
-    /// calls, so it has no `self`. It is dropped at its next `await` if the client cancels it or
-    /// the connection is retired.
+    /// calls, so it has no `self`. One that has a [`Download`] is dropped at its next `await` if
+    /// the client cancels it or the connection ends. Any other runs to its end, as a call does.
     ///
     /// A client calls a method that has a [`Download`] with `stream`, and gets its items and no
     /// result. It calls any other with `invoke` or `send`. The hub's [filter](Hub::filter) decides
@@ -143,7 +143,8 @@ pub(in crate::hub) fn start<H: Hub>(
             true => Poll::Ready(Ok(None)),
             false => method.as_mut().poll(cx),
         });
-        let outcome = guarded(&connection, until_cancelled).await;
+        let is_cancellable = Cell::new(download_id.is_some());
+        let outcome = guarded(&connection, name, &is_cancellable, until_cancelled).await;
         run.end();
         let outcome = match (outcome, &download_id) {
             (Some(Ok(_)), Some(id)) => Ok(Some(write::end_of_stream(run.peer.protocol, id))),

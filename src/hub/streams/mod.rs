@@ -62,6 +62,9 @@ impl Streams {
 
     /// Gives every stream a turn. `has_calls` tells whether calls are waiting to run.
     pub fn poll(&self, peer: &Arc<Peer>, has_calls: bool, cx: &mut Context<'_>) {
+        if peer.retired().is_some() {
+            self.shared.arrived.notify_waiters();
+        }
         let mut running = self.running.borrow_mut();
         let mut has_room = !running.is_empty() && peer.has_room_for_items();
         if has_room {

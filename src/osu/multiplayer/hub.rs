@@ -82,6 +82,7 @@ impl Hub for MultiplayerHub {
     const NAME: &'static str = "MultiplayerHub";
     const PATH: &'static str = "/multiplayer";
     const LAYOUT: Layout = Layout::Positional;
+    const SHUTDOWN_REFUSAL_DELAY: std::time::Duration = crate::osu::pacing::REFUSAL_DELAY;
 
     type Shared = Shared;
     type Event = Event;

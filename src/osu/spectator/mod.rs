@@ -60,6 +60,7 @@ impl Hub for SpectatorHub {
     const NAME: &'static str = "SpectatorHub";
     const PATH: &'static str = "/spectator";
     const LAYOUT: Layout = Layout::Positional;
+    const SHUTDOWN_REFUSAL_DELAY: std::time::Duration = crate::osu::pacing::REFUSAL_DELAY;
 
     type Shared = Shared;
     type Event = SpectatorEvent;

@@ -13,15 +13,26 @@ fn what_is_not_acknowledged_is_repeated() {
     ledger.handle_ack(1);
     ledger.handle_ack(0);
 
-    assert_eq!(ledger.unacknowledged_bytes(), 5);
+    assert!(ledger.is_full(5) && !ledger.is_full(6));
     let (first, replay) = ledger.handle_resume();
     assert_eq!((first, Vec::from_iter(replay)), (2, vec![&"bb", &"ccc"]));
 
     ledger.handle_ack(u64::MAX);
-    assert_eq!(
-        (ledger.unacknowledged_bytes(), ledger.handle_resume().0),
-        (0, 4)
-    );
+    assert_eq!((ledger.is_full(1), ledger.handle_resume().0), (false, 4));
+}
+
+#[test]
+fn a_resume_lets_one_message_past_a_full_window_until_it_is_twice_full() {
+    let mut ledger = Ledger::new();
+    ledger.handle_sent("full");
+    for message in ["ab", "cd"] {
+        assert!(ledger.is_full(4));
+        let _ = ledger.handle_resume();
+        assert!(!ledger.is_full(4));
+        ledger.handle_sent(message);
+    }
+    let _ = ledger.handle_resume();
+    assert!(ledger.is_full(4));
 }
 
 #[test]

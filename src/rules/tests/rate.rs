@@ -65,3 +65,16 @@ fn no_amount_overflows_the_time() {
     assert!(bucket.take(u32::MAX, at(0)) > SECOND);
     assert!(bucket.is_empty(at(1000)));
 }
+
+#[test]
+fn lost_time_adds_up_pays_for_calls_and_fades() {
+    let (start, second) = (Instant::now(), Duration::from_secs(1));
+    for (waited, paid_for) in [(0, 5), (2, 3), (9, 0)] {
+        let lost = crate::rules::rate::LostTime::default();
+        lost.add(start, start + 2 * second);
+        lost.add(start + 2 * second, start + 5 * second);
+        let now = start + (5 + waited) * second;
+        let calls = (0..9).filter(|_| lost.try_spend(second, now));
+        assert_eq!(calls.count(), paid_for);
+    }
+}

@@ -9,7 +9,7 @@ use crate::rules::session::{Effect, InputEnd, Phase, Progress, SessionState, Tim
 
 const TIMEOUTS: Timeouts = Timeouts {
     handshake: seconds(15),
-    cleanup: seconds(2),
+    cleanup: seconds(10),
     ping: seconds(15),
     client: seconds(30),
 };
@@ -59,9 +59,11 @@ fn a_handshake_and_a_registration_each_have_a_deadline() {
 
     let mut waiting = registering(start);
     assert_eq!(waiting.poll_progress(Progress::default(), start), None);
+    assert_eq!(wait(&mut waiting, start), (10, Some(Effect::AnswerEarly)));
+    assert_eq!(wait(&mut waiting, start), (25, Some(Effect::Ping)));
     assert_eq!(
         wait(&mut waiting, start),
-        (11, Some(Effect::CancelRegistration))
+        (29, Some(Effect::CancelRegistration))
     );
 }
 
@@ -134,7 +136,7 @@ fn calls_that_came_before_the_end_of_input_still_run() {
     let now = Instant::now();
     let mut session = registering(now);
     assert_eq!(
-        session.handle_input_end(InputEnd::CloseFrame, true, now),
+        session.handle_input_end(InputEnd::CloseMessage, true, now),
         None
     );
     assert!(!session.wants_input(true));
@@ -228,7 +230,44 @@ fn a_client_that_was_retired_or_has_left_cannot_resume_again() {
             (session.phase(), session.may_resume()),
             (Phase::Serving, !is_retired)
         );
-        session.handle_input_end(InputEnd::CloseFrame, false, now);
+        session.handle_input_end(InputEnd::CloseMessage, false, now);
         assert!(!session.may_resume());
+    }
+}
+
+#[test]
+fn only_a_close_message_says_that_the_client_is_leaving() {
+    let now = Instant::now();
+    for (end, reason) in [
+        (InputEnd::CloseMessage, ClientClosed),
+        (InputEnd::CloseFrame, ConnectionLost),
+        (InputEnd::Shutdown, ConnectionLost),
+    ] {
+        let (mut plain, mut resumable) = (serving(now), serving(now));
+        plain.handle_input_end(end, false, now);
+        assert_eq!(plain.phase(), Phase::Leaving(reason));
+
+        resumable.allow_resume(seconds(7));
+        let is_awaited = resumable.handle_input_end(end, false, now) == Some(Effect::Suspend);
+        assert_eq!(is_awaited, reason == ConnectionLost);
+    }
+}
+
+#[test]
+fn a_close_waits_for_the_last_call_to_be_answered() {
+    let now = Instant::now();
+    let mut session = serving(now);
+    for (finishing, phase) in [
+        (true, Phase::Lingering(TokenExpired)),
+        (true, Phase::Lingering(TokenExpired)),
+        (false, Phase::Closing(TokenExpired)),
+    ] {
+        let progress = Progress {
+            retired: Some(TokenExpired),
+            finishing,
+            ..Progress::default()
+        };
+        session.poll_progress(progress, now);
+        assert_eq!(session.phase(), phase);
     }
 }

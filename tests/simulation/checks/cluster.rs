@@ -15,8 +15,8 @@ pub const LOST_REQUEST: Time = 5_250;
 const RECONNECT: Time = 500;
 /// A node that does not come back is declared dead within this.
 const DEATH: Time = 7_000 + RECONNECT;
-/// The longest cleanup: of a hook that hangs, and then of entities that do not answer.
-const CLEANUP: Time = 4_000;
+/// The longest cleanup: of a call and a hook that hang, and then of entities that do not answer.
+const CLEANUP: Time = 6_000;
 /// A lease lasts 6 s from its last renewal, which may be a second before the fault.
 const EARLIEST_DEATH: Time = 5_000 - ROUND_TRIPS;
 
@@ -56,7 +56,7 @@ pub fn no_call_after_a_successor(story: &Story) {
         let began = state.began();
         let is_harmless = |done: &Done| match done {
             Done::Commanded | Done::Sat => story.is_disturbed(began.at..=began.at),
-            Done::Disconnected(_) => true,
+            Done::Retired | Done::Disconnected(_) => true,
             _ => done.is_cleanup(),
         };
         for old in story.predecessors_of(state) {

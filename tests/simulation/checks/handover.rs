@@ -12,8 +12,8 @@ use crate::run::ALL_QUIET;
 const TIME_TO_LEAVE: Time = 3_000;
 /// The time to leave, and a second each to write the Close and to wait for the client's.
 const LONGEST_GOODBYE: Time = TIME_TO_LEAVE + 2_000;
-/// Entities answer at once here, so the longest wait is for a hook that hangs.
-const LONGEST_CLEANUP: Time = 2_000;
+/// Entities answer at once here, so the longest wait is for a call and then a hook that hang.
+const LONGEST_CLEANUP: Time = 4_000;
 const LONGEST_HANDSHAKE: Time = 12_000;
 
 pub fn one_owner(story: &Story) {
@@ -21,7 +21,9 @@ pub fn one_owner(story: &Story) {
         // In a cluster, a command may be on its way to a table on another node.
         let on_its_way = |done: &Done| matches!(done, Done::Commanded | Done::Sat);
         let quiet = |done: &Done| done.is_cleanup() || (story.is_cluster && on_its_way(done));
-        let holds = state.after(state.retired()).all(quiet);
+        let holds = state.after(state.calls_ended()).all(quiet);
+        let begins = |done: &Done| matches!(done, Done::CallBegan(_));
+        let holds = holds && !state.after(state.retired()).any(begins);
         state.ensure(holds, "a retired connection's call took effect");
     }
     for (socket, notice) in told(story) {
@@ -30,7 +32,11 @@ pub fn one_owner(story: &Story) {
             Seen::Completion { error, .. } => error.as_ref().is_some_and(refusal),
             _ => true,
         };
-        let holds = socket.after(notice).all(refused);
+        // The first completion may be that of the call which was running.
+        let completions = socket
+            .after(notice)
+            .filter(|it| matches!(it, Seen::Completion { .. }));
+        let holds = completions.skip(1).all(refused);
         socket.ensure(holds, "a call was served after DisconnectRequested");
     }
 }
@@ -45,6 +51,13 @@ pub fn clean_handover(story: &Story) {
         }
         let count = |fact: Done| state.each(|done| *done == fact).count();
         let hooks = state.each(|done| matches!(done, Done::Disconnected(_)));
+        let began = state
+            .each(|done| matches!(done, Done::CallBegan(_)))
+            .count();
+        let took_effect = state.each(|done| matches!(done, Done::CallTookEffect(_)));
+        let is_whole = took_effect.count() == began
+            || story.is_disturbed(state.retired().at..=state.calls_ended().at);
+        state.ensure(is_whole, "a call was cut in half");
         let once = hooks.count() == count(Done::Connected);
         state.ensure(once, "not cleaned up once");
         let lost = state.each(|done| *done == Done::LostTable);
@@ -62,10 +75,10 @@ pub fn clean_handover(story: &Story) {
 
 pub fn enforced(story: &Story) {
     for (socket, state) in story.pairs() {
-        let Some((retired, reason @ (Displaced | Reconnected))) = state.disconnected() else {
+        let Some((_, reason @ (Displaced | Reconnected))) = state.disconnected() else {
             continue;
         };
-        let deadline = retired.at + TIME_TO_LEAVE;
+        let deadline = state.retired().at + TIME_TO_LEAVE;
         let closed = socket.catch_ups().all(|(_, to)| to <= deadline);
         socket.ensure(closed, "a retired socket stayed open");
 

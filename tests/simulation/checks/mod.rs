@@ -210,8 +210,12 @@ impl State<'_> {
         dropped.expect("broken promise: a hub state is left")
     }
 
-    /// A state whose `connected` hook did not finish is just dropped.
     fn retired(&self) -> Moment {
+        self.when(&Done::Retired).unwrap_or(self.calls_ended())
+    }
+
+    /// A state whose `connected` hook did not finish is just dropped.
+    fn calls_ended(&self) -> Moment {
         self.disconnected().map_or(self.dropped(), |it| it.0)
     }
 

@@ -21,13 +21,21 @@ pub fn calls(story: &Story) {
     for socket in &story.sockets {
         let (mut echoed, mut completed) = (0, 0);
         let echoes = story.state_of(socket).is_some();
+        // A retired connection gets no events, so its last call has no echo.
+        let is_finishing = |state: &&State| state.when(&Done::Retired).is_some();
+        let last_call = story
+            .state_of(socket)
+            .filter(is_finishing)
+            .map_or(0, |state| {
+                state.each(|it| matches!(it, Done::CallBegan(_))).count() as u64
+            });
         for (_, seen) in &socket.facts {
             match seen {
                 Seen::Event(target, call) if target == "Echo" => echoed = call[0].as_u64().unwrap(),
                 Seen::Completion { call, error } => {
                     completed += 1;
                     socket.ensure(*call == completed, "a completion is missing or early");
-                    let holds = !echoes || error.is_some() || echoed == *call;
+                    let holds = !echoes || error.is_some() || echoed == *call || *call == last_call;
                     socket.ensure(holds, "a completion came without its call's events");
                 }
                 _ => {}
@@ -41,7 +49,10 @@ pub fn calls(story: &Story) {
 pub fn snapshots(story: &Story) {
     for (socket, state) in story.pairs() {
         let heard = board_events(socket);
-        let Some(joined) = state.when(&Done::Watching) else {
+        let Some(joined) = state
+            .when(&Done::Watching)
+            .filter(|it| *it < state.retired())
+        else {
             socket.ensure(heard.is_empty(), "an event of a group it is not in");
             continue;
         };

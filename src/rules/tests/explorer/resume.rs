@@ -182,7 +182,7 @@ impl World {
                 self.facts.may_be_refused = true;
                 effect = self
                     .session
-                    .handle_input_end(InputEnd::CloseFrame, false, self.now);
+                    .handle_input_end(InputEnd::CloseMessage, false, self.now);
             }
         }
         self.apply(effect)?;
