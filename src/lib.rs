@@ -47,9 +47,9 @@ pub use delivery::question::InvokeError;
 pub use delivery::work::Work;
 pub use error::server::{ServerError, ServerErrorKind};
 pub use hub::{
-    Call, Clients, Completion, Connection, Download, Ending, Entity, EntityPage, Hub, HubError,
-    ListedEntity, LoginError, LoginRequest, Members, Method, Methods, ServerHandle, StreamMethod,
-    Upload,
+    Call, Clients, Completion, Connection, Deadline, Download, Ending, Entity, EntityPage, Hub,
+    HubError, ListedEntity, LoginError, LoginRequest, Members, Method, Methods, OldState, Restored,
+    SavedEntity, ServerHandle, StreamMethod, Upload,
 };
 /// The version of prometheus-client that [`Server::metric`] takes.
 pub use prometheus_client;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::format::{self, Envelope, Message, UnknownMessage};
+use super::format::{self, Envelope, UnknownMessage};
 use super::{Connector, client, seats};
 use crate::auth::denylist::Subject;
 use crate::delivery::groups::Pin;
@@ -37,9 +37,7 @@ pub fn cluster(data: &[u8]) {
     let json = serde_json::from_slice::<Value>(data);
     let bytes = json.map_or_else(|_| data.to_vec(), |value| format::encode(&value));
 
-    if let Some(Message::DeliverShared(shared)) = relay::<Envelope>(&bytes).map(|it| it.message) {
-        shared.into_deliveries().for_each(drop);
-    }
+    relay::<Envelope>(&bytes);
     _ = format::decode::<Envelope<UnknownMessage>>(&bytes);
     relay::<(ConnectionId, Pin)>(&bytes);
     if let Some(seat) = relay::<Ownership>(&bytes) {

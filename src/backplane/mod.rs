@@ -3,33 +3,34 @@
 //! The layers above hold a [`Backplane`] and never ask which kind it is. Each of its four parts
 //! has a file, with the trait and [`SingleNode`]'s implementation. `cluster` has the other one.
 
-mod claims;
-mod directory;
 mod entities;
 mod groups;
-mod listing;
 mod nodes;
 mod ownership;
 pub(crate) mod page;
 pub(crate) mod store;
 
-pub(crate) use self::claims::Claim;
-pub(crate) use self::directory::{
-    Answer, Ask, Caller, Command, Directory, EntityMessage, Intent, Leave, MemberLink, NodeNews,
-    Origin, RemoteUpdate, ReplayPosition,
+use std::sync::Arc;
+
+use self::entities::LocalEntities;
+pub(crate) use self::entities::{
+    Answer, Ask, Call, Caller, Claim, Command, Directory, Entities, EntityMessage, EntityQuery,
+    EntityReport, Intent, Launch, Leave, MemberReport, NodeNews, Parcel, Position, Receiver,
+    Record, Restorer, SaveError, Task, Ticket, Unrestored, Version,
 };
-pub(crate) use self::entities::EntityRouting;
 pub(crate) use self::groups::GroupRouting;
-pub(crate) use self::listing::{EntityQuery, EntityReport, MemberReport};
 pub(crate) use self::nodes::{Evict, Nodes, Request};
 pub(crate) use self::ownership::{OwnershipStore, StoredOwnership};
 use self::store::{Store, StoreError};
 use crate::delivery::groups::Groups;
+use crate::environment::Environment;
 use crate::rules::ids::NodeId;
 
-pub(crate) trait Backplane:
-    OwnershipStore + GroupRouting + EntityRouting + Nodes + Send + Sync
-{
+pub(crate) trait Backplane: OwnershipStore + GroupRouting + Nodes + Send + Sync {
+    fn entities(&self) -> Arc<dyn Entities>;
+
+    /// The entities that live on this node.
+    fn directory(&self) -> &Directory;
 }
 
 /// The other nodes cannot be reached, or contact was lost before their answer.
@@ -51,20 +52,27 @@ pub(crate) struct SingleNode {
     id: NodeId,
     store: Store,
     groups: Groups,
-    directory: Directory,
-    last_entity_id: std::sync::atomic::AtomicU64,
+    entities: Arc<LocalEntities>,
 }
 
 impl SingleNode {
-    pub fn new(store: Store) -> Self {
+    pub fn new(env: &Arc<Environment>, store: Store) -> Self {
+        let id = NodeId(rand::random());
         Self {
-            id: NodeId(rand::random()),
+            id,
+            entities: Arc::new(LocalEntities::new(env.clone(), id, store.clone())),
             store,
             groups: Groups::default(),
-            directory: Directory::default(),
-            last_entity_id: 0.into(),
         }
     }
 }
 
-impl Backplane for SingleNode {}
+impl Backplane for SingleNode {
+    fn entities(&self) -> Arc<dyn Entities> {
+        self.entities.clone()
+    }
+
+    fn directory(&self) -> &Directory {
+        self.entities.directory()
+    }
+}

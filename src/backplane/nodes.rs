@@ -4,19 +4,15 @@ use actix::Message;
 use futures_util::future::{FutureExt, LocalBoxFuture, TryFutureExt, ready};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::{
-    Backplane, Command, EntityQuery, Intent, Leave, NotStored, Origin, ReplayPosition, SingleNode,
-};
+use super::{Backplane, EntityQuery, NotStored, SingleNode};
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
 use crate::backplane::page::PageRequest;
 use crate::delivery::groups::GroupKey;
-use crate::delivery::membership::Member;
 use crate::delivery::question::Question;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::ownership::{Retiring, Seat};
 use crate::signalr::msgpack;
 
@@ -27,6 +23,11 @@ pub(crate) trait Nodes {
     /// Whether this node may run calls and take logins. It is false while the node cannot be sure
     /// that its users are still its own.
     fn is_serving(&self) -> bool;
+
+    /// All the time for which this node has not been serving, with the present outage.
+    fn lost_time(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
 
     /// Why a balancer should send this node no logins, if it should not.
     fn not_ready(&self) -> Option<&'static str> {
@@ -64,30 +65,11 @@ pub(crate) trait Nodes {
 pub(crate) enum Request {
     /// Retires a connection. Replies after its cleanup, with whether its farewells have gone out.
     Replace { user: UserId, old: Retiring },
-    /// Gives an entity a command. Replies with the entity's answer.
-    Ask {
-        member: Member,
-        kind: (String, String),
-        command: ByteBuf,
-        #[serde(default)]
-        intent: Intent,
-        #[serde(default)]
-        origin: Option<Origin>,
-    },
-    /// Gives an entity a command of the server's. Replies with the entity's answer.
-    AskAsServer { entity: EntityId, command: Command },
     /// Replies with the node's first entities that match.
     ListEntities(EntityQuery),
-    /// Ends a membership. Replies once the entity has let the member go.
-    Leave(Leave),
     /// Has the node publish a group's events again. Replies once it does.
     #[serde(rename = "Wake")]
     ResumePublishing(GroupKey),
-    /// Has an entity replay what a member has missed. Replies with whether it is still a member.
-    CatchUp {
-        member: Member,
-        place: ReplayPosition,
-    },
     /// Has a connection take a seat that was recorded after it had registered.
     TakeSeat(UserId, ConnectionId, Seat),
     /// Replies with whether the user has work in progress on the node.
@@ -117,10 +99,7 @@ impl Request {
         matches!(
             self,
             Self::Replace { .. }
-                | Self::Ask { .. }
-                | Self::Leave(_)
                 | Self::ResumePublishing(_)
-                | Self::CatchUp { .. }
                 | Self::IsWorking(_)
                 | Self::Evict { .. }
                 | Self::Deny { .. }

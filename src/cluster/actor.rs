@@ -19,8 +19,6 @@ use super::followed_groups::Loads;
 use super::format::{self, Envelope, Message, UnknownMessage};
 use super::lease::Stage;
 use super::link::MAX_BACKLOG;
-use super::remote_members::RemoteMembers;
-use crate::backplane::{Answer, NodeNews, Request};
 use crate::rules::ids::NodeId;
 
 /// How long the actor handles messages before the other tasks on its thread get a turn.
@@ -29,7 +27,6 @@ const TURN: Duration = Duration::from_millis(50);
 pub(super) struct ClusterActor {
     pub cluster: Arc<Cluster>,
     pub loads: Loads,
-    pub remote_members: RemoteMembers,
     deaths_channel: String,
     /// The time spent on messages since the actor last gave way.
     busy: Duration,
@@ -79,7 +76,6 @@ impl ClusterActor {
         Self {
             cluster,
             loads: Loads::default(),
-            remote_members: RemoteMembers::new(),
             deaths_channel,
             busy: Duration::ZERO,
         }
@@ -96,14 +92,6 @@ impl ClusterActor {
         }
         let Cluster { lease, link, .. } = &*self.cluster;
         match message {
-            // An entity has started on this node since the command found none here.
-            Message::Request {
-                id,
-                request: Request::Ask { .. } | Request::AskAsServer { .. },
-            } if from == self.cluster.me.get() => {
-                let none = format::encode(&Answer::Ok(None));
-                self.cluster.pending.resolve(id, none.into());
-            }
             _ if from == self.cluster.me.get() => {}
             // This node has not noticed the loss yet, or has read Redis without waiting for the
             // sender's data, taking it for dead. Cutting the link makes it read again.
@@ -112,12 +100,7 @@ impl ClusterActor {
             }
             Message::Restored => {}
             _ if self.cluster.is_dead(from) => {}
-            // Without a lease, the entity's members on this node may have been displaced, and must
-            // not get the events that a command would cause.
-            Message::Request {
-                request: Request::Ask { .. } | Request::AskAsServer { .. },
-                ..
-            } if !lease.is_held() => {}
+            Message::Entity(mail) => self.cluster.entities.receive_mail(from, mail),
             Message::Request { id, request } => self.cluster.serve(from, id, request),
             Message::Response { id, body } => self.cluster.pending.resolve(id, body),
             // This node's connections may have been displaced, so they get no events yet.
@@ -126,12 +109,6 @@ impl ClusterActor {
             Message::Send { group, event } => self.cluster.groups.send(&group, &event, None),
             Message::Pin { group, owner, pin } => self.copy_pin(group, owner, pin),
             Message::Unpin { group, owner, last } => self.copy_unpin(group, owner, last),
-            Message::Deliver(delivery) => self.deliver(from, delivery, ctx),
-            Message::DeliverShared(shared) => {
-                for delivery in shared.into_deliveries() {
-                    self.deliver(from, delivery, ctx);
-                }
-            }
             Message::Resynchronized => self.handle(Resynchronized(Some(from)), ctx),
         }
     }
@@ -148,10 +125,9 @@ impl ClusterActor {
         }
         self.cluster.env.journal.node_left(dead, exited);
         self.remove_pins_of(dead);
-        self.end_memberships_at(dead);
-        self.cluster.directory.tell_all(NodeNews::Died(dead));
         self.cluster
             .change_nodes(|nodes| nodes.handle_death(dead, Instant::now()));
+        self.cluster.entities.handle_death(dead);
     }
 }
 
@@ -214,15 +190,12 @@ impl Handler<LiveNodes> for ClusterActor {
 impl Handler<Resynchronized> for ClusterActor {
     type Result = ();
 
-    fn handle(&mut self, Resynchronized(node): Resynchronized, ctx: &mut Context<Self>) {
+    fn handle(&mut self, Resynchronized(node): Resynchronized, _: &mut Context<Self>) {
         if let Some(node) = node {
             // A new node sends this message too, and so is known before the next renewal.
             self.cluster
                 .change_nodes(|nodes| nodes.handle_arrival(node, Instant::now()));
         }
-        self.cluster
-            .directory
-            .tell_all(NodeNews::Resynchronized(node));
-        self.catch_up_with(node, ctx);
+        self.cluster.entities.resynchronized(node);
     }
 }

@@ -2,29 +2,35 @@
 
 use std::sync::Arc;
 
-use actix::Recipient;
+use crate::backplane::{
+    Backplane, Directory, Entities, GroupRouting, Nodes, NotStored, OwnershipStore, Request,
+    StoredOwnership, Unavailable,
+};
+
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
-use tokio::sync::oneshot;
 
 use super::Cluster;
 use super::fault::{AWAY, FULL};
 use super::publish::Announce;
-use super::scripts::Lua;
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
-use crate::backplane::{
-    Answer, Ask, Backplane, Command, Directory, EntityMessage, EntityRouting, GroupRouting, Leave,
-    Nodes, NotStored, OwnershipStore, RemoteUpdate, Request, StoredOwnership, Unavailable,
-};
 use crate::delivery::groups::{GroupKey, GroupName, Groups, Pin};
 use crate::delivery::peer::Peer;
 use crate::delivery::push::Push;
 use crate::delivery::question::{self, Question};
-use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::ownership::{Ownership, Retiring};
 
-impl Backplane for Cluster {}
+impl Backplane for Cluster {
+    fn entities(&self) -> Arc<dyn Entities> {
+        self.entities.clone()
+    }
+
+    fn directory(&self) -> &Directory {
+        &self.entities.directory
+    }
+}
 
 impl OwnershipStore for Cluster {
     /// Every change also repairs the seat from what the actor knows of its own connections.
@@ -110,73 +116,11 @@ impl GroupRouting for Cluster {
     }
 }
 
-impl EntityRouting for Cluster {
-    fn directory(&self) -> &Directory {
-        &self.directory
-    }
-
-    fn next_entity_id(&self) -> LocalBoxFuture<'_, Result<EntityId, Unavailable>> {
-        let next = Lua::NextEntityId.with_keys(&[self.names.key("entity-id")]);
-        Box::pin(async { self.link.query(next).await.map(EntityId) })
-    }
-
-    fn store_claim(&self, id: EntityId) -> LocalBoxFuture<'_, Result<bool, Unavailable>> {
-        self.write_claim(id).boxed_local()
-    }
-
-    fn remove_claim(&self, id: EntityId) {
-        self.delete_claim(id);
-    }
-
-    fn add_entity(&self, id: EntityId, actor: Recipient<EntityMessage>) {
-        self.directory.insert(id, actor);
-        self.link.listen(self.names.entity(id), true);
-    }
-
-    fn remove_entity(&self, id: EntityId) {
-        self.link.listen(self.names.entity(id), false);
-        self.directory.remove(id);
-    }
-
-    /// If the link is cut, the subscriptions are renewed as soon as it is back.
-    fn entities_published(&self) -> LocalBoxFuture<'_, ()> {
-        self.link.flush().map(drop).boxed_local()
-    }
-
-    fn ask(
-        &self,
-        peer: Option<&Arc<Peer>>,
-        id: EntityId,
-        command: Command,
-        answer: oneshot::Sender<Answer>,
-    ) {
-        if self.directory.contains(id) {
-            self.directory.ask(id, Ask::local(peer, command, answer));
-        } else if let Some(peer) = peer {
-            self.ask_remote(peer.clone(), id, command, answer);
-        } else {
-            self.ask_remote_as_server(id, command, answer);
-        }
-    }
-
-    fn send_updates(&self, updates: Vec<RemoteUpdate>) {
-        self.deliver_shared(updates);
-    }
-
-    fn leave_entity(&self, peer: &Peer, id: EntityId) -> LocalBoxFuture<'static, ()> {
-        let leave = Leave::new(peer.as_member(id), peer.retired());
-        if self.directory.contains(id) {
-            peer.remove_membership(id);
-            self.directory.dismiss(leave).boxed_local()
-        } else {
-            // The cluster's actor removes the membership as it sends the departure. Were it
-            // removed here, the actor could forget the member first, and send nothing.
-            self.leave_remote(leave).boxed_local()
-        }
-    }
-}
-
 impl Nodes for Cluster {
+    fn lost_time(&self) -> std::time::Duration {
+        self.lease.lost_time()
+    }
+
     fn node_id(&self) -> NodeId {
         self.me.get()
     }

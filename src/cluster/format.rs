@@ -7,12 +7,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::member_proxy::Delivery;
-use super::shared_delivery::SharedDelivery;
+use super::entities::EntityMail;
 use crate::backplane::Request;
 use crate::delivery::groups::{GroupKey, GroupName, Pin};
 use crate::delivery::push::Push;
-use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::signalr::{Layout, msgpack};
 
 /// The format's version, which is in every name and is the first byte of every value and message.
@@ -51,9 +50,7 @@ pub(super) enum Message {
         owner: ConnectionId,
         last: Option<Push>,
     },
-    Deliver(Delivery),
-    /// Since revision 1.
-    DeliverShared(SharedDelivery),
+    Entity(EntityMail),
     Request {
         id: u64,
         request: Request,
@@ -127,15 +124,6 @@ impl Names {
         format!("{}:pins-of:{node}", self.keys)
     }
 
-    /// The set of chosen entity ids that a node has claimed.
-    pub fn claims_of(&self, node: NodeId) -> String {
-        format!("{}{node}", self.claims_prefix())
-    }
-
-    pub fn claims_prefix(&self) -> String {
-        format!("{}:claims-of:", self.keys)
-    }
-
     /// The count of a node's writes.
     pub fn writes(&self, node: NodeId) -> String {
         format!("{}:writes:{node}", self.keys)
@@ -157,10 +145,6 @@ impl Names {
 
     pub fn node_prefix(&self) -> String {
         format!("{}:node:", self.channels)
-    }
-
-    pub fn entity(&self, entity: EntityId) -> String {
-        format!("{}:entity:{}", self.channels, entity.0)
     }
 
     pub fn group(&self, group: &GroupKey) -> String {

@@ -37,6 +37,8 @@ pub(super) struct Lease {
     /// When the lease ends, in microseconds from `origin`.
     ends: AtomicU64,
     stage: AtomicU8,
+    /// The time lost in earlier outages, and when the present one began.
+    lost: parking_lot::Mutex<(Duration, Option<Instant>)>,
 }
 
 impl Lease {
@@ -44,6 +46,7 @@ impl Lease {
         Self {
             origin: Instant::now(),
             ends: 0.into(),
+            lost: Default::default(),
             stage: (Stage::Suspended as u8).into(),
         }
     }
@@ -66,6 +69,16 @@ impl Lease {
 
     pub fn enter(&self, stage: Stage) {
         self.stage.store(stage as u8, SeqCst);
+        let (total, since) = &mut *self.lost.lock();
+        match stage {
+            Stage::Serving => *total += since.take().map(|it| it.elapsed()).unwrap_or_default(),
+            _ => drop(since.get_or_insert_with(Instant::now)),
+        }
+    }
+
+    pub fn lost_time(&self) -> Duration {
+        let (total, since) = *self.lost.lock();
+        total + since.map(|it| it.elapsed()).unwrap_or_default()
     }
 
     pub fn has_reached(&self, stage: Stage) -> bool {

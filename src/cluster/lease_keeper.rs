@@ -307,7 +307,10 @@ impl LeaseKeeper {
         link.forget_writes();
         link.listen(names.node(me.get()), true);
         self.epoch.take();
-        self.cluster.directory.tell_all(NodeNews::Abandoned);
+        self.cluster
+            .entities
+            .directory
+            .tell_all(NodeNews::Abandoned);
     }
 
     /// Ends every entity and connection once the outage has lasted [`MAX_OUTAGE`].
@@ -315,7 +318,7 @@ impl LeaseKeeper {
         let since = self.suspended_since.get().unwrap_or_else(Instant::now);
         self.suspended_since.set(Some(since));
         if since.elapsed() >= MAX_OUTAGE {
-            self.cluster.directory.tell_all(NodeNews::Abandoned);
+            self.cluster.entities.directory.tell_all(NodeNews::CutOff);
             self.cluster
                 .supervisor
                 .evict(None, Evict::all(CloseReason::ClusterLost))

@@ -30,11 +30,11 @@
 mod actor;
 mod admission;
 mod backplane;
-mod claims;
 mod client;
 mod client_results;
 mod connection;
 mod denylist;
+mod entities;
 mod fault;
 mod followed_groups;
 mod format;
@@ -47,16 +47,13 @@ mod lease;
 mod lease_keeper;
 mod link;
 mod load_pins;
-mod member_proxy;
 mod node_table;
 mod publish;
-mod remote_members;
 mod requests;
 mod resync;
 mod scripts;
 mod seats;
 mod sentinel;
-mod shared_delivery;
 mod subscriptions;
 mod suppression;
 mod unknown_fields;
@@ -75,6 +72,7 @@ use self::actor::ClusterActor;
 use self::admission::Admission;
 pub(crate) use self::client::client;
 pub(crate) use self::connection::{Answers, Connector, OnPush, REDIS_TIMEOUT, RedisConnection};
+use self::entities::ClusterEntities;
 use self::fault::Fault;
 use self::followed_groups::Farewells;
 use self::format::{Envelope, Message, Names};
@@ -88,7 +86,7 @@ use self::subscriptions::SharedSubscriptions;
 use self::suppression::PublishSuppressions;
 use crate::actors::supervisor::Supervisor;
 use crate::auth::denylist::Denylist;
-use crate::backplane::{Directory, Unavailable};
+use crate::backplane::Unavailable;
 use crate::delivery::groups::{GroupKey, Groups};
 use crate::environment::Environment;
 use crate::error::server::ServerError;
@@ -102,7 +100,7 @@ pub(crate) struct Cluster {
     denylist: Arc<Denylist>,
     supervisor: Supervisor,
     groups: Groups,
-    directory: Directory,
+    entities: Arc<ClusterEntities>,
     me: Identity,
     connector: Arc<dyn Connector>,
     names: Names,
@@ -148,12 +146,12 @@ impl Cluster {
     ) -> Unstarted {
         let config = &env.config.cluster;
         let (address, mailbox) = channel(0);
-        let cluster = Arc::new(Self {
+        let cluster = Arc::new_cyclic(|cluster| Self {
             env: env.clone(),
             denylist: denylist.clone(),
             supervisor: supervisor.clone(),
             groups: Groups::default(),
-            directory: Directory::default(),
+            entities: Arc::new(ClusterEntities::new(env.clone(), cluster.clone())),
             me: Identity::new(id),
             names: Names::new(&config.redis_prefix, connector.database()),
             connector,

@@ -17,10 +17,9 @@ use tokio::time::timeout;
 use super::Cluster;
 use super::format::{self, Message};
 use super::lease::Stage;
-use super::member_proxy::MemberProxy;
-use crate::backplane::{Answer, Ask, Caller, Command, Nodes, Request};
+use crate::backplane::{Nodes, Request};
 use crate::delivery::question::InvokeError;
-use crate::rules::ids::{EntityId, NodeId};
+use crate::rules::ids::NodeId;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -28,8 +27,6 @@ pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone, Copy)]
 pub(super) enum Destination {
     Node(NodeId),
-    /// The node that hosts this entity.
-    Entity(EntityId),
 }
 
 pub(super) enum Unanswered {
@@ -96,10 +93,8 @@ impl Cluster {
         let (id, (asker, response)) = (NEXT_ID.fetch_add(1, Relaxed), oneshot::channel());
         self.pending.0.lock().insert(id, asker);
         let entry = ForgetOnDrop(PendingRequests(self.pending.0.clone()), id);
-        let channel = match to {
-            Destination::Node(node) => self.names.node(node),
-            Destination::Entity(entity) => self.names.entity(entity),
-        };
+        let Destination::Node(node) = to;
+        let channel = self.names.node(node);
         let receivers = self
             .link
             .query::<usize>(self.publish_command(&channel, Message::Request { id, request }));
@@ -145,25 +140,6 @@ impl Cluster {
         join_all(others.map(ask)).await
     }
 
-    fn ask_here(
-        &self,
-        entity: EntityId,
-        caller: Option<Caller>,
-        command: Command,
-    ) -> impl Future<Output = Answer> + use<> {
-        let (answer, answered) = oneshot::channel();
-        self.directory.ask(
-            entity,
-            Ask {
-                caller,
-                command,
-                answer,
-            },
-        );
-        // An entity that ends drops the commands it has not reached.
-        answered.map(|answer| answer.unwrap_or(Ok(None)))
-    }
-
     pub(super) fn serve(self: &Arc<Self>, from: NodeId, id: u64, request: Request) {
         let (cluster, response) = (self.clone(), respond(self.clone(), request));
         actix::spawn(async move { cluster.send_response(from, id, response.await) });
@@ -185,26 +161,9 @@ fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, B
             .boxed_local()
     }
     match request {
-        Request::Ask {
-            member,
-            kind,
-            command,
-            intent,
-            origin,
-        } => {
-            let entity = member.entity;
-            let link = Box::new(MemberProxy::new(cluster.clone(), member));
-            let command = Command {
-                kind,
-                body: command,
-                intent,
-            };
-            body(cluster.ask_here(entity, Some(Caller { link, origin }), command))
+        Request::ListEntities(query) => {
+            body(async move { cluster.entities.directory.list(query).await })
         }
-        Request::AskAsServer { entity, command } => body(cluster.ask_here(entity, None, command)),
-        Request::ListEntities(query) => body(async move { cluster.directory.list(query).await }),
-        Request::Leave(leave) => body(cluster.directory.dismiss(leave)),
-        Request::CatchUp { member, place } => body(cluster.directory.catch_up(member, place)),
         Request::Replace { user, old } => body(async move {
             cluster.supervisor.replace(user, old).await;
             cluster.lease.has_reached(Stage::FarewellsSent)

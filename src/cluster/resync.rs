@@ -64,7 +64,7 @@ impl LeaseKeeper {
         // cleanup, so that its farewells come before the winner's pins.
         self.reclaim_seats(lost_data).await?;
         self.sweep_seats(me).await?;
-        cluster.restore_claims().await?;
+        cluster.entities.restore(lost_data).await?;
         cluster.suppressions.resume_all();
         self.in_slices(&unsent, |pin| cluster.repeat_pin(pin, Announce::IfChanged))
             .await?;
@@ -235,10 +235,10 @@ impl LeaseKeeper {
             for dead in unswept {
                 // The actor's table of nodes may not have heard of this death yet.
                 if !live.contains(&dead) {
+                    cluster.entities.sweep(dead).await?;
                     self.sweep_seats(dead).await?;
                     cluster.sweep_pins(dead, |_, _| false).await?;
                     cluster.link.write(command("DEL", names.seats_of(dead)));
-                    cluster.link.write(command("DEL", names.claims_of(dead)));
                 }
                 cluster
                     .link

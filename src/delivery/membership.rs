@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::peer::Peer;
 use super::push::Push;
 use super::work::Work;
-use crate::rules::ids::{ConnectionId, EntityId, UserId};
+use crate::rules::ids::EntityId;
 
 /// A connection's own record of being a member.
 pub(crate) struct Membership {
@@ -13,14 +13,6 @@ pub(crate) struct Membership {
     pub kind: String,
     pub if_lost: Push,
     _work: Work,
-}
-
-/// Names one connection's membership of one entity, on any node.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Member {
-    pub entity: EntityId,
-    pub user: UserId,
-    pub connection: ConnectionId,
 }
 
 /// What an entity tells a member's connection.

@@ -15,7 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use crate::auth::Claims;
-use crate::delivery::membership::{Member, Membership};
+use crate::delivery::membership::Membership;
 use crate::delivery::outbox::Outbox;
 use crate::delivery::push::{Notice, Push};
 use crate::delivery::question::{Asker, InvokeError, Unanswered};
@@ -311,14 +311,6 @@ impl Peer {
 
 /// The entities that count this connection as a member.
 impl Peer {
-    pub fn as_member(&self, entity: EntityId) -> Member {
-        Member {
-            entity,
-            user: self.login.user().clone(),
-            connection: self.id(),
-        }
-    }
-
     pub fn is_member_of(&self, entity: EntityId) -> bool {
         self.shared
             .lock()

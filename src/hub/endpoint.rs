@@ -11,8 +11,8 @@ use futures_util::future::LocalBoxFuture;
 use super::methods::Binder;
 use super::streams::StreamBinder;
 use super::{
-    Applicant, Clients, Connection, Hub, Inbox, LocalUsers, Methods, ServerHandle, StartEntity,
-    driver, login,
+    Applicant, Clients, Connection, Hub, Inbox, LocalUsers, Methods, SavedKind, ServerHandle,
+    StartEntity, driver, login,
 };
 use crate::auth::TokenRules;
 use crate::auth::refusal::Refusal;
@@ -29,6 +29,7 @@ pub(crate) struct HubContext {
     pub backplane: Arc<dyn Backplane>,
     pub users: Arc<dyn LocalUsers>,
     pub supervisor: Recipient<StartEntity>,
+    pub saved_kinds: Arc<[SavedKind]>,
 }
 
 pub(crate) struct Endpoint {
@@ -44,7 +45,7 @@ pub(crate) struct Endpoint {
 pub(super) struct Definition<H: Hub> {
     pub server: ServerHandle,
     pub clients: Clients<H>,
-    pub shared: H::Shared,
+    pub shared: Arc<H::Shared>,
     method_names: Vec<&'static str>,
     pub binders: Vec<Binder<H>>,
     pub streams: Vec<Option<StreamBinder<H>>>,
@@ -86,7 +87,7 @@ impl<H: Hub> ErasedHub for Definition<H> {
 }
 
 impl Endpoint {
-    pub fn new<H: Hub>(shared: H::Shared, context: HubContext) -> Self {
+    pub fn new<H: Hub>(shared: Arc<H::Shared>, context: HubContext) -> Self {
         let mut methods = Methods {
             entries: Vec::new(),
             streams: Vec::new(),

@@ -21,9 +21,12 @@ pub use self::clients::Clients;
 pub use self::connection::Connection;
 pub(crate) use self::endpoint::{Endpoint, HubContext};
 pub(crate) use self::entity::{
-    COMMIT_DEADLINE, EntityMembers, ErasedEntity, Finished, StartEntity,
+    Answers, COMMIT_DEADLINE, Continuation, EntityMembers, ErasedEntity, Finished, HubMembers,
+    Image, Io, Recipients, SavedKind, Snapshot, Stage, StartEntity, Update,
 };
-pub use self::entity::{Ending, Entity, EntityPage, ListedEntity, Members};
+pub use self::entity::{
+    Deadline, Ending, Entity, EntityPage, ListedEntity, Members, OldState, Restored, SavedEntity,
+};
 pub use self::filter::{Call, Completion};
 pub(crate) use self::handle::LocalUsers;
 pub use self::handle::ServerHandle;

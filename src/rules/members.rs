@@ -1,21 +1,26 @@
 //! Who belongs to one entity on one hub, through which connections, and whose seat is held.
+//!
+//! Times are the entity's age, which stands still while it cannot run.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::close::{ClosePolicy, CloseReason};
 use super::ids::{ConnectionId, InstanceId, UserId};
 
 /// `E` is the event that a member's client gets if the entity is lost.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct MemberTable<E> {
     tenure: Tenure,
     places: BTreeMap<UserId, Place<E>>,
     /// The members who have no connection, until when their seat is held, and why it ended.
-    away: BTreeMap<UserId, (Instant, CloseReason)>,
+    away: BTreeMap<UserId, (Duration, CloseReason)>,
 }
 
 /// How long a user stays a member.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Tenure {
     /// As long as the one connection that was admitted.
     OneConnection,
@@ -25,10 +30,10 @@ pub(crate) enum Tenure {
     HeldSeat(Duration),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Place<E> {
     connections: Vec<ConnectionId>,
-    /// A node of the first release does not tell it, and its members' seats are not held.
-    instance: Option<InstanceId>,
+    instance: InstanceId,
     if_lost: E,
 }
 
@@ -71,19 +76,18 @@ impl<E> MemberTable<E> {
         &self,
         user: &UserId,
         connection: ConnectionId,
-        instance: Option<&InstanceId>,
+        instance: &InstanceId,
     ) -> Standing {
         let Some(place) = self.places.get(user) else {
             return Standing::Stranger;
         };
-        let same_instance = instance.zip(place.instance.as_ref()).map(|(a, b)| a == b);
-        match (place.connections.first(), same_instance) {
+        match (place.connections.first(), place.instance == *instance) {
             _ if place.connections.contains(&connection) => Standing::Member,
             _ if self.tenure == Tenure::AnyConnection => Standing::Stranger,
             (Some(member), _) if *member > connection => Standing::Outdated,
-            (Some(member), Some(true)) => Standing::Successor(*member, CloseReason::Reconnected),
+            (Some(member), true) => Standing::Successor(*member, CloseReason::Reconnected),
             (Some(member), _) => Standing::Successor(*member, CloseReason::Displaced),
-            (None, Some(true)) => Standing::Returning,
+            (None, true) => Standing::Returning,
             (None, _) => Standing::Displacer,
         }
     }
@@ -92,7 +96,7 @@ impl<E> MemberTable<E> {
         &mut self,
         user: &UserId,
         connection: ConnectionId,
-        instance: Option<InstanceId>,
+        instance: InstanceId,
         if_lost: E,
     ) {
         let mut connections = self.remove(user);
@@ -120,14 +124,14 @@ impl<E> MemberTable<E> {
         user: &UserId,
         connection: ConnectionId,
         reason: CloseReason,
-        now: Instant,
+        now: Duration,
     ) -> Option<Parting> {
         let place = self.places.get_mut(user)?;
         let index = place.connections.iter().position(|it| *it == connection)?;
         place.connections.remove(index);
         Some(match self.tenure {
             _ if !place.connections.is_empty() => Parting::Stays,
-            Tenure::HeldSeat(time) if place.instance.is_some() && may_return(reason) => {
+            Tenure::HeldSeat(time) if may_return(reason) => {
                 self.away.insert(user.clone(), (now + time, reason));
                 Parting::Away
             }
@@ -139,20 +143,24 @@ impl<E> MemberTable<E> {
     }
 
     /// The held seat that runs out first: when, whose, and why their connection ended.
-    pub fn next_expiry(&self) -> Option<(Instant, &UserId, CloseReason)> {
+    pub fn next_expiry(&self) -> Option<(Duration, &UserId, CloseReason)> {
         let seats = self.away.iter();
         let first = seats.min_by_key(|(_, (until, _))| *until);
         first.map(|(user, (until, reason))| (*until, user, *reason))
     }
 
-    pub fn away_until(&self, user: &UserId) -> Option<Instant> {
+    pub fn away_until(&self, user: &UserId) -> Option<Duration> {
         self.away.get(user).map(|(until, _)| *until)
     }
 
     /// The client instance for which a member's seat would be held.
     pub fn holder(&self, user: &UserId) -> Option<&InstanceId> {
-        let instance = self.places.get(user)?.instance.as_ref();
-        instance.filter(|_| matches!(self.tenure, Tenure::HeldSeat(_)))
+        let place = self.places.get(user).filter(|_| self.holds_seats());
+        place.map(|place| &place.instance)
+    }
+
+    pub fn holds_seats(&self) -> bool {
+        matches!(self.tenure, Tenure::HeldSeat(_))
     }
 
     pub fn if_lost(&self, user: &UserId) -> Option<&E> {

@@ -6,6 +6,8 @@ mod signals;
 mod stored_bans;
 mod tasks;
 
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::mem;
 use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
@@ -23,12 +25,12 @@ use self::node::Node;
 use self::signals::Signals;
 use self::tasks::Task;
 use crate::admin::operator::Routes;
-use crate::auth::Authenticator;
+use crate::auth::{Authenticator, Issuer};
 use crate::backplane::store::Store;
 use crate::cluster;
 use crate::config::Config;
 use crate::error::server::ServerError;
-use crate::hub::{Endpoint, Hub, HubContext, ServerHandle};
+use crate::hub::{Endpoint, Hub, HubContext, SavedEntity, SavedKind, ServerHandle};
 use crate::telemetry::{Service, ServiceState};
 use crate::transport::listener;
 use crate::transport::tls::Tls;
@@ -40,6 +42,11 @@ pub(crate) type MakeEndpoint = Box<dyn FnOnce(HubContext) -> Endpoint + Send>;
 pub struct Server {
     pub(crate) config: Config,
     hubs: Vec<MakeEndpoint>,
+    /// What each hub's connections share, by the hub's type.
+    shared: HashMap<TypeId, Arc<dyn Any + Send + Sync>>,
+    saved_kinds: Vec<SavedKind>,
+    /// The test kit gives a server the issuer of the one before it.
+    pub(crate) issuer: Option<Issuer>,
     routes: Vec<Routes>,
     admin_routes: Vec<Routes>,
     metrics: Registry,
@@ -55,6 +62,9 @@ impl Server {
         Self {
             config,
             hubs: Vec::new(),
+            shared: HashMap::new(),
+            saved_kinds: Vec::new(),
+            issuer: None,
             routes: Vec::new(),
             admin_routes: Vec::new(),
             metrics: Registry::default(),
@@ -66,8 +76,23 @@ impl Server {
 
     /// Serves hub `H`, whose connections all see `shared`.
     pub fn hub<H: Hub>(mut self, shared: H::Shared) -> Self {
+        let shared = Arc::new(shared);
+        self.shared.insert(TypeId::of::<H>(), shared.clone());
         self.hubs
             .push(Box::new(|context| Endpoint::new::<H>(shared, context)));
+        self
+    }
+
+    /// Saves the entities of type `E`, and restores those that other processes have saved.
+    ///
+    /// # Panics
+    ///
+    /// If the entity's [hub](Self::hub) has not been added yet.
+    pub fn saved<E: SavedEntity>(mut self) -> Self {
+        let Some(shared) = self.shared.get(&TypeId::of::<E::Hub>()) else {
+            panic!("add the hub {} before saving its {}", E::Hub::NAME, E::KIND);
+        };
+        self.saved_kinds.push(SavedKind::of::<E>(shared.clone()));
         self
     }
 
@@ -243,6 +268,7 @@ impl BoundServer {
             admin,
         } = self;
         let _finish = node.env.shutdown.finished.clone().drop_guard();
+        node.backplane.directory().add_this_thread();
         for task in tasks.into_inner() {
             task.spawn(node.handle.clone());
         }
@@ -251,7 +277,10 @@ impl BoundServer {
             let (node, tls) = (node.clone(), tls.clone());
             let public = public.try_clone().map_err(ServerError::system)?;
             let serve = move || {
-                let serving = when_woken(http::serve_clients(node, public, tls));
+                let serving = when_woken(async {
+                    node.backplane.directory().add_this_thread();
+                    http::serve_clients(node, public, tls).await
+                });
                 if let Err(error) = actix::System::new().block_on(serving) {
                     log::error!("worker {worker} could not start: {error}");
                 }

@@ -8,9 +8,10 @@ use actix_web::web::Data;
 
 use super::Server;
 use super::stored_bans::StoredBans;
+use crate::actors::entity;
 use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::{Operator, Routes};
-use crate::auth::{Authenticator, Issuer};
+use crate::auth::Authenticator;
 use crate::backplane::store::Store;
 use crate::backplane::{Backplane, SingleNode};
 use crate::cluster::{self, Cluster, Connector};
@@ -37,7 +38,6 @@ pub(crate) struct Node {
 pub(crate) struct TestNode {
     pub redis: Arc<dyn Connector>,
     pub id: NodeId,
-    pub issuer: Issuer,
 }
 
 impl Node {
@@ -46,6 +46,8 @@ impl Node {
         let Server {
             mut config,
             hubs,
+            saved_kinds,
+            issuer,
             mut routes,
             mut admin_routes,
             metrics,
@@ -55,7 +57,6 @@ impl Node {
         } = server;
         config.normalize().map_err(ServerError::new)?;
         config.admin.check().map_err(ServerError::new)?;
-        let issuer = test.as_ref().map(|test| test.issuer.clone());
         let auth = Authenticator::start(&config, issuer).await?;
         let denylist = auth.denylist.clone();
         let env = Arc::new(Environment {
@@ -80,7 +81,7 @@ impl Node {
             None => {
                 let store = store.map_or_else(|| Store::in_folder(&env.config.data_dir), Ok);
                 let store = store.map_err(ServerError::system)?;
-                (Arc::new(SingleNode::new(store.clone())), Some(store))
+                (Arc::new(SingleNode::new(&env, store.clone())), Some(store))
             }
         };
 
@@ -89,6 +90,7 @@ impl Node {
             backplane: backplane.clone(),
             users: Arc::new(supervisor.clone()),
             supervisor: supervisor.0.clone().recipient(),
+            saved_kinds: saved_kinds.into(),
         };
         let hubs: Vec<_> = hubs
             .into_iter()
@@ -96,6 +98,10 @@ impl Node {
             .collect();
         check_hubs(&hubs)?;
 
+        if !context.saved_kinds.is_empty() {
+            let restorer = || entity::restorer(context.clone(), supervisor.0.clone());
+            backplane.directory().restorer.get_or_init(restorer);
+        }
         let handle = ServerHandle { context };
         let extractable = extractable(handle.clone(), hubs.clone());
         routes.insert(0, extractable.clone());
@@ -122,6 +128,7 @@ impl Node {
                 actix::spawn(bans.follow());
             }
         }
+        backplane.entities().start().await;
         let gate = Gate::new(
             env.clone(),
             backplane.clone(),

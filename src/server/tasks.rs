@@ -88,7 +88,7 @@ async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle
             backplane.is_serving() && backplane.node_id() == node && !hands_over
         };
         if may_run()
-            && let Ok(Some(_claim)) = backplane.claim(id).await
+            && let Ok(Some(_claim)) = backplane.entities().claim(id, false).await
         {
             log::info!("running the task {name} on this node");
             // A task that has returned keeps its claim, or another node would repeat it.

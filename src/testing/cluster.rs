@@ -9,8 +9,6 @@ use parking_lot::Mutex;
 use super::TestServer;
 use super::redis::{Cable, CableState, MemoryRedis};
 use crate::auth::Issuer;
-use crate::backplane::{Evict, NodeNews};
-use crate::rules::close::CloseReason;
 use crate::rules::ids::NodeId;
 use crate::server::Server;
 use crate::server::node::{Node, TestNode};
@@ -86,13 +84,13 @@ impl TestCluster {
     /// # Panics
     ///
     /// If the server would not start, or outside a local runtime.
-    pub async fn start(&self, server: Server) -> TestServer {
+    pub async fn start(&self, mut server: Server) -> TestServer {
         let cable = Cable::new(self.redis.clone(), self.latency);
         let test = TestNode {
             redis: Arc::new(cable.clone()),
             id: NodeId(self.last_id.fetch_add(1, Relaxed) + 1),
-            issuer: self.issuer.clone(),
         };
+        server.issuer = Some(self.issuer.clone());
         let server = TestServer::start_as(server, Some(test)).await;
         let node = server.node.clone();
         self.cables.lock().push((node.clone(), cable));
@@ -121,15 +119,11 @@ impl TestCluster {
 
     /// Stops a node without a word to Redis, so the other nodes see what SIGKILL would show them.
     ///
-    /// The node's tasks share the test's runtime and cannot be killed. Instead its rooms end, and
-    /// its connections are cleaned up and closed with [`CloseReason::ClusterLost`].
+    /// The node's tasks share the test's runtime and cannot be killed. Instead its rooms stop, and
+    /// its connections are closed with [`ClusterLost`](crate::CloseReason::ClusterLost).
     pub async fn kill(&self, server: &TestServer) {
         self.cut_link(server);
-        let node = &server.node;
-        node.env.shutdown.finished.cancel();
-        node.backplane.directory().tell_all(NodeNews::Abandoned);
-        let evict = Evict::all(CloseReason::ClusterLost);
-        node.supervisor.evict(None, evict).await;
+        server.kill().await;
     }
 
     /// Restarts Redis with no data, which breaks every node's link.

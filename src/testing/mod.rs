@@ -49,7 +49,9 @@ pub use self::cluster::TestCluster;
 pub use self::device::{Device, Negotiation, Refused};
 pub use self::http::Response;
 use crate::backplane::store::Store;
+use crate::backplane::{Evict, NodeNews};
 use crate::hub::ServerHandle;
+use crate::rules::close::CloseReason;
 use crate::server::Server;
 use crate::server::node::{Node, TestNode};
 
@@ -59,6 +61,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A server inside the test.
 pub struct TestServer {
     pub(crate) node: Arc<Node>,
+    store: Store,
 }
 
 impl TestServer {
@@ -77,13 +80,37 @@ impl TestServer {
         server.config.dev = true;
         server.config.cluster.redis_url = None;
         server.config.tokens.forget_keys();
-        server.store.get_or_insert_with(Store::in_memory);
+        let store = server.store.get_or_insert_with(Store::in_memory).clone();
         let tasks = std::mem::take(&mut server.tasks);
         let node = Node::start(server, test).await.expect("the server starts");
         for task in tasks {
             task.spawn(node.handle.clone());
         }
-        Self { node }
+        Self { node, store }
+    }
+
+    /// Stops this single server as `kill -9` would, and starts `next` on its data folder, which
+    /// restores its [saved entities](crate::SavedEntity). A device comes back [`via`](Device::via)
+    /// the new server.
+    pub async fn restart(&self, next: Server) -> Self {
+        self.kill().await;
+        self.start_beside(next).await
+    }
+
+    /// Starts `next` on this single server's data folder, as the new process of a rollout.
+    pub async fn start_beside(&self, mut next: Server) -> Self {
+        (next.store, next.issuer) = (Some(self.store.clone()), self.node.gate.auth.issuer.clone());
+        Self::start(next).await
+    }
+
+    /// The server's tasks share the test's runtime, so they are ended and not killed.
+    async fn kill(&self) {
+        let node = &self.node;
+        node.env.shutdown.finished.cancel();
+        node.backplane.directory().tell_all(NodeNews::Abandoned);
+        let evict = Evict::all(CloseReason::ClusterLost);
+        node.supervisor.evict(None, evict).await;
+        settle().await;
     }
 
     /// A new client instance of `user`, with a token of its own.

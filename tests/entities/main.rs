@@ -7,6 +7,7 @@ mod listing;
 mod owned;
 mod random;
 mod room;
+mod saved;
 mod second_hub;
 
 use std::time::Duration;

@@ -25,12 +25,12 @@ impl Log {
         std::mem::take(&mut self.0.lock().unwrap())
     }
 
-    fn add(&self, line: impl Into<String>) {
+    pub fn add(&self, line: impl Into<String>) {
         self.0.lock().unwrap().push(line.into());
     }
 
     /// Stores a row after some milliseconds, unless it is `bad` or `panic`.
-    async fn store(self, row: String, millis: u64) -> Result<String, HubError> {
+    pub async fn store(self, row: String, millis: u64) -> Result<String, HubError> {
         sleep(Duration::from_millis(millis)).await;
         assert_ne!(row, "panic");
         if row == "bad" {

@@ -1,50 +1,69 @@
 //! A command's way through the entity's actor: what must happen before it runs, and its reply.
 
 use serde_bytes::ByteBuf;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::output::Reply;
 use super::{EntityActor, Step};
 use crate::backplane::{Answer, Ask, Caller, Intent};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError};
+use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError, Update};
 use crate::rules::close::CloseReason;
 use crate::rules::members::Standing;
 
-/// With this many steps waiting behind a commit, commands are refused.
-const MAX_QUEUE: usize = 4096;
+/// With this many steps waiting, commands are refused.
+pub(super) const MAX_QUEUE: usize = 4096;
 
 fn busy() -> HubError {
-    HubError::new("The room is busy. Try again.")
+    HubError::unavailable("The room is busy. Try again.")
 }
 
 impl EntityActor {
-    pub(super) fn queue_command(&mut self, ask: Ask) {
-        if self.queue.len() < MAX_QUEUE {
-            self.queue.push_back(Step::Ask(ask, Instant::now()));
-        } else {
-            let _ = ask.answer.send(Err(busy().0));
+    pub(super) fn queue_command(&mut self, ask: Ask, answer: oneshot::Sender<Answer>) {
+        let seen = ask.ticket.and_then(|ticket| ticket.seen);
+        if let Some((caller, seen)) = ask.caller.as_ref().zip(seen) {
+            // A command's events come before its answer, also when both are sent again.
+            self.recipients.replay(caller.connection, seen);
+            self.send_parcels();
+        }
+        // A repeat may have run already, so it is not refused.
+        if self.queue.len() < MAX_QUEUE * (1 + usize::from(seen.is_some())) {
+            self.queue.push_back(Step::Ask(ask, answer, Instant::now()));
+        } else if seen.is_none() {
+            let _ = answer.send(Err(busy().0));
         }
     }
 
-    pub(super) fn handle_command(&mut self, ask: Ask, arrived: Instant) {
-        if let Some(answer) = self.refusal(&ask, arrived) {
-            self.reply = Some((ask.answer, answer));
-            return;
-        }
+    pub(super) fn handle_command(
+        &mut self,
+        ask: Ask,
+        asker: oneshot::Sender<Answer>,
+        arrived: Instant,
+    ) {
+        let known = ask.ticket.and_then(|ticket| self.answers.find(ticket));
+        let settled = known.or_else(|| self.refusal(&ask, arrived));
         if let Some(caller) = &ask.caller
+            && settled.is_none()
             && self.make_way_for(caller)
         {
-            return self.queue.push_front(Step::Ask(ask, arrived));
+            return self.queue.push_front(Step::Ask(ask, asker, arrived));
         }
-        self.reply = Some((ask.answer, Ok(None)));
-        if ask.command.intent == Intent::Return {
+        let runs = settled.is_none() && ask.command.intent != Intent::Return;
+        self.reply = Some(Reply {
+            asker,
+            answer: settled.unwrap_or(Ok(None)),
+            ticket: ask.ticket,
+            has_run: runs,
+        });
+        if !runs {
             return;
         }
-        let user = ask.caller.as_ref().map(|caller| caller.link.user().clone());
+        let user = ask.caller.as_ref().map(|caller| caller.user.clone());
         self.members.caller = ask.caller;
         let outcome = self.call(|entity, it| entity.handle(user.as_ref(), &ask.command.body, it));
-        if let (Some((_, answer)), Some(outcome)) = (&mut self.reply, outcome) {
-            *answer = outcome.map(Some).map_err(|error| error.0);
+        if let (Some(reply), Some(outcome)) = (&mut self.reply, outcome) {
+            reply.answer = outcome.map(Some).map_err(|error| error.0);
         }
     }
 
@@ -55,11 +74,16 @@ impl EntityActor {
         held: usize,
     ) {
         if outcome.is_err() {
-            self.members.outgoing.discard_events(held);
+            // Admissions and removals stand.
+            let is_event = |update: &mut Update| matches!(update, Update::Event(..));
+            self.members
+                .updates
+                .extract_if(..held, is_event)
+                .for_each(drop);
         }
         match (outcome, &mut self.reply) {
-            (Ok(Some(reply)), Some((_, answer))) => *answer = Ok(Some(reply.clone())),
-            (Err(error), Some((_, answer))) => *answer = Err(error.0.clone()),
+            (Ok(Some(reply)), Some(Reply { answer, .. })) => *answer = Ok(Some(reply.clone())),
+            (Err(error), Some(Reply { answer, .. })) => *answer = Err(error.0.clone()),
             (Err(error), None) => {
                 self.members.io.complainer()(format_args!("could not commit: {error}"));
             }
@@ -70,11 +94,13 @@ impl EntityActor {
     /// The answer to a command that must not run.
     fn refusal(&self, ask: &Ask, arrived: Instant) -> Option<Answer> {
         let (members, command) = (&self.members, &ask.command);
-        let (entity, kind) = (members.entity, members.kind);
-        let hub = members.hubs[EntityMembers::OWN_HUB].0;
+        let (entity, (hub, kind)) = (self.id, members.name);
         let is_this_kind = command.kind.0 == hub && command.kind.1 == kind;
         let is_retired = |caller: &Caller| {
-            caller.link.is_retired()
+            caller
+                .peer
+                .as_ref()
+                .is_some_and(|peer| !peer.may_command())
                 || matches!(self.standing(caller), Some((_, Standing::Outdated)))
         };
         let error = match command.intent {
@@ -85,7 +111,11 @@ impl EntityActor {
             )),
             _ if ask.caller.as_ref().is_some_and(is_retired) => HubError::retired(),
             Intent::Return => return None,
-            _ if members.io.is_busy() || arrived.elapsed() > COMMIT_DEADLINE => busy(),
+            _ if members.io.is_busy()
+                || arrived.max(self.timer.resumed).elapsed() > COMMIT_DEADLINE =>
+            {
+                busy()
+            }
             _ => return None,
         };
         Some(Err(error.0))
@@ -94,16 +124,14 @@ impl EntityActor {
     /// The index of the caller's hub, and how the caller stands there.
     fn standing(&self, caller: &Caller) -> Option<(usize, Standing)> {
         let hub = self.members.hub_of(caller)?;
-        let (table, link) = (&self.members.hubs[hub].1, &caller.link);
-        Some((
-            hub,
-            table.standing(link.user(), link.connection(), caller.instance()),
-        ))
+        let table = &self.members.hubs[hub].1;
+        let standing = table.standing(&caller.user, caller.connection, &caller.instance);
+        Some((hub, standing))
     }
 
     /// Takes a step that must come before the caller's command, and says whether there was one.
     fn make_way_for(&mut self, caller: &Caller) -> bool {
-        let user = caller.link.user();
+        let user = &caller.user;
         match self.standing(caller) {
             Some((hub, Standing::Successor(..))) if self.is_alone_on_exempt_hub(hub) => {
                 // Were the older connection to leave first, the entity would end under its user.
@@ -130,7 +158,7 @@ impl EntityActor {
 
     /// Makes the caller's connection the one through which its user is a member.
     fn move_seat_to(&mut self, caller: &Caller) {
-        let (members, user) = (&mut self.members, caller.link.user());
+        let (members, user) = (&mut self.members, &caller.user);
         if let Some(if_lost) = members.table().if_lost(user).cloned() {
             members.remove(EntityMembers::OWN_HUB, user, &MemberUpdate::Lost);
             members.admit(EntityMembers::OWN_HUB, caller, if_lost);

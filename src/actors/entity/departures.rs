@@ -1,11 +1,13 @@
 //! What the entity's actor does when a member's connection ends, or a held seat does.
 
+use serde_bytes::ByteBuf;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::{EntityActor, Step};
-use crate::backplane::Leave;
+use crate::backplane::{Answer, Ask, Caller, Command, Leave, Position};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::EntityMembers;
+use crate::hub::{EntityMembers, Update};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::members::Parting;
@@ -16,7 +18,6 @@ impl EntityActor {
             user,
             connection,
             reason,
-            ..
         } = leave;
         let mut hubs = self.members.hubs.iter();
         let hub = hubs.position(|(_, table)| table.connections_of(&user).contains(&connection));
@@ -26,18 +27,46 @@ impl EntityActor {
     }
 
     pub(super) fn handle_node_death(&mut self, node: NodeId) {
+        self.answers.0.remove(&node);
         let hubs = self.members.hubs.iter().rev();
         let members = Vec::from_iter(hubs.flat_map(|(_, table)| table.connections()));
         for (user, connection) in members.into_iter().rev() {
             if connection.node == node {
-                self.queue.push_front(Step::Leave(Leave {
-                    entity: self.members.entity,
+                let leave = Leave {
                     user: user.clone(),
                     connection,
                     reason: CloseReason::ClusterLost,
-                }));
+                };
+                self.queue.push_front(Step::Leave(leave, None));
             }
         }
+    }
+
+    /// Sends a member on another node what it has missed. If that is no longer kept, the member
+    /// leaves as if its link had dropped, and comes back at once if its seat is held.
+    pub(super) fn catch_up(
+        &mut self,
+        caller: Caller,
+        seen: Position,
+        answer: oneshot::Sender<Answer>,
+    ) {
+        if self.recipients.replay(caller.connection, seen) {
+            self.send_parcels();
+            return drop(answer.send(Ok(Some(ByteBuf::new()))));
+        }
+        let leave = Leave {
+            user: caller.user.clone(),
+            connection: caller.connection,
+            reason: CloseReason::ConnectionLost,
+        };
+        self.queue.push_back(Step::Leave(leave, None));
+        let come_back = Ask {
+            caller: Some(caller),
+            command: Command::default(),
+            ticket: None,
+        };
+        self.queue
+            .push_back(Step::Ask(come_back, answer, Instant::now()));
     }
 
     /// Ends one connection's membership, and tells it with `last`.
@@ -49,22 +78,23 @@ impl EntityActor {
         reason: CloseReason,
         last: MemberUpdate,
     ) {
+        let now = self.members.age();
         let (name, table) = &mut self.members.hubs[hub];
-        let (name, now) = (*name, Instant::now().into_std());
+        let name = name.clone();
         let parting = table.handle_disconnect(user, connection, reason, now);
-        self.members.outgoing.end(connection, last);
+        self.members.updates.push(Update::End(connection, last));
         self.members.changed.push(user.clone());
         match parting {
             Some(Parting::Away) => self.call(|entity, members| entity.away(user, members)),
-            Some(Parting::Left) => self.call(|entity, it| entity.departed(user, name, reason, it)),
+            Some(Parting::Left) => self.call(|entity, it| entity.departed(user, &name, reason, it)),
             Some(Parting::Stays) | None => None,
         };
     }
 
     /// Ends the first held seat that has run out, and says whether there was one.
-    pub(super) fn end_expired_seat(&mut self, now: Instant) -> bool {
+    pub(super) fn end_expired_seat(&mut self) -> bool {
         let next = self.members.table().next_expiry();
-        let Some((_, user, reason)) = next.filter(|(at, ..)| *at <= now.into_std()) else {
+        let Some((_, user, reason)) = next.filter(|(at, ..)| *at <= self.members.age()) else {
             return false;
         };
         self.end_seat(&user.clone(), reason);
@@ -75,7 +105,7 @@ impl EntityActor {
     pub(super) fn end_seat(&mut self, user: &UserId, reason: CloseReason) {
         let hub = EntityMembers::OWN_HUB;
         self.members.remove(hub, user, &MemberUpdate::Lost);
-        let name = self.members.hubs[hub].0;
+        let name = self.members.name.0;
         self.call(|entity, members| entity.departed(user, name, reason, members));
     }
 }

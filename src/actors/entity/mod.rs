@@ -1,148 +1,180 @@
 //! `EntityActor` owns one entity and its members.
 //!
-//! Hub code, the supervisor and the entity's own I/O write to it. It takes their messages as steps,
-//! in order, and queues them while the entity waits for a commit. At the queue's bound commands are
+//! Hub code, other nodes and the entity's own I/O write to it. It takes their messages as steps, in
+//! order, and queues them while the entity waits for a commit. At the queue's bound commands are
 //! refused. If the entity panics, its members are told and freed, and the actor stops.
+//!
+//! A step's `output` goes out at once, or for a saved entity once `saving` has stored the step.
+//! `starting`, `moving` and `ending` are how the entity comes and goes.
 
 mod commands;
 mod departures;
+mod ending;
+mod moving;
+mod output;
 mod report;
 mod reservations;
+mod saving;
+mod starting;
+mod timer;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
-use actix::dev::channel::channel;
-use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, SpawnHandle};
-use futures_util::FutureExt;
+use actix::{Actor, ActorContext, Addr, Context, Handler};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use self::moving::Drain;
+use self::output::Reply;
 use self::reservations::Reservation;
-use super::supervisor::{EntityEnded, SupervisorActor};
-use crate::backplane::{Answer, Ask, Backplane, Claim, EntityMessage, Leave, NodeNews};
+use self::saving::Saving;
+pub(crate) use self::starting::restorer;
+use self::timer::Timer;
+use super::supervisor::SupervisorActor;
+use crate::backplane::{
+    Answer, Ask, Backplane, Call, Claim, EntityMessage, Leave, NodeNews, Parcel,
+};
 use crate::environment::Environment;
-use crate::hub::{Ending, EntityMembers, ErasedEntity, Finished, HubError, StartEntity};
+use crate::hub::{
+    Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Recipients, Restored,
+};
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
 use crate::telemetry::panic_message;
 
-/// How often a timer that is due checks whether the node is serving again.
-const SUSPENDED_TIMER: Duration = Duration::from_millis(250);
-
 pub(crate) struct EntityActor {
-    env: Arc<Environment>,
-    backplane: Arc<dyn Backplane>,
+    id: EntityId,
     supervisor: Addr<SupervisorActor>,
-    /// `None` once it has ended.
+    /// `None` once it has ended or moved.
     entity: Option<Box<dyn ErasedEntity>>,
     claim: Option<Claim>,
+    phase: Phase,
     members: EntityMembers,
+    recipients: Recipients,
     reservations: BTreeMap<UserId, Reservation>,
     queue: VecDeque<Step>,
-    /// The answer to the current command, which is sent when the step is over.
-    reply: Option<(oneshot::Sender<Answer>, Answer)>,
-    /// What the entity's `next_deadline` and `outlives_members` gave after its last step.
-    deadline: Option<Instant>,
+    /// The answer to the current call, which is sent when the step is over.
+    reply: Option<Reply>,
+    answers: Answers,
+    /// What the entity's last step has sent to other nodes.
+    last_parcels: Vec<(NodeId, Parcel)>,
+    /// What the entity's `outlives_members` gave after its last step.
     outlives_members: bool,
-    has_accepted_a_command: bool,
-    is_draining: bool,
-    timer: Option<(Instant, SpawnHandle)>,
+    timer: Timer,
+    saving: Option<Box<Saving>>,
+    drain: Option<Box<Drain>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// It ends unless it accepts its first command, which has until this time to come.
+    New(Instant),
+    Running,
+    /// In these it takes no more steps, and waits for the last to be saved.
+    Ending,
+    Moving,
 }
 
 /// Each of these runs the entity's code at most once, so a commit can hold whatever follows it.
 enum Step {
-    /// A command, and when it arrived.
-    Ask(Ask, Instant),
-    Leave(Leave),
+    /// A command, who waits for its answer, and when it arrived.
+    Ask(Ask, oneshot::Sender<Answer>, Instant),
+    Leave(Leave, Option<oneshot::Sender<Answer>>),
     EndSeat(UserId, ConnectionId, CloseReason),
     NodeDied(NodeId),
     Finished(Finished),
     Timer,
     Drain(Instant),
+    Restored(Restored),
 }
 
 impl EntityActor {
-    /// Lists the entity and starts its actor. It is listed before it can admit anyone, so that
-    /// every departure finds it.
-    pub(super) fn launch(
-        start: StartEntity,
-        env: Arc<Environment>,
-        backplane: Arc<dyn Backplane>,
-        supervisor: Addr<SupervisorActor>,
-    ) {
-        let (address, mailbox) = channel(0);
-        let (address, kind) = (Addr::<Self>::new(address), start.entity.kind());
-        backplane.add_entity(start.id, address.clone().recipient());
-        let actor = Self {
-            env: env.clone(),
-            backplane,
-            supervisor,
-            entity: Some(start.entity),
-            claim: start.claim,
-            members: EntityMembers::new(env, start.id, kind, start.tenure, address.recipient()),
-            reservations: BTreeMap::new(),
-            queue: [Step::Ask(start.first, Instant::now())].into(),
-            reply: None,
-            deadline: None,
-            outlives_members: false,
-            has_accepted_a_command: false,
-            is_draining: false,
-            timer: None,
-        };
-        let run = move || drop(Context::with_receiver(mailbox).run(actor));
-        match start.arbiter {
-            Some(arbiter) => drop(arbiter.spawn_fn(run)),
-            None => run(),
-        }
+    fn env(&self) -> &Arc<Environment> {
+        &self.members.server.context.env
     }
 
-    fn is_free(&self) -> bool {
-        self.entity.is_some() && self.members.io.commits == 0
+    fn backplane(&self) -> &Arc<dyn Backplane> {
+        &self.members.server.context.backplane
     }
 
-    /// Takes the queued steps, until the entity ends or waits for a commit.
+    fn waits_for_io(&self) -> bool {
+        self.members.io.commits > 0 || self.members.io.is_full()
+    }
+
+    /// A saved entity stands still while its node cannot be sure that it has the only copy.
+    fn may_step(&self) -> bool {
+        let may_save = |it: &Saving| it.has_room() && self.backplane().is_serving();
+        self.entity.is_some()
+            && matches!(self.phase, Phase::New(_) | Phase::Running)
+            && !self.waits_for_io()
+            && self.saving.as_deref().is_none_or(may_save)
+    }
+
+    /// Takes the queued steps for as long as it may, and sees to what follows from them.
     fn run(&mut self, ctx: &mut Context<Self>) {
-        while self.is_free()
+        self.make_up_lost_time();
+        while self.may_step()
             && let Some(step) = self.queue.pop_front()
         {
             self.take(step);
         }
-        if self.entity.is_none() {
-            ctx.stop();
-        } else if self.is_free() {
-            let expiry = self.members.table().next_expiry();
-            let expiry = expiry.map(|(at, ..)| Instant::from_std(at));
-            self.set_timer(self.deadline.into_iter().chain(expiry).min(), ctx);
+        self.look_for_a_home(ctx);
+        self.save(ctx);
+        if self.saving.as_ref().is_none_or(|it| it.is_settled()) {
+            match self.phase {
+                Phase::Ending => self.end(Ending::Empty),
+                Phase::Moving => self.move_out(ctx),
+                Phase::New(_) | Phase::Running => {}
+            }
+        }
+        match self.entity {
+            Some(_) => self.set_timer(ctx),
+            None => ctx.stop(),
         }
     }
 
     fn take(&mut self, step: Step) {
+        if let Some(saving) = &mut self.saving {
+            saving.remember(&step);
+        }
         match step {
-            Step::Ask(ask, arrived) => self.handle_command(ask, arrived),
-            Step::Leave(leave) => self.handle_leave(leave),
+            Step::Ask(ask, asker, arrived) => self.handle_command(ask, asker, arrived),
+            Step::Leave(leave, asker) => {
+                self.reply = asker.map(Reply::confirmation);
+                self.handle_leave(leave);
+            }
             Step::EndSeat(user, id, reason) => self.handle_end_of_reservation(&user, id, reason),
             Step::NodeDied(node) => self.handle_node_death(node),
-            Step::Finished(Finished::Spawn(then)) => {
-                self.call(|entity, members| then(entity, members));
+            Step::Finished(Finished { undone, .. }) if undone.is_cancelled() => return,
+            Step::Finished(Finished { then, .. }) => self.handle_finished(then),
+            Step::Timer => self.handle_timer(),
+            Step::Drain(deadline) => {
+                self.call(|entity, members| entity.draining(deadline, members));
             }
-            Step::Finished(Finished::Commit(then)) => {
+            Step::Restored(how) => {
+                if let Some(restored) = self.saving.as_ref().map(|it| it.kind.restored) {
+                    self.call(|entity, members| restored(entity, how, members));
+                }
+            }
+        }
+        match self.members.io.commits {
+            0 => self.finish_step(),
+            _ => self.start_commit(),
+        }
+    }
+
+    fn handle_finished(&mut self, then: Continuation) {
+        match then {
+            Continuation::Spawn(then) => drop(self.call(|entity, members| then(entity, members))),
+            Continuation::Commit(then) => {
                 self.members.io.commits -= 1;
-                let held = self.members.outgoing.len();
+                let held = self.members.updates.len();
                 if let Some(outcome) = self.call(|entity, members| then(entity, members)) {
                     self.handle_commit(&outcome, held);
                 }
             }
-            Step::Timer => self.handle_timer(),
-            Step::Drain(deadline) => {
-                self.is_draining = true;
-                self.call(|entity, members| entity.draining(deadline, members));
-            }
-        }
-        if self.is_free() {
-            self.finish_step();
         }
     }
 
@@ -154,7 +186,7 @@ impl EntityActor {
         let entity = self.entity.as_deref_mut()?;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let value = code(entity, &mut self.members);
-            self.deadline = entity.next_deadline();
+            self.timer.follow(entity.next_deadline());
             self.outlives_members = entity.outlives_members();
             value
         }));
@@ -165,93 +197,13 @@ impl EntityActor {
         }
         outcome.ok()
     }
-
-    /// Sends the step's events and then its reply, and ends an entity that has nobody left.
-    fn finish_step(&mut self) {
-        self.members.caller = None;
-        self.update_reservations();
-        self.members
-            .outgoing
-            .flush(self.members.entity, &*self.backplane);
-        if let Some((asker, answer)) = self.reply.take() {
-            self.has_accepted_a_command |= answer.is_ok();
-            // Whoever asked may have been retired, or have given up.
-            let _ = asker.send(answer);
-        }
-        let lives_on = self.outlives_members && self.has_accepted_a_command && !self.is_draining;
-        if self.members.count() == 0 && !lives_on {
-            self.end(Ending::Empty);
-        }
-    }
-
-    /// The entity stays listed until its writes and its end hook are done, so a drain waits for
-    /// those, and no successor with the same id writes before them.
-    fn end(&mut self, why: Ending) {
-        let Some(entity) = self.entity.take() else {
-            return;
-        };
-        let EntityMembers {
-            entity: id,
-            outgoing,
-            io,
-            ..
-        } = &mut self.members;
-        outgoing.lose_all(*id, &*self.backplane);
-        self.reservations.clear();
-        if let Some((asker, _)) = self.reply.take() {
-            let cause = format_args!("the entity ended during the command: {why:?}");
-            let _ = asker.send(Err(HubError::internal(cause).0));
-        }
-        let (written, complain) = (io.finish(), io.complainer());
-        let (supervisor, ended) = (self.supervisor.clone(), EntityEnded(*id, self.claim.take()));
-        actix::spawn(async move {
-            written.await;
-            if let Err(panic) = AssertUnwindSafe(entity.ended(why)).catch_unwind().await {
-                let message = panic_message(&*panic);
-                complain(format_args!("panicked in its end hook: {message}"));
-            }
-            supervisor.do_send(ended);
-        });
-    }
-
-    fn set_timer(&mut self, deadline: Option<Instant>, ctx: &mut Context<Self>) {
-        if self.timer.map(|(at, _)| at) == deadline {
-            return;
-        }
-        if let Some((_, timer)) = self.timer.take() {
-            ctx.cancel_future(timer);
-        }
-        self.timer = deadline.map(|at| {
-            let wait = at.saturating_duration_since(Instant::now());
-            (at, ctx.run_later(wait, Self::wake))
-        });
-    }
-
-    fn wake(&mut self, ctx: &mut Context<Self>) {
-        self.timer = None;
-        if self.backplane.is_serving() {
-            self.queue.push_back(Step::Timer);
-            self.run(ctx);
-        } else {
-            // Members cannot act while the node is not serving, so their time must not run out.
-            self.set_timer(Some(Instant::now() + SUSPENDED_TIMER), ctx);
-        }
-    }
-
-    fn handle_timer(&mut self) {
-        let now = Instant::now();
-        if self.end_expired_seat(now) {
-            self.queue.push_front(Step::Timer);
-        } else if self.deadline.is_some_and(|deadline| deadline <= now) {
-            self.call(|entity, members| entity.timer(members));
-        }
-    }
 }
 
 impl Actor for EntityActor {
     type Context = Context<Self>;
 
     fn started(&mut self, ctx: &mut Context<Self>) {
+        self.look_for_dead_nodes(ctx);
         self.run(ctx);
     }
 }
@@ -260,21 +212,21 @@ impl Handler<EntityMessage> for EntityActor {
     type Result = ();
 
     fn handle(&mut self, message: EntityMessage, ctx: &mut Context<Self>) {
-        let links = &self.members.outgoing.links;
         match message {
-            EntityMessage::Ask(ask) => self.queue_command(ask),
-            EntityMessage::Leave(leave, _confirm) => {
-                // Behind a commit this is confirmed before it is taken, so that no cleanup waits
-                // for a database. A successor's commands still come after it.
-                self.queue.push_back(Step::Leave(leave));
-                return self.run(ctx);
+            EntityMessage::Call(Call::Ask(ask), asker) => self.queue_command(ask, asker),
+            EntityMessage::Call(Call::Leave(leave), asker) if self.waits_for_io() => {
+                // No cleanup waits for a database. A successor's commands still come after this.
+                let _ = asker.send(Ok(None));
+                self.queue.push_back(Step::Leave(leave, None));
+            }
+            EntityMessage::Call(Call::Leave(leave), asker) => {
+                self.queue.push_back(Step::Leave(leave, Some(asker)));
+            }
+            EntityMessage::Call(Call::CatchUp(caller, seen), asker) => {
+                self.catch_up(caller, seen, asker);
             }
             EntityMessage::EndSeat(user, id, reason) => {
                 self.queue.push_back(Step::EndSeat(user, id, reason));
-            }
-            EntityMessage::CatchUp(member, from, answer) => {
-                let link = links.get(&member.connection);
-                let _ = answer.send(link.inspect(|link| link.replay(from)).is_some());
             }
             EntityMessage::Report(query, answer) => {
                 if let Some(report) = self.report(&query) {
@@ -284,12 +236,12 @@ impl Handler<EntityMessage> for EntityActor {
             EntityMessage::NodeNews(NodeNews::Died(node)) => {
                 self.queue.push_back(Step::NodeDied(node));
             }
-            EntityMessage::NodeNews(NodeNews::Resynchronized(node)) => links
-                .values()
-                .filter(|link| node.is_none_or(|node| node == link.connection().node))
-                .for_each(|link| link.probe()),
-            EntityMessage::NodeNews(NodeNews::Abandoned) => self.end(Ending::ClusterLost),
-            EntityMessage::BeginDrain(deadline) => self.queue.push_back(Step::Drain(deadline)),
+            EntityMessage::NodeNews(news) => match (news, self.saving.is_some()) {
+                (NodeNews::CutOff, true) => {}
+                (_, true) => self.abandon(),
+                (_, false) => self.end(Ending::ClusterLost),
+            },
+            EntityMessage::BeginDrain(deadline) => self.begin_drain(deadline),
         }
         self.run(ctx);
     }
@@ -299,9 +251,9 @@ impl Handler<Finished> for EntityActor {
     type Result = ();
 
     fn handle(&mut self, finished: Finished, ctx: &mut Context<Self>) {
-        match finished {
-            Finished::Commit(_) => self.take(Step::Finished(finished)),
-            Finished::Spawn(_) => self.queue.push_back(Step::Finished(finished)),
+        match finished.then {
+            Continuation::Commit(_) => self.take(Step::Finished(finished)),
+            Continuation::Spawn(_) => self.queue.push_back(Step::Finished(finished)),
         }
         self.run(ctx);
     }

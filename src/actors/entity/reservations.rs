@@ -9,7 +9,6 @@ use tokio::time::Instant;
 
 use super::EntityActor;
 use crate::actors::user::Reserve;
-use crate::hub::EntityMembers;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, UserId};
 
@@ -22,20 +21,20 @@ pub(super) struct Reservation {
 impl EntityActor {
     pub(super) fn update_reservations(&mut self) {
         for user in std::mem::take(&mut self.members.changed) {
-            let (hub, table) = &self.members.hubs[EntityMembers::OWN_HUB];
+            let (context, table) = (&self.members.server.context, self.members.table());
             let Some(instance) = table.holder(&user) else {
                 self.reservations.remove(&user);
                 continue;
             };
             let reserve = || {
-                let (opened, node) = (self.env.clock.now(), self.backplane.node_id());
+                let (opened, node) = (context.env.clock.now(), context.backplane.node_id());
                 let (id, away_until) = (ConnectionId { opened, node }, watch::Sender::new(None));
                 self.supervisor.do_send(Reserve {
                     user: user.clone(),
                     instance: instance.clone(),
-                    hub,
+                    hub: self.members.name.0,
                     id,
-                    entity: self.members.entity,
+                    entity: self.id,
                     member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
                     arbiter: Arbiter::try_current(),
@@ -46,7 +45,7 @@ impl EntityActor {
                 .reservations
                 .entry(user.clone())
                 .or_insert_with(reserve);
-            let until = table.away_until(&user).map(Instant::from_std);
+            let until = table.away_until(&user).map(|age| self.members.origin + age);
             reservation.away_until.send_replace(until);
         }
     }

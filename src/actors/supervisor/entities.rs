@@ -4,14 +4,12 @@ use actix::{AsyncContext, Context, Handler, Message};
 
 use super::SupervisorActor;
 use crate::actors::entity::EntityActor;
-use crate::backplane::Claim;
 use crate::hub::{HubError, StartEntity};
-use crate::rules::ids::EntityId;
 
-/// An entity has ended, and its writes and its end hook are done.
+/// An entity has left this node. If it has ended, its writes and its end hook are done.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct EntityEnded(pub EntityId, pub Option<Claim>);
+pub(crate) struct EntityEnded;
 
 impl Handler<StartEntity> for SupervisorActor {
     type Result = ();
@@ -20,25 +18,19 @@ impl Handler<StartEntity> for SupervisorActor {
         let refusal = if self.env.shutdown.is_draining() {
             HubError::shutting_down()
         } else if self.backplane.directory().len() >= self.env.config.limits.max_rooms {
-            HubError::new("The server has too many rooms. Try again later.")
-        } else if self.backplane.directory().contains(start.id) {
-            HubError::internal(format_args!("an entity with id {} exists", start.id.0))
+            HubError::unavailable("The server has too many rooms. Try again later.")
         } else {
-            self.env.metrics.rooms.inc();
-            let (env, backplane) = (self.env.clone(), self.backplane.clone());
-            return EntityActor::launch(start, env, backplane, ctx.address());
+            return EntityActor::launch(start, ctx.address());
         };
         // The caller may have been retired meanwhile.
-        let _ = start.first.answer.send(Err(refusal.0));
+        let _ = start.first.1.send(Err(refusal.0));
     }
 }
 
 impl Handler<EntityEnded> for SupervisorActor {
     type Result = ();
 
-    fn handle(&mut self, EntityEnded(id, claim): EntityEnded, _: &mut Context<Self>) {
-        self.backplane.remove_entity(id);
-        drop(claim);
+    fn handle(&mut self, _: EntityEnded, _: &mut Context<Self>) {
         self.env.metrics.rooms.dec();
         self.finish_if_drained();
     }

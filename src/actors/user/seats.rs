@@ -6,12 +6,12 @@
 use std::sync::Arc;
 
 use actix::{ActorFutureExt, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::UserConnectionsActor;
 use crate::auth::denylist::Subject;
-use crate::backplane::{Command, EntityMessage, Intent, Request};
+use crate::backplane::{EntityMessage, Request};
 use crate::delivery::peer::Peer;
 use crate::delivery::work::Workload;
 use crate::rules::close::CloseReason;
@@ -101,17 +101,13 @@ impl Handler<TakeSeat> for UserConnectionsActor {
             // It takes the seat as it connects.
             return (self.workload.held_seats.lock()).push((seat.hub, seat.entity));
         }
-        let (backplane, (answer, answered)) = (self.backplane.clone(), oneshot::channel());
-        let command = Command {
-            intent: Intent::Return,
-            ..Command::default()
-        };
-        backplane.ask(Some(&peer), seat.entity, command, answer);
+        let entities = self.backplane.entities();
+        let answered = entities.return_to_seat(&peer, seat.entity);
         actix::spawn(async move {
             let _ = answered.await;
             // Its cleanup may have run before it was a member.
             if peer.retired().is_some() {
-                backplane.leave_entity(&peer, seat.entity).await;
+                let _ = entities.leave(&peer, seat.entity).await;
             }
         });
     }

@@ -6,6 +6,7 @@
 
 mod database;
 mod denials;
+mod processes;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,8 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 
 use self::database::{Access, Database, Job};
+use self::processes::Processes;
+pub(crate) use self::processes::Running;
 
 /// Calls that may wait for the store's thread. A further one fails at once.
 const MAX_QUEUED: usize = 65_536;
@@ -31,6 +34,7 @@ const MAX_BATCH: usize = 1024;
 pub(crate) struct Store {
     folder: Arc<Path>,
     runner: Runner,
+    pub processes: Processes,
 }
 
 #[derive(Clone)]
@@ -63,13 +67,19 @@ impl Store {
             }
         })?;
         let runner = Runner::Thread(queue);
-        Ok(Self { folder, runner })
+        let processes = Processes::Folder(folder.join("processes"));
+        Ok(Self {
+            folder,
+            runner,
+            processes,
+        })
     }
 
     /// The test kit's store. Each call has run by the time it returns.
     pub fn in_memory() -> Self {
         Self {
             folder: Path::new("in memory").into(),
+            processes: Processes::Memory(Arc::default()),
             runner: Runner::Inline(Arc::new(Mutex::new(Database::new(None)))),
         }
     }

@@ -9,3 +9,14 @@ CREATE TABLE denials (
     lifted INTEGER NOT NULL DEFAULT FALSE
 ) STRICT;
 CREATE INDEX denials_by_end ON denials (until) WHERE until IS NOT NULL;
+
+-- Saved entities.
+CREATE TABLE entities (
+    id INTEGER PRIMARY KEY,
+    -- The process that has it, or NULL if any may take it.
+    node INTEGER,
+    epoch INTEGER NOT NULL,
+    save INTEGER NOT NULL,
+    snapshot BLOB NOT NULL
+) STRICT;
+CREATE INDEX entities_by_node ON entities (node);

@@ -19,14 +19,15 @@ pub(crate) enum Lua {
     RestoreDenials,
     SwapSeat,
     StorePin,
-    NextEntityId,
-    ClaimEntity,
+    TakeEntity,
+    SaveEntity,
+    RemoveEntity,
     SuppressPublishing,
 }
 
 impl Lua {
     /// Each new connection loads these.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::RenewLease,
         Self::ExtendLease,
         Self::CountWrite,
@@ -35,8 +36,9 @@ impl Lua {
         Self::RestoreDenials,
         Self::SwapSeat,
         Self::StorePin,
-        Self::NextEntityId,
-        Self::ClaimEntity,
+        Self::TakeEntity,
+        Self::SaveEntity,
+        Self::RemoveEntity,
         Self::SuppressPublishing,
     ];
 
@@ -50,8 +52,9 @@ impl Lua {
             Self::RestoreDenials => include_str!("restore_denials.lua"),
             Self::SwapSeat => include_str!("swap_seat.lua"),
             Self::StorePin => include_str!("store_pin.lua"),
-            Self::NextEntityId => include_str!("next_entity_id.lua"),
-            Self::ClaimEntity => include_str!("claim_entity.lua"),
+            Self::TakeEntity => include_str!("../entities/take_entity.lua"),
+            Self::SaveEntity => include_str!("../entities/save_entity.lua"),
+            Self::RemoveEntity => include_str!("../entities/remove_entity.lua"),
             Self::SuppressPublishing => include_str!("suppress_publishing.lua"),
         }
     }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::Connection;
-use crate::backplane::{Command, Intent};
+use crate::backplane::Command;
 use crate::hub::entity::Asker;
 use crate::hub::{Entity, Hub, HubError};
 use crate::rules::ids::EntityId;
@@ -68,20 +68,18 @@ impl<H: Hub> Connection<H> {
     pub(in crate::hub) async fn return_to_held_seats(&self) {
         let seats = self.peer.workload.held_seats.lock().clone();
         for (_, id) in seats.into_iter().filter(|(hub, _)| **hub == *H::NAME) {
-            let command = Command {
-                intent: Intent::Return,
-                ..Command::default()
-            };
-            let _ = self.asker().send(id, command).await;
+            let _ = self.asker().send(id, Command::default()).await;
         }
     }
 
-    /// Tells the entities now. The future is their confirmation.
+    /// Tells the entities now. The future is their confirmation. Once it has been polled, they are
+    /// told however long that takes.
     pub(in crate::hub) fn leave_entities(&self) -> impl Future + use<H> {
         let mut entities = self.peer.memberships(|_| true);
         entities.append(&mut self.asked.take());
-        let leave = |id| self.backplane().leave_entity(&self.peer, id);
-        join_all(entities.into_iter().map(leave))
+        let leave = |id| self.backplane().entities().leave(&self.peer, id);
+        let leaving = Vec::from_iter(entities.into_iter().map(leave));
+        async { join_all(leaving.into_iter().map(actix::spawn)).await }
     }
 
     fn asker(&self) -> Asker<'_> {

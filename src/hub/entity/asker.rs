@@ -1,5 +1,6 @@
 //! Creating an entity and giving it commands, as a connection or as the server.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,16 +9,17 @@ use serde_bytes::ByteBuf;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
-use super::erased::encode;
-use super::{Entity, StartEntity};
-use crate::backplane::{Answer, Ask, Claim, Command, Intent, Unavailable};
+use super::erased::{encode, tenure_of};
+use super::{Entity, Image, SavedKind, Snapshot, Stage, StartEntity};
+use crate::backplane::{Answer, Ask, Call, Claim, Command, Intent, Unavailable};
 use crate::delivery::peer::Peer;
 use crate::hub::{Hub, HubContext, HubError};
-use crate::rules::ids::EntityId;
+use crate::rules::ids::{EntityId, NodeId};
+use crate::rules::members::{MemberTable, Tenure};
 use crate::signalr::msgpack;
 
 /// How long a chosen id may be taken by an entity that does not answer. That entity is starting or
-/// ending, or its node has died and still has a lease.
+/// ending, or belongs to the other process of a single server's rollout.
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);
 const CLAIM_RETRY: Duration = Duration::from_millis(100);
 
@@ -36,9 +38,13 @@ impl Asker<'_> {
     ) -> Result<E::Reply, HubError> {
         let command = command_for::<E>(encode(&command)?, Intent::Create);
         self.check()?;
-        let id = self.context.backplane.next_entity_id().await;
-        let id = id.map_err(lost_touch)?;
-        self.start(id, None, make(id), command).await
+        let (entities, kind) = (self.context.backplane.entities(), self.saved_kind::<E>());
+        loop {
+            let id = entities.fresh_id();
+            if let Some(claim) = entities.claim(id, kind.is_some()).await? {
+                return self.start(id, claim, make(id), command).await;
+            }
+        }
     }
 
     pub async fn ask<E: Entity>(
@@ -58,25 +64,27 @@ impl Asker<'_> {
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
         let command = command_for::<E>(encode(&command)?, Intent::Create);
+        let (entities, kind) = (self.context.backplane.entities(), self.saved_kind::<E>());
         let deadline = Instant::now() + CLAIM_TIMEOUT;
-        while Instant::now() < deadline {
+        loop {
             if let Some(reply) = self.send(id, command.clone()).await? {
                 return decode::<E>(reply);
             }
-            let claim = self.context.backplane.claim(id).await;
-            if let Some(claim) = claim.map_err(lost_touch)? {
-                return self.start(id, Some(claim), make(), command).await;
+            if let Some(claim) = entities.claim(id, kind.is_some()).await? {
+                return self.start(id, claim, make(), command).await;
+            }
+            if Instant::now() >= deadline {
+                return Err(HubError::unanswered());
             }
             sleep(CLAIM_RETRY).await;
         }
-        Err(HubError::unanswered())
     }
 
     /// Gives the encoded reply, or `None` if there is no such entity.
     pub async fn send(&self, id: EntityId, command: Command) -> Result<Option<ByteBuf>, HubError> {
         self.check()?;
-        let (answer, answered) = oneshot::channel();
-        self.context.backplane.ask(self.peer(), id, command, answer);
+        let entities = self.context.backplane.entities();
+        let answered = entities.call(id, Call::Ask(Ask::new(self.peer(), command)));
         self.await_reply(id, answered).await
     }
 
@@ -84,11 +92,16 @@ impl Asker<'_> {
         self.connection.map(|(peer, _)| peer)
     }
 
+    fn saved_kind<E: Entity>(&self) -> Option<&SavedKind> {
+        let mut kinds = self.context.saved_kinds.iter();
+        kinds.find(|kind| kind.type_id == TypeId::of::<E>())
+    }
+
     fn check(&self) -> Result<(), HubError> {
         match self.peer() {
             Some(peer) if !peer.may_command() => Err(HubError::retired()),
             // A connection's code is suspended meanwhile, but a route's or a task's is not.
-            None if !self.context.backplane.is_serving() => Err(lost_touch(Unavailable)),
+            None if !self.context.backplane.is_serving() => Err(Unavailable.into()),
             _ => Ok(()),
         }
     }
@@ -96,31 +109,80 @@ impl Asker<'_> {
     async fn start<E: Entity>(
         &self,
         id: EntityId,
-        claim: Option<Claim>,
-        entity: E,
+        claim: Claim,
+        mut entity: E,
         command: Command,
     ) -> Result<E::Reply, HubError> {
-        let (answer, answered) = oneshot::channel();
-        let first = Ask::local(self.peer(), command, answer);
-        let start = StartEntity::new(id, claim, entity, first);
-        self.context.supervisor.do_send(start);
-        let reply = self.await_reply(id, answered).await?;
-        self.context.backplane.entities_published().await;
-        let ended = || HubError::internal("the entity ended before its first command");
+        let (kind, tenure) = (self.saved_kind::<E>(), tenure_of(&entity));
+        let mut claim = Some(claim);
+        if let Some(kind) = kind
+            && let Some(home) = self.better_home(tenure)
+        {
+            self.context.backplane.entities().count_towards(home);
+            let image = Image {
+                state: kind.encode(&mut entity, Instant::now())?.into(),
+                members: vec![(E::Hub::NAME.into(), MemberTable::new(tenure))].into(),
+            };
+            let first = Snapshot::new(kind, Stage::New, image).to_bytes()?;
+            if let Some(unplaced) = claim.take() {
+                // In a task, so that a caller who stops waiting does not strand the entity.
+                let placed = actix::spawn(unplaced.hand_over(first, Some(home)));
+                claim = placed.await.map_err(HubError::internal)?;
+            }
+        }
+        let reply = match claim {
+            None => self.send(id, command).await?,
+            Some(claim) => {
+                let (answer, answered) = oneshot::channel();
+                let directory = self.context.backplane.directory();
+                self.context.supervisor.do_send(StartEntity {
+                    id,
+                    context: self.context.clone(),
+                    claim,
+                    entity: Box::new(entity),
+                    kind: kind.cloned(),
+                    tenure,
+                    // A connection's entity is cheapest to reach on the connection's own thread.
+                    arbiter: match self.peer() {
+                        Some(_) => actix::Arbiter::try_current(),
+                        None => directory.next_thread(),
+                    },
+                    first: (Ask::new(self.peer(), command), answer),
+                });
+                let answered = async { answered.await.unwrap_or(Ok(None)) };
+                self.await_reply(id, answered).await?
+            }
+        };
+        let ended = || HubError::unavailable("The room ended before it had started. Try again.");
         decode::<E>(reply.ok_or_else(ended)?)
+    }
+
+    /// The other node on which a saved entity should start, if there is one.
+    fn better_home(&self, tenure: Tenure) -> Option<NodeId> {
+        let HubContext { env, backplane, .. } = self.context;
+        let (home, rooms) = *backplane.entities().other_homes().first()?;
+        let here = backplane.directory().len();
+        let is_better = match self.peer() {
+            None => env.shutdown.is_draining() || rooms < here,
+            // A member whose seat would not be held keeps its own node from exiting.
+            Some(_) if env.shutdown.is_draining() => {
+                return matches!(tenure, Tenure::HeldSeat(_)).then_some(home);
+            }
+            Some(_) => false,
+        };
+        (is_better || here >= env.config.limits.max_rooms).then_some(home)
     }
 
     async fn await_reply(
         &self,
         id: EntityId,
-        answered: oneshot::Receiver<Answer>,
+        answered: impl Future<Output = Answer>,
     ) -> Result<Option<ByteBuf>, HubError> {
         let asked = self.connection.map(|(_, asked)| asked);
         if let Some(asked) = asked.filter(|asked| !asked.borrow().contains(&id)) {
             asked.borrow_mut().push(id);
         }
-        // An entity that ends drops the commands it has not reached.
-        let answer = answered.await.unwrap_or(Ok(None));
+        let answer = answered.await;
         if let Some(asked) = asked {
             asked.borrow_mut().retain(|asked| *asked != id);
         }
@@ -129,14 +191,10 @@ impl Asker<'_> {
 }
 
 fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
-    let kind = (E::Hub::NAME.to_owned(), E::KIND.to_owned());
+    let kind = (E::Hub::NAME.into(), E::KIND.into());
     Command { kind, body, intent }
 }
 
 fn decode<E: Entity>(reply: ByteBuf) -> Result<E::Reply, HubError> {
     msgpack::from_slice(&reply).map_err(HubError::internal)
-}
-
-fn lost_touch(_: Unavailable) -> HubError {
-    HubError::new("The server lost touch with its cluster. Try again.")
 }

@@ -1,6 +1,6 @@
 //! An entity as its actor sees it, with its types erased.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::time::Duration;
 
 use actix::{ArbiterHandle, Message};
@@ -8,11 +8,12 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 use serde_json::Value;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::{Ending, Entity, EntityMembers, Members};
-use crate::backplane::{Ask, Claim};
-use crate::hub::{Hub, HubError};
+use super::{Ending, Entity, EntityMembers, Members, SavedKind};
+use crate::backplane::{Answer, Ask, Claim};
+use crate::hub::{Hub, HubContext, HubError};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{EntityId, UserId};
 use crate::rules::members::Tenure;
@@ -25,34 +26,26 @@ const MAX_HOLD_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 #[rtype("()")]
 pub(crate) struct StartEntity {
     pub id: EntityId,
-    /// Present if the caller chose the id.
-    pub claim: Option<Claim>,
+    pub context: HubContext,
+    pub claim: Claim,
     pub entity: Box<dyn ErasedEntity>,
+    /// Present if the entity is saved.
+    pub kind: Option<SavedKind>,
     pub tenure: Tenure,
     pub arbiter: Option<ArbiterHandle>,
-    pub first: Ask,
+    pub first: (Ask, oneshot::Sender<Answer>),
 }
 
-impl StartEntity {
-    pub(super) fn new<E: Entity>(
-        id: EntityId,
-        claim: Option<Claim>,
-        entity: E,
-        first: Ask,
-    ) -> Self {
-        let tenure = match entity.hold_time().min(MAX_HOLD_TIME) {
-            time if time.is_zero() || E::Hub::EXEMPT => Tenure::OneConnection,
-            time => Tenure::HeldSeat(time),
-        };
-        Self {
-            id,
-            claim,
-            entity: Box::new(entity),
-            tenure,
-            arbiter: actix::Arbiter::try_current(),
-            first,
-        }
+pub(super) fn tenure_of<E: Entity>(entity: &E) -> Tenure {
+    match entity.hold_time().min(MAX_HOLD_TIME) {
+        time if time.is_zero() || E::Hub::EXEMPT => Tenure::OneConnection,
+        time => Tenure::HeldSeat(time),
     }
+}
+
+pub(super) fn downcast<E: Entity>(entity: &mut dyn Any) -> &mut E {
+    let other = || panic!("its I/O was to end in a step of {}", type_name::<E>());
+    entity.downcast_mut().unwrap_or_else(other)
 }
 
 /// The methods of [`Entity`], on encoded commands and replies.

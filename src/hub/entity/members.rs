@@ -1,31 +1,36 @@
 //! An entity's members, and sending to them.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::time::Duration;
 
-use actix::Recipient;
+use tokio::time::Instant;
 
-use super::io::{Finished, Io};
-use super::outgoing::Outgoing;
+use super::io::Io;
+use super::outgoing::{Feed, Update};
 use crate::backplane::Caller;
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::push::Push;
-use crate::environment::Environment;
-use crate::hub::Hub;
-use crate::rules::ids::{EntityId, UserId};
+use crate::hub::{Hub, ServerHandle};
+use crate::rules::ids::{HubName, UserId};
 use crate::rules::members::{MemberTable, Tenure};
+
+/// The members on each hub, by its name. The entity's own hub is the first.
+pub(crate) type HubMembers = Vec<(HubName, MemberTable<Push>)>;
 
 /// What a step of an entity acts on, whatever the entity's type.
 pub(crate) struct EntityMembers {
-    pub entity: EntityId,
-    pub kind: &'static str,
-    /// The members on each hub, by its name. The entity's own hub is the first.
-    pub hubs: Vec<(&'static str, MemberTable<Push>)>,
+    pub server: ServerHandle,
+    /// The name of the entity's hub, and its kind.
+    pub name: (&'static str, &'static str),
+    pub hubs: HubMembers,
+    /// What the entity's age counts from. It moves on by the time that the entity cannot run.
+    pub origin: Instant,
     /// The users who were admitted, went away or were removed in this step.
     pub changed: Vec<UserId>,
     /// Whose command is being handled.
     pub caller: Option<Caller>,
-    pub outgoing: Outgoing,
+    /// What this step has to tell the members.
+    pub updates: Vec<Update>,
     pub io: Io,
 }
 
@@ -34,21 +39,26 @@ impl EntityMembers {
     pub const OWN_HUB: usize = 0;
 
     pub fn new(
-        env: Arc<Environment>,
-        entity: EntityId,
-        (hub, kind): (&'static str, &'static str),
-        tenure: Tenure,
-        actor: Recipient<Finished>,
+        server: ServerHandle,
+        name: (&'static str, &'static str),
+        hubs: HubMembers,
+        origin: Instant,
+        io: Io,
     ) -> Self {
         Self {
-            entity,
-            kind,
-            hubs: vec![(hub, MemberTable::new(tenure))],
+            server,
+            name,
+            hubs,
+            origin,
             changed: Vec::new(),
             caller: None,
-            outgoing: Outgoing::default(),
-            io: Io::new(env, format!("{kind} {}", entity.0).into(), actor),
+            updates: Vec::new(),
+            io,
         }
+    }
+
+    pub fn age(&self) -> Duration {
+        self.origin.elapsed()
     }
 
     /// The members on the entity's own hub.
@@ -63,25 +73,34 @@ impl EntityMembers {
 
     /// The index of a caller's hub, if the entity has had to do with it.
     pub fn hub_of(&self, caller: &Caller) -> Option<usize> {
-        let Some(origin) = &caller.origin else {
-            return Some(Self::OWN_HUB);
-        };
-        self.hubs.iter().position(|(name, _)| **name == *origin.hub)
+        self.hubs.iter().position(|(name, _)| *name == caller.hub)
+    }
+
+    /// The feed of a new member of a hub.
+    pub fn feed(&self, hub: usize, user: &UserId) -> Feed {
+        let is_portable = self.io.is_saved && self.hubs[hub].1.holds_seats();
+        Feed::new(
+            user.clone(),
+            self.server.context.env.clock.now(),
+            is_portable,
+        )
     }
 
     pub fn admit(&mut self, hub: usize, caller: &Caller, if_lost: Push) {
-        let (user, connection) = (caller.link.user(), caller.link.connection());
-        let (table, instance) = (&mut self.hubs[hub].1, caller.instance().cloned());
-        table.admit(user, connection, instance, if_lost.clone());
+        let (user, instance) = (&caller.user, caller.instance.clone());
+        let table = &mut self.hubs[hub].1;
+        table.admit(user, caller.connection, instance, if_lost.clone());
         self.changed.push(user.clone());
-        self.outgoing
-            .admit(caller.link.boxed_clone(), self.kind, if_lost);
+        let kind = self.name.1.to_owned();
+        let admitted = MemberUpdate::Admitted { kind, if_lost };
+        let admit = Update::Admit(caller.clone(), self.feed(hub, user), admitted);
+        self.updates.push(admit);
     }
 
     /// Ends a user's membership, and tells their connections with `last`.
     pub fn remove(&mut self, hub: usize, user: &UserId, last: &MemberUpdate) {
         for connection in self.hubs[hub].1.remove(user) {
-            self.outgoing.end(connection, last.clone());
+            self.updates.push(Update::End(connection, last.clone()));
         }
         self.changed.push(user.clone());
     }
@@ -99,13 +118,13 @@ pub struct Members<'a, H> {
 
 impl<'a, H: Hub> Members<'a, H> {
     pub(super) fn new(inner: &'a mut EntityMembers) -> Self {
-        let known = inner.hubs.iter().position(|(name, _)| *name == H::NAME);
+        let known = inner.hubs.iter().position(|(name, _)| **name == *H::NAME);
         let hub = known.unwrap_or_else(|| {
             let tenure = match H::EXEMPT {
                 true => Tenure::AnyConnection,
                 false => Tenure::OneConnection,
             };
-            inner.hubs.push((H::NAME, MemberTable::new(tenure)));
+            inner.hubs.push((H::NAME.into(), MemberTable::new(tenure)));
             inner.hubs.len() - 1
         });
         Self {
@@ -123,7 +142,7 @@ impl<'a, H: Hub> Members<'a, H> {
     }
 
     /// Makes the caller of the current command a member. Their client gets `if_lost` should the
-    /// entity panic, its node die, or a newer connection of theirs take their place. This does
+    /// entity panic, die with its node, or a newer connection of theirs take their place. This does
     /// nothing unless the command came from a connection to hub `H`.
     pub fn admit_caller(&mut self, if_lost: H::Event) {
         let Some(caller) = self.inner.caller.take() else {
@@ -146,13 +165,17 @@ impl<'a, H: Hub> Members<'a, H> {
         let (table, users) = (self.table(), users.into_iter());
         let to = users.flat_map(|user| table.connections_of(user)).copied();
         let to = to.collect();
-        self.inner.outgoing.send(to, Push::new(event, H::LAYOUT));
+        self.inner
+            .updates
+            .push(Update::Event(to, Push::new(event, H::LAYOUT)));
     }
 
     /// Sends to every member.
     pub fn send_all(&mut self, event: H::Event) {
         let to = self.table().connections().map(|(_, it)| it).collect();
-        self.inner.outgoing.send(to, Push::new(event, H::LAYOUT));
+        self.inner
+            .updates
+            .push(Update::Event(to, Push::new(event, H::LAYOUT)));
     }
 
     /// The members, in the order of their ids.
@@ -178,6 +201,11 @@ impl<'a, H: Hub> Members<'a, H> {
     /// Whether a member's link has dropped, and their seat is held.
     pub fn is_away(&self, user: &UserId) -> bool {
         self.table().away_until(user).is_some()
+    }
+
+    /// The server, for I/O that reaches other entities or users.
+    pub fn server(&self) -> &ServerHandle {
+        &self.inner.server
     }
 
     fn table(&self) -> &MemberTable<Push> {

@@ -1,11 +1,14 @@
 //! Entities: state that several users share, such as a room, each in an actor of its own.
 
 mod asker;
+mod deadline;
 mod erased;
 mod io;
 mod members;
 mod outgoing;
+mod saved;
 mod server;
+mod snapshot;
 
 use std::time::Duration;
 
@@ -14,11 +17,16 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 pub(super) use self::asker::Asker;
+pub use self::deadline::Deadline;
 pub(crate) use self::erased::{ErasedEntity, StartEntity};
-pub(crate) use self::io::{COMMIT_DEADLINE, Finished};
-pub(crate) use self::members::EntityMembers;
+pub(crate) use self::io::{COMMIT_DEADLINE, Continuation, Finished, Io};
 pub use self::members::Members;
+pub(crate) use self::members::{EntityMembers, HubMembers};
+pub(crate) use self::outgoing::{Recipients, Update};
+pub(crate) use self::saved::SavedKind;
+pub use self::saved::{OldState, Restored, SavedEntity};
 pub use self::server::{EntityPage, ListedEntity};
+pub(crate) use self::snapshot::{Answers, Image, Snapshot, Stage};
 use super::{Hub, HubError};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::UserId;
@@ -28,7 +36,7 @@ use crate::rules::ids::UserId;
 /// It takes one *step* at a time, such as a command, a departure or a timer, and never awaits. A
 /// hub looks up what it needs first and passes the facts in the command, or the entity starts I/O
 /// through its [`Members`] and gets the answer as a later step. It ends when it has no members, and
-/// a drain waits for that. Commands from a retired connection never reach it.
+/// a drain waits for that. It ends with its process too, unless it is a [`SavedEntity`].
 ///
 /// A user is a member through one connection. When that connection ends, or a newer one of the
 /// same user sends a command, [`left`](Self::left) runs exactly once, unless the entity
@@ -112,7 +120,7 @@ pub trait Entity: Send + Sized + 'static {
     }
 
     /// Whether the entity lives on with no members. Asked after every step. It ends all the same
-    /// if it refuses its first command, and in a drain.
+    /// if it refuses its first command, and in a drain unless it is a [`SavedEntity`].
     fn outlives_members(&self) -> bool {
         false
     }
@@ -121,7 +129,8 @@ pub trait Entity: Send + Sized + 'static {
     /// must hold no secret. An entity whose summary is `()` or `None` is left out of `list`.
     fn summary(&self) -> impl Serialize {}
 
-    /// When [`timer`](Self::timer) should run next. Asked after every step.
+    /// When [`timer`](Self::timer) should run next. Asked after every step. The time for which the
+    /// node is out of touch with its cluster is added to it.
     fn next_deadline(&self) -> Option<Instant> {
         None
     }
@@ -131,13 +140,15 @@ pub trait Entity: Send + Sized + 'static {
         let _ = members;
     }
 
-    /// The entity's node has begun to drain, and exits at `deadline` at the latest.
+    /// The entity's node has begun to drain, and exits at `deadline` at the latest. A
+    /// [`SavedEntity`] hears this only if it has members and no other node can take it.
     fn draining(&mut self, deadline: Instant, members: &mut Members<'_, Self::Hub>) {
         let _ = (deadline, members);
     }
 
     /// Runs once the entity has ended and its [writes](Members::write) are done. A drain waits for
-    /// it, and the entity's id stays taken until it returns.
+    /// it, and the entity's id stays taken until it returns. If the node dies meanwhile, a
+    /// [`SavedEntity`] is restored, and this runs again.
     async fn ended(self, why: Ending) {
         let _ = why;
     }

@@ -1,82 +1,245 @@
-//! What a step has to tell its members' connections. It waits here until the step is over.
+//! What an entity tells its members' connections, and how it reaches each.
+//!
+//! A member on another node has a *feed*, which numbers its updates and keeps the latest. After a
+//! fault the member asks for a replay, so it either misses nothing or is known to have.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use crate::backplane::{Backplane, MemberLink};
+use serde::{Deserialize, Serialize};
+
+use crate::backplane::{Caller, Parcel, Position, Receiver};
 use crate::delivery::membership::MemberUpdate;
+use crate::delivery::peer::Peer;
 use crate::delivery::push::Push;
-use crate::rules::ids::{ConnectionId, EntityId};
+use crate::rules::ids::{ConnectionId, EntityId, NodeId, Stamp, UserId};
+use crate::signalr::Protocol;
 
-#[derive(Default)]
-pub(crate) struct Outgoing {
-    /// The connections that have been told that they are members.
-    pub links: BTreeMap<ConnectionId, Box<dyn MemberLink>>,
-    pending: Vec<Update>,
-}
+/// How many of a feed's latest updates can be sent again.
+const BACKLOG: usize = 256;
+/// A parcel takes no further event once its events are about this large.
+const PARCEL_SIZE: usize = 32 * 1024;
 
-enum Update {
-    Admit(Box<dyn MemberLink>, MemberUpdate),
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Update {
+    /// The feed is used if the connection turns out to need one.
+    Admit(Caller, Feed, MemberUpdate),
     Event(Vec<ConnectionId>, Push),
+    /// Ends a connection's membership with this last update.
     End(ConnectionId, MemberUpdate),
 }
 
-impl Outgoing {
-    pub(super) fn admit(&mut self, link: Box<dyn MemberLink>, kind: &str, if_lost: Push) {
-        let kind = kind.to_owned();
-        let admitted = MemberUpdate::Admitted { kind, if_lost };
-        self.pending.push(Update::Admit(link, admitted));
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Feed {
+    user: UserId,
+    pub position: Position,
+    pub is_portable: bool,
+    /// After a restore, the stream before this one.
+    #[serde(skip)]
+    resumes: Option<Box<Self>>,
+    #[serde(skip)]
+    backlog: VecDeque<MemberUpdate>,
+}
+
+/// The connections that have been told that they are members.
+pub(crate) struct Recipients {
+    entity: EntityId,
+    pub peers: BTreeMap<ConnectionId, Arc<Peer>>,
+    pub feeds: BTreeMap<ConnectionId, Feed>,
+    /// What has yet to be sent to each node. The last of its parcels is being filled.
+    packing: BTreeMap<NodeId, Packing>,
+}
+
+#[derive(Default)]
+struct Packing {
+    parcels: Vec<Parcel>,
+    size: usize,
+    /// The index of each receiver in the last parcel.
+    receivers: BTreeMap<(ConnectionId, Stamp), usize>,
+}
+
+impl Feed {
+    pub fn new(user: UserId, stream: Stamp, is_portable: bool) -> Self {
+        Self {
+            user,
+            position: Position { stream, next: 0 },
+            is_portable,
+            resumes: None,
+            backlog: VecDeque::new(),
+        }
     }
 
-    pub(super) fn send(&mut self, to: Vec<ConnectionId>, event: Push) {
-        self.pending.push(Update::Event(to, event));
+    pub fn without_backlog(&self) -> Self {
+        Self {
+            position: self.position,
+            ..Self::new(self.user.clone(), self.position.stream, self.is_portable)
+        }
+    }
+}
+
+impl Recipients {
+    pub fn new(entity: EntityId) -> Self {
+        Self {
+            entity,
+            peers: BTreeMap::new(),
+            feeds: BTreeMap::new(),
+            packing: BTreeMap::new(),
+        }
     }
 
-    /// Ends a connection's membership with `last`.
-    pub fn end(&mut self, connection: ConnectionId, last: MemberUpdate) {
-        self.pending.push(Update::End(connection, last));
-    }
-
-    /// How many updates wait.
-    pub fn len(&self) -> usize {
-        self.pending.len()
-    }
-
-    /// Drops the events among the first `count` updates. Admissions and removals stand.
-    pub fn discard_events(&mut self, count: usize) {
-        let is_event = |update: &mut Update| matches!(update, Update::Event(..));
-        self.pending.extract_if(..count, is_event).for_each(drop);
-    }
-
-    pub fn flush(&mut self, entity: EntityId, backplane: &dyn Backplane) {
-        let mut remote = Vec::new();
-        for update in self.pending.drain(..) {
-            match update {
-                // A connection that is admitted again keeps its link, which numbers its updates.
-                Update::Admit(link, admitted) => {
-                    let link = self.links.entry(link.connection()).or_insert(link);
-                    remote.extend(link.tell(entity, admitted));
+    /// Tells the members on this node, and packs the rest.
+    pub fn tell(&mut self, update: Update) {
+        match update {
+            Update::Admit(caller, feed, admitted) => {
+                let connection = caller.connection;
+                // A connection that is admitted again keeps its feed, which numbers its updates.
+                match caller
+                    .peer
+                    .filter(|_| !self.feeds.contains_key(&connection))
+                {
+                    Some(peer) => _ = self.peers.insert(connection, peer),
+                    None => _ = self.feeds.entry(connection).or_insert(feed),
                 }
-                Update::Event(to, event) => {
-                    for connection in to {
-                        if let Some(link) = self.links.get_mut(&connection) {
-                            remote.extend(link.tell(entity, MemberUpdate::Event(event.clone())));
-                        }
-                    }
-                }
-                Update::End(connection, last) => {
-                    if let Some(mut link) = self.links.remove(&connection) {
-                        remote.extend(link.tell(entity, last));
-                    }
+                self.tell_one(connection, admitted);
+            }
+            Update::Event(to, event) => {
+                for connection in to {
+                    self.tell_one(connection, MemberUpdate::Event(event.clone()));
                 }
             }
+            Update::End(connection, last) => {
+                self.tell_one(connection, last);
+                self.peers.remove(&connection);
+                self.feeds.remove(&connection);
+            }
         }
-        backplane.send_updates(remote);
     }
 
     /// Tells and frees everyone, because the entity cannot go on.
-    pub fn lose_all(&mut self, entity: EntityId, backplane: &dyn Backplane) {
-        let lose = |connection: &ConnectionId| Update::End(*connection, MemberUpdate::Lost);
-        self.pending = self.links.keys().map(lose).collect();
-        self.flush(entity, backplane);
+    pub fn lose_all(&mut self) {
+        for connection in Vec::from_iter(self.peers.keys().chain(self.feeds.keys()).copied()) {
+            self.tell(Update::End(connection, MemberUpdate::Lost));
+        }
+    }
+
+    /// Gives each feed a new stream after a restore. The old copy may have numbered updates that
+    /// it did not save.
+    pub fn resume_feeds(&mut self, now: Stamp) {
+        for (connection, feed) in &mut self.feeds {
+            let stream = now.max(Stamp(feed.position.stream.0 + 1));
+            let resumed = Feed::new(feed.user.clone(), stream, feed.is_portable);
+            feed.resumes = Some(Box::new(std::mem::replace(feed, resumed)));
+            let packing = self.packing.entry(connection.node).or_default();
+            packing.add(self.entity, *connection, feed, 0, None);
+        }
+    }
+
+    /// Packs again what a member has not `seen`. False if that is no longer kept.
+    pub fn replay(&mut self, connection: ConnectionId, seen: Position) -> bool {
+        let Some(feed) = self.feeds.get(&connection) else {
+            return self.peers.contains_key(&connection);
+        };
+        let packing = self.packing.entry(connection.node).or_default();
+        for feed in feed.resumes.as_deref().into_iter().chain([feed]) {
+            let next = match seen.stream.cmp(&feed.position.stream) {
+                Ordering::Less => 0,
+                Ordering::Equal => seen.next,
+                Ordering::Greater => continue,
+            };
+            let oldest = feed.position.next - feed.backlog.len() as u64;
+            if next < oldest {
+                return false;
+            }
+            for (number, update) in (oldest..).zip(&feed.backlog).filter(|it| it.0 >= next) {
+                packing.add(self.entity, connection, feed, number, Some(update));
+            }
+        }
+        true
+    }
+
+    pub fn take_parcels(&mut self) -> Vec<(NodeId, Parcel)> {
+        let packed = std::mem::take(&mut self.packing).into_iter();
+        packed
+            .flat_map(|(node, it)| it.parcels.into_iter().map(move |parcel| (node, parcel)))
+            .collect()
+    }
+
+    fn tell_one(&mut self, connection: ConnectionId, update: MemberUpdate) {
+        if let Some(peer) = self.peers.get(&connection) {
+            update.apply(self.entity, peer);
+        } else if let Some(feed) = self.feeds.get_mut(&connection) {
+            let packing = self.packing.entry(connection.node).or_default();
+            packing.add(
+                self.entity,
+                connection,
+                feed,
+                feed.position.next,
+                Some(&update),
+            );
+            feed.position.next += 1;
+            if feed.backlog.len() == BACKLOG {
+                feed.backlog.pop_front();
+            }
+            feed.backlog.push_back(update);
+        }
+    }
+}
+
+impl Packing {
+    /// `next` is the update's number. With no update, the member only learns its position.
+    fn add(
+        &mut self,
+        entity: EntityId,
+        connection: ConnectionId,
+        feed: &Feed,
+        next: u64,
+        update: Option<&MemberUpdate>,
+    ) {
+        let last = self.parcels.last().and_then(|it| event(it.updates.last()?));
+        let is_packed = (last.zip(update.and_then(event))).is_some_and(|(a, b)| a.is_same(b));
+        let mut parcel = match self
+            .parcels
+            .pop_if(|_| is_packed || self.size < PARCEL_SIZE)
+        {
+            Some(parcel) => parcel,
+            None => {
+                (self.size, self.receivers) = Default::default();
+                Parcel::new(entity)
+            }
+        };
+        let stream = feed.position.stream;
+        let index = *self
+            .receivers
+            .entry((connection, stream))
+            .or_insert_with(|| {
+                parcel.receivers.push(Receiver {
+                    user: feed.user.clone(),
+                    connection,
+                    from: Position { stream, next },
+                    resumes: feed.resumes.as_ref().map(|old| old.position),
+                    is_portable: feed.is_portable,
+                    indexes: Vec::new(),
+                });
+                parcel.receivers.len() - 1
+            });
+        if let Some(update) = update {
+            if !is_packed {
+                let size = event(update).map_or(0, |it| it.bytes(Protocol::Json).len());
+                self.size += size_of::<Receiver>() + size;
+                parcel.updates.push(update.clone());
+            }
+            parcel.receivers[index]
+                .indexes
+                .push(parcel.updates.len() - 1);
+        }
+        self.parcels.push(parcel);
+    }
+}
+
+fn event(update: &MemberUpdate) -> Option<&Push> {
+    match update {
+        MemberUpdate::Event(event) => Some(event),
+        _ => None,
     }
 }

@@ -1,45 +1,44 @@
 //! An entity's members, their connections and their held seats.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::id;
 use crate::rules::close::CloseReason::*;
 use crate::rules::ids::{InstanceId, UserId};
 use crate::rules::members::{MemberTable, Parting, Standing, Tenure};
 
+const NOW: Duration = Duration::from_secs(5);
 const HOLD: Duration = Duration::from_secs(30);
 
 /// User 13 is a member through connection 2 of their phone.
 fn table(tenure: Tenure) -> (MemberTable<()>, UserId, InstanceId) {
     let (mut table, user, phone) = (MemberTable::new(tenure), "13".into(), "phone".into());
-    table.admit(&user, id(2), Some(InstanceId::clone(&phone)), ());
+    table.admit(&user, id(2), InstanceId::clone(&phone), ());
     (table, user, phone)
 }
 
 #[test]
 fn a_connection_older_than_the_members_is_outdated_and_a_newer_one_succeeds_it() {
     let (table, user, phone) = table(Tenure::OneConnection);
+    let laptop = "laptop".into();
     let standing = |connection, instance| table.standing(&user, id(connection), instance);
 
-    assert_eq!(standing(1, Some(&phone)), Standing::Outdated);
-    assert_eq!(standing(2, Some(&phone)), Standing::Member);
+    assert_eq!(standing(1, &phone), Standing::Outdated);
+    assert_eq!(standing(2, &phone), Standing::Member);
+    assert_eq!(standing(3, &phone), Standing::Successor(id(2), Reconnected));
+    assert_eq!(standing(3, &laptop), Standing::Successor(id(2), Displaced));
     assert_eq!(
-        standing(3, Some(&phone)),
-        Standing::Successor(id(2), Reconnected)
-    );
-    assert_eq!(standing(3, None), Standing::Successor(id(2), Displaced));
-    assert_eq!(
-        table.standing(&"14".into(), id(2), None),
+        table.standing(&"14".into(), id(2), &phone),
         Standing::Stranger
     );
 }
 
 #[test]
 fn a_user_with_several_connections_leaves_with_the_last() {
-    let ((mut table, user, _), now) = (table(Tenure::AnyConnection), Instant::now());
-    assert_eq!(table.standing(&user, id(1), None), Standing::Stranger);
-    table.admit(&user, id(1), None, ());
-    table.admit(&user, id(1), None, ());
+    let ((mut table, user, phone), now) = (table(Tenure::AnyConnection), NOW);
+    assert_eq!(table.standing(&user, id(1), &phone), Standing::Stranger);
+    table.admit(&user, id(1), phone.clone(), ());
+    table.admit(&user, id(1), phone.clone(), ());
 
     let partings = [2, 2, 1].map(|it| table.handle_disconnect(&user, id(it), ConnectionLost, now));
     assert_eq!(partings, [Some(Parting::Stays), None, Some(Parting::Left)]);
@@ -50,7 +49,7 @@ fn a_user_with_several_connections_leaves_with_the_last() {
 fn a_seat_is_held_only_after_an_end_that_the_client_may_come_back_from() {
     let parting = |reason| {
         let (mut table, user, _) = table(Tenure::HeldSeat(HOLD));
-        table.handle_disconnect(&user, id(2), reason, Instant::now())
+        table.handle_disconnect(&user, id(2), reason, NOW)
     };
     for reason in [ConnectionLost, TimedOut, Reconnected, ClusterLost] {
         assert_eq!(parting(reason), Some(Parting::Away), "{reason:?}");
@@ -62,25 +61,15 @@ fn a_seat_is_held_only_after_an_end_that_the_client_may_come_back_from() {
 
 #[test]
 fn a_seat_is_held_for_one_instance_and_for_a_time() {
-    let ((mut table, user, phone), now) = (table(Tenure::HeldSeat(HOLD)), Instant::now());
+    let ((mut table, user, phone), now) = (table(Tenure::HeldSeat(HOLD)), NOW);
     table.handle_disconnect(&user, id(2), TimedOut, now);
 
     assert_eq!(table.next_expiry(), Some((now + HOLD, &user, TimedOut)));
-    let standing = |instance| table.standing(&user, id(3), Some(&instance));
+    let standing = |instance| table.standing(&user, id(3), &instance);
     assert_eq!(standing(phone.clone()), Standing::Returning);
     assert_eq!(standing("laptop".into()), Standing::Displacer);
 
-    table.admit(&user, id(3), Some(phone), ());
+    table.admit(&user, id(3), phone, ());
     assert_eq!(table.next_expiry(), None);
     assert_eq!(table.connections_of(&user), [id(3)]);
-}
-
-#[test]
-fn no_seat_is_held_for_an_unknown_instance() {
-    let (mut table, user, _) = table(Tenure::HeldSeat(HOLD));
-    table.admit(&user, id(2), None, ());
-
-    assert_eq!(table.holder(&user), None);
-    let parting = table.handle_disconnect(&user, id(2), ConnectionLost, Instant::now());
-    assert_eq!(parting, Some(Parting::Left));
 }

@@ -85,6 +85,10 @@ fn the_stand_in_behaves_as_a_real_redis_does() {
 struct Dice(Xoshiro256PlusPlus);
 
 impl Dice {
+    fn small(&mut self) -> u8 {
+        self.0.random_range(0..3)
+    }
+
     fn pick(&mut self, choices: &[&'static str]) -> &'static str {
         choices[self.0.random_range(0..choices.len())]
     }
@@ -114,7 +118,11 @@ impl Dice {
                 script(Lua::StorePin, &["nodes", "pins", "pins-of"], arguments)
             }
             12 | 13 => script(Lua::SuppressPublishing, &["pins"], (name, node, "group")),
-            14 => script(Lua::NextEntityId, &["entity-id"], &[""; 0]),
+            14 => script(
+                Lua::RemoveEntity,
+                &["entity"],
+                (node, self.small(), self.small()),
+            ),
             15 => command("PUBLISH", (self.pick(CHANNELS), name)),
             16 => command(self.pick(&["SADD", "SREM"]), ("unswept", node)),
             17 => command("HDEL", ("nodes", node)),
@@ -133,13 +141,13 @@ impl Dice {
             }
             27 => script(Lua::ProbeMemory, &["writes"], &[""; 0]),
             28 | 29 => script(Lua::LoadPins, &["nodes", "none", "pins"], (0, &name[10..])),
-            30 | 31 => {
-                let own = format!("claims-of:{node}");
-                script(
-                    Lua::ClaimEntity,
-                    &["nodes", &own],
-                    (node, name, "claims-of:"),
-                )
+            30 => {
+                let arguments = (node, 1 + self.small(), self.small(), self.small());
+                script(Lua::TakeEntity, &["entity"], arguments)
+            }
+            31 => {
+                let arguments = (node, 1 + self.small(), self.small(), name, self.small());
+                script(Lua::SaveEntity, &["entity"], arguments)
             }
             32 => command("GET", "seat"),
             22 => command("ZREM", ("denied", name)),

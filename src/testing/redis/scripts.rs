@@ -30,8 +30,9 @@ impl Store {
             Lua::RestoreDenials => Ok(self.restore_denials(keys[0], arguments)),
             Lua::SwapSeat => self.swap_seat(first(keys), first(arguments)),
             Lua::StorePin => self.store_pin(first(keys), first(arguments)),
-            Lua::NextEntityId => Ok(self.next_entity_id(keys[0], now)),
-            Lua::ClaimEntity => self.claim_entity(first(keys), first(arguments)),
+            Lua::TakeEntity => Ok(self.take_entity(keys[0], first(arguments))),
+            Lua::SaveEntity => Ok(self.save_entity(keys[0], first(arguments))),
+            Lua::RemoveEntity => Ok(self.remove_entity(keys[0], first(arguments))),
             Lua::SuppressPublishing => Ok(self.suppress_publishing(keys[0], first(arguments))),
         }
     }
@@ -209,27 +210,47 @@ impl Store {
         })
     }
 
-    fn next_entity_id(&mut self, counter: &[u8], now: Duration) -> Value {
-        let last: i64 = self.get(counter, STRING).map_or(0, number);
-        let id = (last + 1).max(now.as_micros() as i64 / 10);
-        self.insert(counter, STRING, id.to_string());
-        Value::Int(id)
+    fn take_entity(
+        &mut self,
+        key: &[u8],
+        [node, epoch, seen_epoch, seen_save]: [&[u8]; 4],
+    ) -> Value {
+        let field = |name: &[u8]| self.get(key, name).unwrap_or(b"0");
+        let is_taken = (field(b"node"), field(b"epoch")) == (node, epoch);
+        let is_as_seen = (field(b"epoch"), field(b"save")) == (seen_epoch, seen_save);
+        if is_as_seen && !is_taken {
+            self.insert(key, b"node", node);
+            self.insert(key, b"epoch", epoch);
+            self.insert(key, b"save", b"0");
+        }
+        count(is_taken || is_as_seen)
     }
 
-    fn claim_entity(&mut self, [nodes, own]: [&[u8]; 2], [me, id, prefix]: [&[u8]; 3]) -> Reply {
-        let lease = self.get(nodes, me);
-        if lease.is_none_or(|lease| lease.ends_with(b"?")) {
-            return Err(NO_LEASE.to_owned());
+    fn save_entity(&mut self, key: &[u8], arguments: [&[u8]; 5]) -> Value {
+        let [_, epoch, save, _, writes_back] = arguments;
+        let field = |name: &[u8]| self.get(key, name).map_or(0, number::<u64>);
+        let (stored, new) = (
+            (field(b"epoch"), field(b"save")),
+            (number(epoch), number(save)),
+        );
+        if stored.0 > new.0 {
+            return Value::Int(-1);
+        } else if stored.0 < new.0 && writes_back != b"1" {
+            return Value::Int(0);
+        } else if stored < new {
+            for (name, value) in ["node", "epoch", "save", "snapshot"].iter().zip(arguments) {
+                self.insert(key, name.as_bytes(), value);
+            }
         }
-        let has_it = |node: &[u8]| node != me && self.get(&[prefix, node].concat(), id).is_some();
-        let is_free = !self
-            .fields(nodes)
-            .into_iter()
-            .any(|(node, _)| has_it(&node));
-        if is_free {
-            self.insert(own, id, b"");
-        }
-        Ok(count(is_free))
+        Value::Int(1)
+    }
+
+    fn remove_entity(&mut self, key: &[u8], [node, epoch, or_older]: [&[u8]; 3]) -> Value {
+        let stored = self.get(key, b"epoch");
+        let is_older = stored.is_some_and(|it| number::<u64>(it) < number(epoch));
+        let is_same = (self.get(key, b"node"), stored) == (Some(node), Some(epoch));
+        let is_meant = is_same || (or_older == b"1" && is_older);
+        count(is_meant && self.keys.remove(key).is_some())
     }
 
     fn suppress_publishing(&mut self, pins: &[u8], [owner, mark, channel]: [&[u8]; 3]) -> Value {

@@ -52,6 +52,10 @@ impl Store {
             [b"DEL", key] => count(self.keys.remove(key).is_some()),
             [b"SADD", key, member] => count(self.insert(key, member, b"")),
             [b"HDEL" | b"SREM" | b"ZREM", key, field] => count(self.remove(key, field)),
+            [b"HMGET", key, ref fields @ ..] => {
+                let value = |field: &&[u8]| self.get(key, field).map_or(Value::Nil, bulk);
+                Value::Array(fields.iter().map(value).collect())
+            }
             [b"HKEYS", key] => self.names_in(key),
             [b"SSCAN", key, ..] => only_page(self.names_in(key)),
             [b"ZSCAN", key, ..] => {

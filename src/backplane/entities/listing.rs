@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Backplane, Directory, EntityMessage, Request};
+use super::{Directory, EntityMessage};
+use crate::backplane::{Backplane, Request};
 use crate::rules::ids::{EntityId, NodeId, UserId};
 
 const MAX_PAGE: usize = 1000;
@@ -44,6 +45,12 @@ pub(crate) struct EntityReport {
     pub summary: Value,
     pub member_count: usize,
     pub members: Vec<MemberReport>,
+    /// When it was last saved, if it is a saved entity.
+    pub saved_at: Option<String>,
+    /// When it was restored on this node, after a move or a crash.
+    pub moved_at: Option<String>,
+    /// Why its saved state cannot be read. Such an entity is not running, and has only its id.
+    pub unreadable: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -51,6 +58,23 @@ pub(crate) struct MemberReport {
     pub user: UserId,
     pub hub: String,
     pub away: bool,
+}
+
+impl EntityReport {
+    fn of_unreadable(id: EntityId, cause: &str) -> Self {
+        Self {
+            id,
+            hub: String::new(),
+            kind: "unreadable".to_owned(),
+            node: String::new(),
+            summary: Value::Null,
+            member_count: 0,
+            members: Vec::new(),
+            saved_at: None,
+            moved_at: None,
+            unreadable: Some(cause.to_owned()),
+        }
+    }
 }
 
 impl EntityQuery {
@@ -94,7 +118,6 @@ impl Directory {
     pub async fn list(&self, query: EntityQuery) -> Vec<EntityReport> {
         let mut ids = query.id.map_or_else(|| self.ids(), |id| vec![id]);
         ids.retain(|id| Some(*id) > query.after);
-        ids.sort_unstable();
         let (wanted, query) = (query.page_size() + 1, Arc::new(query));
         let mut reports = Vec::new();
         for slice in ids.chunks(SLICE) {
@@ -108,6 +131,14 @@ impl Directory {
                 break;
             }
         }
+        for (id, cause) in &*self.unreadable.lock() {
+            let report = EntityReport::of_unreadable(*id, cause);
+            let is_asked_for = query.id.is_none_or(|it| it == *id) && Some(*id) > query.after;
+            if is_asked_for && query.matches(&report, |_| false) {
+                reports.push(report);
+            }
+        }
+        reports.sort_by_key(|report| report.id);
         reports.truncate(wanted);
         reports
     }
@@ -125,7 +156,9 @@ impl dyn Backplane {
                 None => unanswered.push(node),
             }
         }
-        entities.sort_by_key(|report| report.id);
+        // An entity that is moving may have been listed by both of its nodes.
+        entities.sort_by_key(|report| (report.id, report.unreadable.is_some()));
+        entities.dedup_by_key(|report| report.id);
         let next = (entities.len() > size).then(|| entities[size - 1].id);
         entities.truncate(size);
         EntityList {

@@ -1,0 +1,295 @@
+//! A saved entity's steps are stored before anybody hears of them.
+//!
+//! Steps do not wait for the store: their output is held, and one save covers all that were taken
+//! while the save before was under way. A step that changed nothing saves nothing.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::{ActorFutureExt, AsyncContext, Context, WrapFuture};
+use futures_util::future::{BoxFuture, OptionFuture};
+use tokio::time::Instant;
+
+use super::commands::MAX_QUEUE;
+use super::output::Output;
+use super::{EntityActor, Phase, Step};
+use crate::backplane::SaveError;
+use crate::hub::{Ending, HubError, Image, Restored, SavedKind, Snapshot, Stage, Update};
+use crate::rules::ids::{ConnectionId, Stamp};
+
+/// The pause after a save has been refused, if there was no command to fail.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Saving {
+    pub kind: SavedKind,
+    /// The entity after its latest step, or with a checkpoint, as it was last saved.
+    latest: Point,
+    /// `None` until the first save.
+    stored: Option<Point>,
+    pub has_changed: bool,
+    /// The output of the steps that are not stored yet.
+    pub held: VecDeque<Output>,
+    /// The departures among those steps, which are taken again if the steps are undone.
+    departures: Vec<Step>,
+    is_under_way: bool,
+    /// The earliest time for the next save.
+    pub not_before: Instant,
+    /// The next save waits for these parcels, since it no longer holds their updates.
+    pub sending: Option<BoxFuture<'static, ()>>,
+    pub saved_at: Option<Stamp>,
+    pub moved_at: Option<Stamp>,
+}
+
+/// Something to go back to: an image, and the origin that its times count from.
+#[derive(Clone)]
+struct Point(Image, Instant);
+
+impl Saving {
+    pub fn new(kind: SavedKind, image: Image, is_stored: bool, origin: Instant) -> Self {
+        Self {
+            kind,
+            latest: Point(image.clone(), origin),
+            stored: is_stored.then_some(Point(image, origin)),
+            has_changed: is_stored,
+            held: VecDeque::new(),
+            departures: Vec::new(),
+            is_under_way: false,
+            not_before: Instant::now(),
+            sending: None,
+            saved_at: None,
+            moved_at: None,
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.held.len() < MAX_QUEUE
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.has_changed && !self.is_under_way && self.held.is_empty()
+    }
+
+    /// When there is something to save or to send, unless a save is under way.
+    pub fn next_due(&self) -> Option<Instant> {
+        (!self.is_settled() && !self.is_under_way).then_some(self.not_before)
+    }
+
+    pub fn remember(&mut self, step: &Step) {
+        let again = match step {
+            _ if !self.saves_each_step() => return,
+            Step::Leave(leave, _) => Step::Leave(leave.clone(), None),
+            Step::EndSeat(user, id, reason) => Step::EndSeat(user.clone(), *id, *reason),
+            _ => return,
+        };
+        self.departures.push(again);
+    }
+
+    fn saves_each_step(&self) -> bool {
+        self.kind.checkpoint.is_zero()
+    }
+}
+
+impl EntityActor {
+    /// Finds out whether the step that has just run must be saved. False if it cannot be, and has
+    /// been undone.
+    pub(super) fn note_changes(&mut self) -> bool {
+        let Some(saving) = &mut self.saving else {
+            return true;
+        };
+        let members = &self.members;
+        if !saving.saves_each_step() {
+            if !members.changed.is_empty() {
+                saving.not_before = Instant::now();
+            }
+            saving.has_changed = true;
+            return true;
+        }
+        // Another node would repeat such a command after a crash, and its effects with it.
+        let is_repeatable = self.reply.as_ref().is_some_and(|it| it.ticket.is_some());
+        let has_effects = !members.updates.is_empty() || !members.io.unstarted.is_empty();
+        saving.has_changed |= !members.changed.is_empty() || (is_repeatable && has_effects);
+        let Err(error) = self.take_image(!members.changed.is_empty()) else {
+            return true;
+        };
+        self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+        let output = self.take_output();
+        let is_command = is_command(&output);
+        let latest = self.saving.as_ref().map(|it| it.latest.clone());
+        self.fail([output], &error);
+        self.go_back(latest.filter(|_| is_command && !matches!(self.phase, Phase::New(_))));
+        false
+    }
+
+    /// Makes `latest` the entity as it is now.
+    pub(super) fn take_image(&mut self, with_members: bool) -> Result<(), HubError> {
+        let (Some(saving), Some(entity)) = (&mut self.saving, self.entity.as_deref_mut()) else {
+            return Ok(());
+        };
+        let state = saving.kind.encode(entity, self.members.origin)?;
+        let (Point(image, origin), has_changed) = (&mut saving.latest, &mut saving.has_changed);
+        *origin = self.members.origin;
+        if *image.state != state {
+            (image.state, *has_changed) = (Arc::new(state), true);
+        }
+        if with_members {
+            image.members = Arc::new(self.members.hubs.clone());
+        }
+        Ok(())
+    }
+
+    /// Starts a save if one is due, or releases the output that needs none.
+    pub(super) fn save(&mut self, ctx: &mut Context<Self>) {
+        let may_act = self.entity.is_some() && self.backplane().is_serving();
+        let Some(saving) = self.saving.as_mut().filter(|_| may_act) else {
+            return;
+        };
+        let saves_each_step = saving.saves_each_step();
+        let is_due =
+            saving.has_changed && !saving.is_under_way && saving.not_before <= Instant::now();
+        if !saves_each_step || !(saving.has_changed || saving.is_under_way) {
+            saving.departures.clear();
+            let held = take(&mut saving.held);
+            self.release(held);
+        }
+        // In the middle of a commit, only the image of an earlier step can be saved.
+        if is_due && (saves_each_step || self.members.io.commits == 0) {
+            self.begin_save(ctx);
+        }
+    }
+
+    fn begin_save(&mut self, ctx: &mut Context<Self>) {
+        let is_checkpoint = self.saving.as_ref().is_some_and(|it| !it.saves_each_step());
+        let imaged = match is_checkpoint {
+            true => self.take_image(true),
+            false => Ok(()),
+        };
+        let stage = match self.phase {
+            Phase::New(_) => Stage::New,
+            _ => Stage::Running,
+        };
+        let snapshot = imaged.and_then(|()| self.snapshot(stage));
+        let (Some(saving), Some(claim)) = (&mut self.saving, &mut self.claim) else {
+            return;
+        };
+        (saving.has_changed, saving.is_under_way) = (false, true);
+        saving.not_before = Instant::now() + saving.kind.checkpoint;
+        let may_fail = saving.held.iter().any(is_command);
+        let saved = snapshot.map(|snapshot| claim.save(snapshot, may_fail));
+        let sending = OptionFuture::from(saving.sending.take());
+        let saved = async {
+            sending.await;
+            saved.map_err(SaveError::Refused)?.await
+        };
+        let covered = (
+            saving.latest.clone(),
+            saving.held.len(),
+            saving.departures.len(),
+        );
+        ctx.spawn(saved.into_actor(self).map(|saved, actor, ctx| {
+            match saved {
+                Ok(()) => actor.handle_saved(covered),
+                Err(SaveError::Refused(error)) => actor.handle_refusal(&error),
+                Err(SaveError::Superseded) => actor.abandon(),
+            }
+            actor.run(ctx);
+        }));
+    }
+
+    pub(super) fn snapshot(&self, stage: Stage) -> Result<Vec<u8>, HubError> {
+        let saving = self.saving.as_ref();
+        let saving = saving.ok_or_else(|| HubError::internal("the entity is not saved"))?;
+        let (Point(image, origin), feeds) = (saving.latest.clone(), &self.recipients.feeds);
+        // The members on this node would not outlive a crash of it.
+        let here = self.backplane().node_id();
+        let is_far = |it: &ConnectionId| it.node != here || feeds.contains_key(it);
+        let is_unsent = |update: &&Update| match update {
+            Update::Admit(caller, ..) => is_far(&caller.connection),
+            Update::Event(to, _) => to.iter().any(is_far),
+            Update::End(connection, _) => is_far(connection),
+        };
+        let held = saving.held.iter().flat_map(|output| &output.updates);
+        let snapshot = Snapshot {
+            age: origin.elapsed(),
+            feeds: Vec::from_iter(feeds.iter().map(|(id, feed)| (*id, feed.without_backlog()))),
+            unsent: held.filter(is_unsent).cloned().collect(),
+            answers: self.answers.clone(),
+            ..Snapshot::new(&saving.kind, stage, image)
+        };
+        snapshot.to_bytes()
+    }
+
+    fn handle_saved(&mut self, (point, outputs, departures): (Point, usize, usize)) {
+        let now = self.env().clock.now();
+        if let Some(saving) = &mut self.saving {
+            (saving.is_under_way, saving.stored, saving.saved_at) = (false, Some(point), Some(now));
+            saving.departures.drain(..departures);
+            let saved = Vec::from_iter(saving.held.drain(..outputs));
+            self.release(saved);
+        }
+    }
+
+    /// Commands fail, and are undone. Other steps cannot be refused, so they wait for the store.
+    fn handle_refusal(&mut self, error: &HubError) {
+        self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+        let Some(saving) = &mut self.saving else {
+            return;
+        };
+        (saving.is_under_way, saving.has_changed) = (false, true);
+        if !saving.held.iter().any(is_command) {
+            saving.not_before = Instant::now() + RETRY_PAUSE;
+            return;
+        }
+        let (held, stored) = (take(&mut saving.held), saving.stored.clone());
+        for departure in take(&mut saving.departures).into_iter().rev() {
+            self.queue.push_front(departure);
+        }
+        let unfinished = self.take_output();
+        self.fail(held.into_iter().chain([unfinished]), error);
+        self.go_back(stored);
+    }
+
+    /// Drops the events and the writes of some steps, and gives their callers the error.
+    pub(super) fn fail(&mut self, outputs: impl IntoIterator<Item = Output>, error: &HubError) {
+        for reply in outputs.into_iter().filter_map(|output| output.reply) {
+            // A repeat of a command that is stored keeps its answer.
+            let known = reply.ticket.and_then(|it| self.answers.find(it));
+            let answer = known
+                .filter(|_| !reply.has_run)
+                .unwrap_or(Err(error.0.clone()));
+            if let Some(ticket) = reply.ticket {
+                self.answers.insert(ticket, answer.clone());
+            }
+            let _ = reply.asker.send(answer);
+        }
+    }
+
+    /// Restores the entity in place. With nothing to go back to, it ends.
+    fn go_back(&mut self, to: Option<Point>) {
+        let (Some(saving), Some(Point(image, origin))) = (&mut self.saving, to) else {
+            return self.end(Ending::Panicked);
+        };
+        let Ok(entity) = saving
+            .kind
+            .restore(saving.kind.version, &image.state, origin)
+        else {
+            return self.end(Ending::Panicked);
+        };
+        self.members.hubs.clone_from(&image.members);
+        saving.latest = Point(image, origin);
+        (self.entity, self.members.io.commits) = (Some(entity), 0);
+        self.members.io.drop_reads();
+        if let Phase::Ending | Phase::Moving = self.phase {
+            self.phase = Phase::Running;
+        }
+        let users = self.members.table().users().chain(self.reservations.keys());
+        self.members.changed = users.cloned().collect();
+        self.queue
+            .push_front(Step::Restored(Restored { crashed: true }));
+    }
+}
+
+fn is_command(output: &Output) -> bool {
+    output.reply.as_ref().is_some_and(|reply| reply.has_run)
+}

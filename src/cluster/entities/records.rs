@@ -1,0 +1,210 @@
+//! Each entity's record is a hash, `entity:<id>`, with its `node`, `epoch`, `save` and `snapshot`.
+//! The set `entities-of:<node>` lists what to look at when that node has gone.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use redis::Cmd;
+use tokio::time::sleep;
+
+use super::ClusterEntities;
+use crate::backplane::{EntityMessage, NodeNews, Record, SaveError, Task, Unavailable, Version};
+use crate::cluster::format::parse_node;
+use crate::cluster::{Lua, command};
+use crate::error::hub::HubError;
+use crate::rules::ids::{EntityId, NodeId};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
+/// How many records are written back at once.
+const CONCURRENCY: usize = 128;
+const REMEMBERED_REMOVALS: usize = 4096;
+
+/// The records that this node removed last, with their nodes and epochs. A Redis that goes back to older
+/// data would bring their entities back.
+pub(super) type Removed = VecDeque<(EntityId, NodeId, u64)>;
+
+impl ClusterEntities {
+    pub(super) fn index_of(&self, node: NodeId) -> String {
+        self.key("entities-of", node)
+    }
+
+    fn script(&self, lua: Lua, id: EntityId, arguments: impl redis::ToRedisArgs) -> Cmd {
+        let mut script = lua.with_keys(&[self.key("entity", id)]);
+        script.arg(arguments);
+        script
+    }
+
+    pub(super) async fn read_record(
+        &self,
+        id: EntityId,
+        with_snapshot: bool,
+    ) -> Result<Option<Record>, Unavailable> {
+        // A field that is never set keeps the answer's shape.
+        let last = if with_snapshot { "snapshot" } else { "-" };
+        let read = command(
+            "HMGET",
+            (self.key("entity", id), "node", "epoch", "save", last),
+        );
+        type Fields = (Option<Vec<u8>>, Option<u64>, Option<u64>, Option<Vec<u8>>);
+        let (node, epoch, save, snapshot): Fields = self.query(read).await?;
+        Ok(epoch.zip(save).map(|(epoch, save)| Record {
+            node: node.and_then(|node| parse_node(&node)),
+            version: Version { epoch, save },
+            snapshot: snapshot.unwrap_or_default().into(),
+        }))
+    }
+
+    pub(super) fn list(
+        &self,
+        id: EntityId,
+    ) -> impl Future<Output = Result<(), Unavailable>> + use<> {
+        self.query(command("SADD", (self.index_of(self.me()), id.0)))
+    }
+
+    pub(super) fn unlist(&self, id: EntityId) {
+        drop(self.query::<()>(command("SREM", (self.index_of(self.me()), id.0))));
+    }
+
+    /// Taking over waits out an outage, since a take with no answer may have worked, and then
+    /// nobody else would restore the entity.
+    pub(super) async fn take_record(
+        &self,
+        id: EntityId,
+        seen: Version,
+        epoch: u64,
+    ) -> Result<bool, Unavailable> {
+        let me = self.me();
+        let arguments = (me.to_string(), epoch, seen.epoch, seen.save);
+        while self.is_still(me) {
+            if self.is_serving() {
+                let take = self.script(Lua::TakeEntity, id, &arguments);
+                if let Ok(((), is_taken)) = try_join(self.list(id), self.query(take)).await {
+                    return Ok(is_taken);
+                }
+            }
+            if seen == Version::default() {
+                break;
+            }
+            sleep(RETRY_PAUSE).await;
+        }
+        Err(Unavailable)
+    }
+
+    fn write_record(
+        &self,
+        id: EntityId,
+        record: &Record,
+        writes_back: bool,
+    ) -> impl Future<Output = Result<i64, Unavailable>> + use<> {
+        let node = record.node.map(|node| node.to_string()).unwrap_or_default();
+        let Version { epoch, save } = record.version;
+        let arguments = (node, epoch, save, &*record.snapshot, writes_back);
+        self.query(self.script(Lua::SaveEntity, id, arguments))
+    }
+
+    /// Redis lets a save go over `maxmemory`, so that rooms can still move and end.
+    pub(super) async fn save_record(
+        &self,
+        id: EntityId,
+        record: &Record,
+        may_fail: bool,
+    ) -> Result<(), SaveError> {
+        if may_fail && self.is_full() {
+            let full = HubError::unavailable("The room cannot be saved, because Redis is full.");
+            return Err(SaveError::Refused(full));
+        }
+        let (me, mut writes_back) = (record.node.unwrap_or_else(|| self.me()), false);
+        while self.is_still(me) {
+            let written = match self.is_serving() {
+                true => self.write_record(id, record, writes_back).await,
+                false => Err(Unavailable),
+            };
+            writes_back = match written {
+                Ok(1) => return Ok(()),
+                Ok(0) => true,
+                Ok(_) => break,
+                Err(_) => {
+                    sleep(RETRY_PAUSE).await;
+                    false
+                }
+            };
+        }
+        Err(SaveError::Superseded)
+    }
+
+    pub(super) fn remove_record(
+        self: Arc<Self>,
+        id: EntityId,
+        node: NodeId,
+        epoch: u64,
+    ) -> Task<()> {
+        let (me, remove) = (
+            self.me(),
+            self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, false)),
+        );
+        let (first, finished) = (
+            self.query(remove.clone()),
+            self.env.shutdown.finished.clone(),
+        );
+        let removing = async move {
+            let mut removed: Result<bool, _> = first.await;
+            while removed.is_err() && self.is_still(me) {
+                sleep(RETRY_PAUSE).await;
+                removed = self.query(remove.clone()).await;
+            }
+            if let Ok(true) = removed {
+                let removals = &mut *self.removed.lock();
+                removals.truncate(REMEMBERED_REMOVALS - 1);
+                removals.push_front((id, node, epoch));
+            }
+            let claims = &self.directory.claims;
+            if claims.get(&id).is_none_or(|it| it.version.epoch == 0) {
+                self.unlist(id);
+            }
+        };
+        // A claim is also dropped as the process ends, when there is no runtime to spawn on.
+        let runtime = tokio::runtime::Handle::try_current();
+        let removing = runtime.map(|it| it.spawn(finished.run_until_cancelled_owned(removing)));
+        Box::pin(async {
+            if let Ok(removing) = removing {
+                let _ = removing.await;
+            }
+        })
+    }
+
+    /// Writes back what Redis may have lost. An entity that another node has taken meanwhile goes.
+    pub async fn restore(&self, lost_data: bool) -> Result<(), Unavailable> {
+        if !lost_data {
+            return Ok(());
+        }
+        let removed = self.removed.lock().clone();
+        let remove = async |(id, node, epoch): (_, NodeId, _)| {
+            self.query(self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true)))
+                .await
+        };
+        let removed = stream::iter(removed).map(Ok);
+        removed.try_for_each_concurrent(CONCURRENCY, remove).await?;
+
+        let claims = &self.directory.claims;
+        let mut ids = Vec::from_iter(claims.iter().map(|claim| *claim.key()));
+        // The map's own order differs from run to run, which a simulation could not replay.
+        ids.sort_unstable();
+        let write_back = async |id| {
+            let record = claims.get(&id).map(|record| record.clone());
+            let Some(record) = record.filter(|it| it.node == Some(self.me())) else {
+                return Ok(());
+            };
+            let written = try_join(self.list(id), self.write_record(id, &record, true));
+            if written.await?.1 < 0 {
+                self.directory
+                    .send(id, EntityMessage::NodeNews(NodeNews::Abandoned));
+            }
+            Ok(())
+        };
+        let ids = stream::iter(ids).map(Ok);
+        ids.try_for_each_concurrent(CONCURRENCY, write_back).await
+    }
+}

@@ -1,0 +1,226 @@
+//! A saved room whose node dies or is cut off, and whose Redis fails.
+
+use std::time::Duration;
+
+use oneseat::CloseReason;
+use tokio::time::{Instant, sleep};
+
+use super::game::*;
+use super::{rooms_on, seated, three_nodes};
+use crate::room::{HOLD, ROOM, heard};
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_takes_effect_once_whenever_the_node_dies() {
+    for (millis, command) in
+        (0..12).flat_map(|it| [(it, Command::Move("won".into())), (it, Command::Win)])
+    {
+        let nodes = three_nodes().await;
+        let _host = seated(nodes.home(), "1").await;
+        let (_, mut mover) = seated(nodes.other(), "2").await;
+        let (_, mut watcher) = seated(nodes.third(), "3").await;
+
+        let call = mover.start_call("Ask", (command,));
+        sleep(Duration::from_millis(millis)).await;
+        let killed = Instant::now();
+        nodes.cluster().kill(nodes.home()).await;
+        assert_eq!(
+            mover.finish_call(call).await,
+            Ok("won".to_owned()),
+            "at {millis} ms"
+        );
+        assert!(killed.elapsed() < Duration::from_secs(8));
+        pass(8).await;
+        assert_eq!(heard(&mut mover).await, ["won"], "at {millis} ms");
+        assert_eq!(heard(&mut watcher).await, ["won"], "at {millis} ms");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_dead_nodes_member_comes_back_through_another_whenever_it_tries() {
+    for seconds in [0, 3, 10] {
+        let nodes = three_nodes().await;
+        let (device, mut player) = seated(nodes.home(), "1").await;
+        play(&mut player, "a").await;
+        nodes.cluster().kill(nodes.home()).await;
+
+        pass(seconds).await;
+        let mut player = device.via(nodes.other()).join("game").await;
+        pass(2).await;
+        assert_eq!(heard(&mut player).await, ["back to a"], "after {seconds} s");
+        assert_eq!(ask(&mut player, Command::Win).await, "a won");
+        player.close().await;
+        nodes.expect_nothing_left().await;
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn deadlines_fire_with_nobody_calling_and_do_not_count_the_time_down() {
+    let nodes = three_nodes().await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    ask(&mut player, Command::StartClock).await;
+    nodes.cluster().kill(nodes.home()).await;
+
+    pass(TURN.as_secs() + 4).await;
+    assert_eq!(nodes.log().await, ["crashed", "1 away"]);
+    pass(4).await;
+    assert_eq!(nodes.log().await, ["timeout"]);
+    sleep(HOLD).await;
+    assert_eq!(nodes.log().await, ["1 left: ClusterLost", "ended: Empty"]);
+    nodes.expect_nothing_left().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_copy_that_was_cut_off_never_acts_again() {
+    let nodes = three_nodes().await;
+    let (_, mut cut_off) = seated(nodes.home(), "1").await;
+    let (_, mut other) = seated(nodes.other(), "2").await;
+    nodes.cluster().pause_link(nodes.home());
+    let _ = cut_off.start_call("Ask", (Command::Record("stale".into(), 0),));
+
+    assert_eq!(play(&mut other, "a").await, "a");
+    nodes.cluster().restore_link(nodes.home());
+    pass(10).await;
+    assert_eq!(play(&mut other, "b").await, "a b");
+    assert_eq!(heard(&mut other).await, ["a", "b"]);
+    assert_eq!(heard(&mut cut_off).await, [""; 0]);
+    cut_off.expect_closed(CloseReason::ClusterLost).await;
+    assert_eq!(nodes.log().await, ["crashed", "1 away"]);
+    assert_eq!(nodes.servers.iter().map(rooms_on).sum::<usize>(), 1);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_takes_effect_once_through_a_short_cut_of_either_node() {
+    for (millis, node) in (0..12).flat_map(|it| [(it, 0), (it, 1)]) {
+        let nodes = three_nodes().await;
+        let _host = seated(nodes.home(), "1").await;
+        let (_, mut mover) = seated(nodes.other(), "2").await;
+
+        let call = mover.start_call("Ask", (Command::Win,));
+        sleep(Duration::from_millis(millis)).await;
+        nodes.cluster().cut_link(&nodes.servers[node]);
+        pass(1).await;
+        nodes.cluster().restore_link(&nodes.servers[node]);
+        assert_eq!(
+            mover.finish_call(call).await,
+            Ok("won".to_owned()),
+            "node {node} at {millis} ms"
+        );
+        assert_eq!(
+            heard(&mut mover).await,
+            ["won"],
+            "node {node} at {millis} ms"
+        );
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_is_written_back_when_redis_loses_it() {
+    let nodes = three_nodes().await;
+    let _host = seated(nodes.home(), "1").await;
+    let (_, mut other) = seated(nodes.other(), "2").await;
+    play(&mut other, "a").await;
+    nodes.cluster().restart_redis();
+    pass(10).await;
+
+    nodes.cluster().kill(nodes.home()).await;
+    assert_eq!(play(&mut other, "b").await, "a b");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_that_has_ended_does_not_come_back_with_older_data() {
+    let nodes = three_nodes().await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    nodes.cluster().save_redis();
+    ask(&mut player, Command::Win).await;
+    pass(1).await;
+    nodes.cluster().rewind_redis();
+    pass(10).await;
+
+    let moves = nodes
+        .other()
+        .handle()
+        .ask::<Game<FIRST>>(ROOM, Command::Moves)
+        .await;
+    assert_eq!(moves, Ok(None));
+    assert_eq!(nodes.log().await, ["ended: Empty"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_whose_nodes_were_all_killed_goes_on() {
+    let nodes = three_nodes().await;
+    let (device, mut player) = seated(nodes.home(), "1").await;
+    play(&mut player, "a").await;
+    for node in &nodes.servers {
+        nodes.cluster().kill(node).await;
+    }
+    pass(600).await;
+
+    let node = nodes.cluster().start(release::<FIRST>(&nodes.log)).await;
+    let mut player = device.via(&node).join("game").await;
+    pass(10).await;
+    assert_eq!(heard(&mut player).await, ["back to a"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_full_redis_fails_the_step_and_loses_nothing() {
+    let nodes = three_nodes().await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    play(&mut player, "a").await;
+    nodes.cluster().set_redis_full(true);
+    pass(2).await;
+
+    let refused = player
+        .call::<String>("Ask", (Command::Record("b".into(), 0),))
+        .await;
+    assert!(refused.unwrap_err().contains("Redis is full"));
+    assert_eq!(ask(&mut player, Command::Moves).await, "a");
+    nodes.cluster().set_redis_full(false);
+    pass(5).await;
+    assert_eq!(play(&mut player, "c").await, "a c");
+    assert_eq!(heard(&mut player).await, ["a", "c"]);
+    assert_eq!(nodes.log().await, ["crashed"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_outage_uses_up_no_turn_and_no_hold_time() {
+    let nodes = three_nodes().await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    ask(&mut player, Command::StartClock).await;
+    drop(player);
+    pass(13).await;
+    nodes
+        .servers
+        .iter()
+        .for_each(|node| nodes.cluster().cut_link(node));
+    pass(20).await;
+    nodes
+        .servers
+        .iter()
+        .for_each(|node| nodes.cluster().restore_link(node));
+
+    pass(TURN.as_secs() - 14).await;
+    assert_eq!(nodes.log().await, ["1 away"]);
+    pass(HOLD.as_secs() - TURN.as_secs()).await;
+    assert_eq!(nodes.log().await, ["timeout"]);
+    pass(4).await;
+    assert_eq!(
+        nodes.log().await,
+        ["1 left: ConnectionLost", "ended: Empty"]
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_who_leaves_in_a_cut_of_either_node_has_left_when_it_is_over() {
+    for node in 0..2 {
+        let nodes = three_nodes().await;
+        let _host = seated(nodes.home(), "1").await;
+        let (_, player) = seated(nodes.other(), "2").await;
+        nodes.cluster().cut_link(&nodes.servers[node]);
+        tokio::join!(player.close(), async {
+            pass(1).await;
+            nodes.cluster().restore_link(&nodes.servers[node]);
+        });
+        pass(1).await;
+        assert_eq!(nodes.log().await, ["2 left: ClientClosed"], "node {node}");
+    }
+}

@@ -1,0 +1,120 @@
+//! Saved rooms in a rollout, and where they start.
+
+use std::time::Duration;
+
+use oneseat::{CloseReason, EntityId};
+use tokio::time::{Instant, sleep};
+
+use super::game::*;
+use super::{cluster_of, rooms_on, seated, three_nodes};
+use crate::room::heard;
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_rollout_moves_a_room_between_two_calls() {
+    let slow = [release::<FIRST> as _; 3];
+    for releases in [slow, [release::<FAST> as _; 3]] {
+        let nodes = cluster_of(&releases).await;
+        let (device, mut leaving) = seated(nodes.home(), "1").await;
+        let (_, mut staying) = seated(nodes.other(), "2").await;
+
+        let mut moves = Vec::new();
+        let playing = async {
+            for number in 0..20 {
+                let began = Instant::now();
+                moves.push(number.to_string());
+                assert_eq!(
+                    play(&mut staying, &number.to_string()).await,
+                    moves.join(" ")
+                );
+                assert!(began.elapsed() < Duration::from_millis(100));
+            }
+        };
+        tokio::join!(playing, async {
+            sleep(Duration::from_millis(25)).await;
+            nodes.home().drain().await;
+        });
+        assert_eq!(heard(&mut staying).await, moves);
+
+        leaving.expect_closed(CloseReason::ShuttingDown).await;
+        pass(2).await;
+        assert!(nodes.home().has_exited().await);
+        let mut back = device.via(nodes.third()).join("game").await;
+        assert_eq!(
+            heard(&mut back).await,
+            [format!("back to {}", moves.join(" "))]
+        );
+        assert_eq!(nodes.log().await, ["moved", "1 away"]);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_waits_for_the_rooms_writes_and_the_room_goes_on_meanwhile() {
+    let nodes = three_nodes().await;
+    let _host = seated(nodes.home(), "1").await;
+    let (_, mut other) = seated(nodes.other(), "2").await;
+    ask(&mut other, Command::Record("a".into(), 3000)).await;
+    nodes.home().drain().await;
+
+    assert_eq!(play(&mut other, "b").await, "a b");
+    assert_eq!(nodes.log().await, [""; 0]);
+    pass(4).await;
+    assert_eq!(nodes.log().await, ["stored a", "moved", "1 away"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_stays_until_a_node_comes_that_can_read_it() {
+    let nodes = cluster_of(&[release::<NEXT>, release::<FIRST>]).await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    nodes.home().drain().await;
+    pass(40).await;
+    assert_eq!(play(&mut player, "a").await, "a");
+    assert_eq!(heard(&mut player).await, ["a"]);
+    assert_eq!(nodes.log().await, ["draining"]);
+
+    let _newer = nodes.cluster().start(release::<NEXT>(&nodes.log)).await;
+    pass(3).await;
+    assert_eq!(nodes.log().await, ["moved", "1 away"]);
+    assert!(nodes.home().has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_servers_rooms_spread_and_a_draining_node_gets_them_made() {
+    let nodes = three_nodes().await;
+    let (server, _hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
+    let open_thirty = async || {
+        for _ in 0..30 {
+            let make = |_| Game::<FIRST>::new(&nodes.log);
+            server.create(make, Command::Open).await.unwrap();
+        }
+        pass(2).await;
+        Vec::from_iter(nodes.servers.iter().map(rooms_on))
+    };
+    let spread = open_thirty().await;
+    assert!(
+        spread.iter().all(|rooms| (9..=11).contains(rooms)),
+        "{spread:?}"
+    );
+
+    nodes.home().drain().await;
+    let spread = open_thirty().await;
+    assert!(
+        spread[0] == 0 && spread[1] + spread[2] == 60 && spread[1].abs_diff(30) < 5,
+        "{spread:?}"
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_with_a_thousand_matches_exits_within_twenty_seconds() {
+    let nodes = three_nodes().await;
+    let sit = async |number: u64| {
+        let mut player = nodes.home().login(&number.to_string()).join("game").await;
+        player.call_ok("Sit", (EntityId(number),)).await;
+        player
+    };
+    let _players = futures_util::future::join_all((1..=1000).map(sit)).await;
+
+    nodes.home().drain().await;
+    pass(5).await;
+    assert!(nodes.home().has_exited().await);
+    assert_eq!(nodes.servers.iter().map(rooms_on).sum::<usize>(), 1000);
+}
