@@ -161,15 +161,15 @@ impl EntityActor {
 
     fn begin_save(&mut self, ctx: &mut Context<Self>) {
         let is_checkpoint = self.saving.as_ref().is_some_and(|it| !it.saves_each_step());
-        let imaged = match is_checkpoint {
-            true => self.take_image(true),
-            false => Ok(()),
-        };
+        if is_checkpoint && let Err(error) = self.take_image(true) {
+            self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+            return self.end(Ending::Panicked);
+        }
         let stage = match self.phase {
             Phase::New(_) => Stage::New,
             _ => Stage::Running,
         };
-        let snapshot = imaged.and_then(|()| self.snapshot(stage));
+        let snapshot = self.snapshot(stage);
         let (Some(saving), Some(claim)) = (&mut self.saving, &mut self.claim) else {
             return;
         };

@@ -82,6 +82,7 @@ impl EntityActor {
         // A state that cannot be saved fails the first step.
         let _ = actor.take_image(true);
         let (first, asker) = start.first;
+        actor.phase = Phase::New(origin);
         actor.queue.push_back(Step::Ask(first, asker, origin));
         actor.start_on(start.arbiter, mailbox);
     }
