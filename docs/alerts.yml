@@ -54,3 +54,31 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has been draining for two hours; `oneseat status` says what it waits for"
+
+      # The rest are for --osu-web.
+      - alert: OneseatServiceDown
+        expr: oneseat_service_up == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot use osu-web's {{ $labels.service }}; its log says why"
+
+      - alert: OneseatWritesWaiting
+        # A replay also counts while it waits for its score, so a busy node always has some.
+        expr: oneseat_unstored_writes{kind!="replay"} > 0 or oneseat_unstored_writes > 2000
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has had unstored writes for five minutes: {{ $labels.kind }}"
+
+      - alert: OneseatWritesLost
+        expr: increase(oneseat_lost_writes_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has lost writes, which its log names: {{ $labels.kind }}"
+
+      - alert: OneseatReplaysLost
+        expr: increase(oneseat_replays_lost_total[10m]) > 0.01 * increase(oneseat_replays_stored_total[10m])
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 1% of the passed plays on {{ $labels.instance }} get no replay; its log says why"

@@ -190,7 +190,7 @@ async fn start() -> Fixture {
         clients: boxed::service(clients.map(ServiceResponse::map_into_boxed_body)),
         operators: boxed::service(init_service(operators).await),
         token: server.login("13").token().into(),
-        _online: server.login("7").join_all_hubs().await,
+        _online: vec![server.login("7").join("metadata").await],
         inputs: 0,
         server,
     }

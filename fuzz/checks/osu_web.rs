@@ -28,7 +28,7 @@ fn variables(text: &str) {
     let variables = Variables::from_iter(text.lines().filter_map(|line| line.split_once('=')));
     _ = settings::mysql(&variables).map(|it| Opts::from(it.options));
     _ = settings::redis(&variables);
-    _ = Interop::new(&variables);
+    _ = Interop::new(&variables, None);
 
     let quoted = format!("Pwd='{}';Server=db", text.replace('\'', "''"));
     let variables = Variables::from_iter([("DB_CONNECTION_STRING", &*quoted)]);

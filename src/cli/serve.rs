@@ -80,7 +80,7 @@ impl Serve {
         let mods = self.osu_mods.take().map(ModTable::load).transpose()?;
         let (server, mut services) = self.services()?;
         services.mods = mods.unwrap_or_default().into();
-        Ok(services.add_referee_hub(services.add_hubs(server)))
+        Ok(services.add_hubs(server))
     }
 
     fn services(self) -> Result<(Server, Services), Failure> {

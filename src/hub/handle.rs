@@ -25,7 +25,7 @@ pub struct ServerHandle {
 /// This node's users. The supervisor, which is in a later layer, implements it.
 pub(crate) trait LocalUsers: Send + Sync {
     /// Gives the number of connections retired.
-    fn kick(&self, user: UserId) -> LocalBoxFuture<'_, usize>;
+    fn kick(&self, user: UserId, evict: Evict) -> LocalBoxFuture<'_, usize>;
 
     fn is_online<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool>;
 }
@@ -50,8 +50,23 @@ impl ServerHandle {
     ///
     /// If Redis or a node cannot be reached. The kick may then have reached only some nodes.
     pub async fn kick(&self, user: &UserId) -> Result<usize, HubError> {
-        let here = self.context.users.kick(user.clone()).await;
-        let (user, evict) = (user.clone(), Evict::all(CloseReason::Kicked));
+        self.evict(user.clone(), Evict::all(CloseReason::Kicked))
+            .await
+    }
+
+    /// As [`kick`](Self::kick), for the connections of one token that its issuer has revoked, with
+    /// [`CloseReason::TokenRevoked`]. [`Hub::authorize`] has to refuse the token from then on.
+    ///
+    /// # Errors
+    ///
+    /// As `kick`.
+    pub async fn kick_token(&self, user: &UserId, token_id: &str) -> Result<usize, HubError> {
+        let (reason, token_id) = (CloseReason::TokenRevoked, Some(token_id.to_owned()));
+        self.evict(user.clone(), Evict { reason, token_id }).await
+    }
+
+    async fn evict(&self, user: UserId, evict: Evict) -> Result<usize, HubError> {
+        let here = self.context.users.kick(user.clone(), evict.clone()).await;
         let request = Request::Evict { user, evict };
         let elsewhere: Vec<usize> = ask_all_others(&self.context.backplane, request).await?;
         Ok(here + elsewhere.iter().sum::<usize>())

@@ -1,5 +1,5 @@
-//! What all three hubs check when the game's website is behind them: that a token is still live
-//! when it connects, and that the build of the game may go online when it calls.
+//! What all three hubs check when the game's website is behind them: that a token is live
+//! while it is connected, and that the build of the game may go online when it calls.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -27,6 +27,9 @@ pub(crate) trait Accounts: Send + Sync {
     /// acts as the owner of its OAuth client.
     fn referee<'a>(&'a self, token_id: &'a str, user: Option<i32>) -> Answer<'a, Option<i32>>;
 
+    /// Ends those connections of a user whose token is revoked later.
+    fn watch_tokens(&self, user: i32) -> TokenWatch;
+
     fn checks_builds(&self) -> bool;
 
     fn may_use_build(&self, user: i32, build: Option<BuildHash>) -> Answer<'_, bool>;
@@ -38,12 +41,16 @@ pub(crate) trait Accounts: Send + Sync {
     fn show_online(&self, user: i32, shown: bool) -> Answer<'_, ()>;
 }
 
+/// Keeps a user's tokens watched for as long as it lives.
+pub(crate) type TokenWatch = Arc<()>;
+
 /// What is attached to a connection that the website has admitted.
 struct Client {
     accounts: Arc<dyn Accounts>,
     user: i32,
     build: Option<BuildHash>,
     verdict: Mutex<Verdict>,
+    _watch: TokenWatch,
 }
 
 #[derive(Clone, Copy)]
@@ -72,6 +79,7 @@ pub(super) async fn authorize<H: Hub>(
     }
     let build = request.header("X-Osu-Version-Hash").and_then(build_hash);
     request.attach(Client {
+        _watch: accounts.watch_tokens(user),
         accounts,
         user,
         build,
@@ -91,9 +99,10 @@ pub(super) async fn authorize_referee<H: Hub>(
     let user = subject.map(user_number).transpose();
     let user =
         user.map_err(|_| LoginError::unauthorized("the token's sub is not a user's number"))?;
-    let referee = match accounts {
+    let id = claims.token_id().unwrap_or_default();
+    let referee = match &accounts {
         Some(accounts) => accounts
-            .referee(claims.token_id().unwrap_or_default(), user)
+            .referee(id, user)
             .await
             .map_err(LoginError::internal)?,
         None => user,
@@ -101,6 +110,9 @@ pub(super) async fn authorize_referee<H: Hub>(
     let referee = referee.ok_or_else(|| {
         LoginError::unauthorized("the token is revoked, expired, or acts for nobody")
     })?;
+    if let Some(accounts) = accounts {
+        request.attach(accounts.watch_tokens(referee));
+    }
     request.set_user(referee.to_string().into());
     Ok(())
 }

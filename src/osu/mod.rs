@@ -29,7 +29,8 @@ use crate::{HubError, Server, UserId};
 /// The ids of the rulesets that can be played online: osu!, taiko, catch and mania.
 const RULESETS: RangeInclusive<i32> = 0..=3;
 
-/// Serves `/multiplayer`, `/metadata` and `/spectator`, which put their questions to `backend`.
+/// Serves `/multiplayer`, `/metadata`, `/spectator` and `/referee`, which put their questions to
+/// `backend`.
 ///
 /// ```no_run
 /// use oneseat::{Config, Server, osu};
@@ -66,12 +67,6 @@ impl Services {
         }
     }
 
-    /// Serves the referee hub. It is apart from `add_hubs` because it refuses the game's tokens,
-    /// which would fail a test that joins every hub.
-    pub fn add_referee_hub(&self, server: Server) -> Server {
-        server.hub::<multiplayer::RefereeHub>(multiplayer::Shared::new(self))
-    }
-
     pub fn add_hubs(&self, mut server: Server) -> Server {
         if let Some(matchmaking) = self.matchmaking.clone() {
             server = server.cluster_task("lobbies", async move |server| {
@@ -82,6 +77,7 @@ impl Services {
             .hub::<multiplayer::MultiplayerHub>(multiplayer::Shared::new(self))
             .hub::<metadata::MetadataHub>(metadata::Shared::new(self))
             .hub::<spectator::SpectatorHub>(spectator::Shared::new(self))
+            .hub::<multiplayer::RefereeHub>(multiplayer::Shared::new(self))
     }
 }
 

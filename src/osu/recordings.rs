@@ -39,6 +39,7 @@ pub(super) trait Recording {
 /// What is known of a play when it begins.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct PlaySetup {
+    /// Empty, as is the checksum, if the backend was away.
     pub username: String,
     pub ruleset: i32,
     pub beatmap_id: i32,

@@ -12,7 +12,7 @@ pub(super) async fn retry<T, E>(
 ) -> Result<T, E> {
     let mut pauses = ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(50))
-        .with_max_delay(Duration::from_secs(1))
+        .with_max_delay(Duration::from_millis(500))
         .with_jitter()
         .without_max_times()
         .build();

@@ -5,9 +5,8 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 
-import { login } from "./helpers/device.js";
+import { startOsuWeb } from "./helpers/osu-web.js";
 import { Program, installed } from "./helpers/program.js";
-import { startServer } from "./helpers/server.js";
 
 const file = (path) => fileURLToPath(new URL(path, import.meta.url));
 const RULES = file("../../docs/alerts.yml");
@@ -19,9 +18,10 @@ test("promtool accepts the rules, and each fires for its fault and not for a hea
 });
 
 test("the rules name only metrics that a server has, and reasons that the manual lists", async (t) => {
-  const server = await startServer(t);
+  const web = await startOsuWeb(t);
+  const server = await web.serve();
   await fetch(`${server.url}/metadata/negotiate`, { method: "POST" });
-  const device = await login(t, server, 13);
+  const device = await web.login(server, 13);
   await device.assertSeated();
   await device.stop();
   await server.metricReaches("oneseat_users", 0);

@@ -21,6 +21,16 @@ tests:
       - { series: 'oneseat_users{instance="a"}', values: 1000x130 }
       - { series: 'oneseat_draining{instance="a"}', values: 1x130 }
       - { series: 'oneseat_draining{instance="b"}', values: 0x130 }
+      - { series: 'oneseat_service_up{instance="a",service="mysql"}', values: 0x130 }
+      - { series: 'oneseat_service_up{instance="b",service="mysql"}', values: 1x130 }
+      - { series: 'oneseat_unstored_writes{instance="a",kind="login"}', values: 3x130 }
+      - { series: 'oneseat_unstored_writes{instance="b",kind="replay"}', values: 300x130 }
+      - { series: 'oneseat_lost_writes_total{instance="a",kind="login"}', values: 0+1x130 }
+      - { series: 'oneseat_lost_writes_total{instance="b",kind="login"}', values: 1x130 }
+      - { series: 'oneseat_replays_lost_total{instance="a"}', values: 0+5x130 }
+      - { series: 'oneseat_replays_stored_total{instance="a"}', values: 0+100x130 }
+      - { series: 'oneseat_replays_lost_total{instance="b"}', values: 0+1x130 }
+      - { series: 'oneseat_replays_stored_total{instance="b"}', values: 0+1000x130 }
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 30m
@@ -31,6 +41,10 @@ tests:
           - { labels: '{alertname="OneseatCutsClients",instance="a"}', value: 1 }
           - { labels: '{alertname="OneseatSlowCalls",instance="a"}', value: 1 }
           - { labels: '{alertname="OneseatManyDisplacements"}', value: 1 }
+          - { labels: '{alertname="OneseatServiceDown",instance="a"}', value: 1 }
+          - { labels: '{alertname="OneseatWritesWaiting",instance="a"}', value: 1 }
+          - { labels: '{alertname="OneseatWritesLost",instance="a"}', value: 1 }
+          - { labels: '{alertname="OneseatReplaysLost",instance="a"}', value: 1 }
       # The panic is old, the displacements have ebbed, and the drain has become long.
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing",alertname=~".*(Panics|Displacements|Drain)"})
         eval_time: 125m

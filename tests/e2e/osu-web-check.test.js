@@ -7,6 +7,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 
+import { startMysql } from "./helpers/mysql.js";
 import { startOsuWeb } from "./helpers/osu-web.js";
 import { freePort } from "./helpers/program.js";
 
@@ -62,6 +63,25 @@ test("the check finds a missing table, column or right, and a server that is not
   assert.equal(code, 1);
   const tables = [/chat_filters.*doesn't exist/, /stats_taiko/, /freestyle/, /UPDATE.*denied.*phpbb_users/];
   for (const fault of [...tables, /User 4.*BANCHO_BOT_USER_ID/, /is not osu-web/]) {
+    assert.match(output, fault);
+  }
+});
+
+test("the check fails for a read-only MySQL or Redis, an unwritable data folder, and S3's clock", async (t) => {
+  const web = await startOsuWeb(t, await startMysql(t, ["--read-only"]));
+  await web.redis.call("REPLICAOF", "127.0.0.1", await freePort());
+  const expired = "<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>";
+  const s3 = createServer((_, response) => response.writeHead(403).end(expired)).listen(0, "127.0.0.1");
+  await once(s3, "listening");
+  t.after(() => s3.close());
+
+  const { code, output } = await web.check({
+    ...{ SAVE_REPLAYS: 1, REPLAYS_BUCKET: "replays", S3_KEY: "key", S3_SECRET: "secret" },
+    S3_ENDPOINT: `http://127.0.0.1:${s3.address().port}`,
+    ONESEAT_DATA_DIR: "oauth-public.key/data",
+  });
+  assert.equal(code, 1);
+  for (const fault of [/FAILED.*read.only option/, /FAILED.*read only replica/, /--data-dir/, /machine's clock/]) {
     assert.match(output, fault);
   }
 });

@@ -11,6 +11,7 @@ import { PlayState, values } from "./helpers/osu.js";
 import { startOsuWeb } from "./helpers/osu-web.js";
 import { SPECTATOR, announce, assertNoReplay, bundle, end, hasReplay, listening } from "./helpers/plays.js";
 import { play, replayOf, state, submit, times } from "./helpers/plays.js";
+import { scratchDirectory } from "./helpers/program.js";
 import { startRedis } from "./helpers/redis.js";
 import { startS3 } from "./helpers/s3.js";
 
@@ -65,6 +66,7 @@ describe("replays", TOGETHER, () => {
       [{}, 0, /go to the bucket/],
       [{ S3_SECRET: "hunter2" }, 1, /Check S3_SECRET/],
       [{ S3_KEY: "hunter2" }, 1, /S3_KEY/],
+      [{ S3_KEY: "the-reading-key" }, 1, /(Let|Check).* S3_KEY/],
       [{ S3_KEY: "" }, 1, /needs S3_KEY/],
       [{ S3_ENDPOINT: "s3.example.com" }, 1, /S3_ENDPOINT must be a URL/],
     ]) {
@@ -108,7 +110,7 @@ describe("replays", TOGETHER, () => {
     const second = await submit(web, 7, 2, { build_id: 0 });
     await play(player, 2);
     await end(player, 2);
-    await server.logged(`the replay of score ${second} must wait`);
+    await server.logged("the replay storage cannot be used");
     await player.stop();
     await server.beginDrain();
     assert(!(await hasReplay(web, second)));
@@ -208,6 +210,56 @@ describe("replays", TOGETHER, () => {
     await listening(web);
     await announce(web, score);
     await player.spectator.next("UserScoreProcessed", 7, score);
+  });
+
+  test("a finished play's replay outlives its server, which is killed before the score comes", async (t) => {
+    const env = { ...SAVING, ONESEAT_DATA_DIR: scratchDirectory() };
+    const { web, server, player } = await start(t, env);
+    const kept = () => readdirSync(env.ONESEAT_DATA_DIR, { recursive: true }).filter((it) => it.endsWith("-replay"));
+    await play(player, 1, [16, 32]);
+    await end(player, 1);
+    await eventually("the play to be kept", () => kept().length === 1);
+    server.signal("SIGKILL");
+    const score = await submit(web, 7, 1);
+
+    const next = await web.serve([], env);
+    assert.deepEqual((await replayOf(web, score)).times, [16, 32]);
+    await drain(next);
+    assert.deepEqual(kept(), []);
+  });
+
+  test("a play that begins while MySQL is away gets its replay", async (t) => {
+    const { web, player } = await start(t);
+    const score = await submit(web, 7, 1);
+    await web.cable.reset();
+    await play(player, 1, [16]);
+    await end(player, 1);
+    await web.cable.mend();
+    const { info } = await replayOf(web, score);
+    assert.deepEqual([info.username, info.beatmapHashMD5], ["user7", "a5b99395"]);
+  });
+
+  test("a play that moves while Redis is away is stored whole, and one with no beginning not at all", async (t) => {
+    const { web, nodes, player } = await startTwoNodes(t);
+    const [moved, headless, simple] = [await submit(web, 7, 1), await submit(web, 7, 2), await submit(web, 7, 3)];
+    await web.redis.kill();
+    await play(player, 1, [16]);
+    await player.connect("spectator", nodes[1]);
+    await play(player, 1, [32]);
+    await end(player, 1);
+    await play(player, 2, [60_000]);
+    await end(player, 2);
+    // This one shows by itself that it is whole, and need not wait.
+    await play(player, 3, [16], { header: { statistics: {} } });
+    await play(player, 3, [32]);
+    await end(player, 3);
+    assert.deepEqual((await replayOf(web, simple)).times, [16, 32]);
+    await assertNoReplay(web, moved);
+
+    await web.redis.start();
+    assert.deepEqual((await replayOf(web, moved)).times, [16, 32]);
+    await nodes[1].logged("(score token 2) gets no replay");
+    await assertNoReplay(web, headless);
   });
 
   test("a play that outgrows the memory for recordings gets no replay, and the next one does", async (t) => {

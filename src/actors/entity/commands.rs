@@ -97,10 +97,7 @@ impl EntityActor {
         let (entity, (hub, kind)) = (self.id, members.name);
         let is_this_kind = command.kind.0 == hub && command.kind.1 == kind;
         let is_retired = |caller: &Caller| {
-            caller
-                .peer
-                .as_ref()
-                .is_some_and(|peer| !peer.may_command())
+            caller.peer.as_ref().is_some_and(|peer| !peer.may_command())
                 || matches!(self.standing(caller), Some((_, Standing::Outdated)))
         };
         let error = match command.intent {

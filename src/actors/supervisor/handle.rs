@@ -95,8 +95,8 @@ impl Supervisor {
 }
 
 impl LocalUsers for Supervisor {
-    fn kick(&self, user: UserId) -> LocalBoxFuture<'_, usize> {
-        Box::pin(self.evict(Some(user), Evict::all(CloseReason::Kicked)))
+    fn kick(&self, user: UserId, evict: Evict) -> LocalBoxFuture<'_, usize> {
+        Box::pin(self.evict(Some(user), evict))
     }
 
     fn is_online<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool> {

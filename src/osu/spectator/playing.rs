@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{SpectatorHub, stream_of};
+use super::{Shared, SpectatorHub, stream_of};
 use crate::osu::RULESETS;
-use crate::osu::backend::Lookup;
 use crate::osu::recordings::{PlaySetup, Recordings, ScoreToken};
 use crate::osu::wire::spectator::SpectatorEvent::{
     self, UserBeganPlaying, UserFinishedPlaying, UserSentFrames,
@@ -95,8 +94,7 @@ impl SpectatorHub {
             .ok_or_else(|| invalid("state"))?;
         // The state counts twice: the play's end repeats it, and a disconnect cannot be delayed.
         pace_stream(connection, 2 * state.size_bound()).await;
-        let backend = &connection.shared().backend;
-        let Some(setup) = self.look_up(backend, &state).await? else {
+        let Some(setup) = self.look_up(connection.shared(), &state).await? else {
             // No new play takes the old one's place, so watchers must be told that it is over.
             self.finish(connection, None);
             return Ok(());
@@ -129,26 +127,33 @@ impl SpectatorHub {
     /// is no error, but watchers could not load it.
     async fn look_up(
         &self,
-        backend: &Lookup,
+        Shared {
+            backend, scores, ..
+        }: &Shared,
         state: &SpectatorState,
     ) -> Result<Option<PlaySetup>, HubError> {
         let (Some(beatmap_id), Some(ruleset)) = (state.beatmap_id, state.ruleset_id) else {
             return Ok(None);
         };
-        let (user, beatmap) =
-            tokio::try_join!(backend.user(self.user), backend.beatmap(beatmap_id))?;
-        match (user, beatmap) {
-            (None, _) => Err(HubError::internal("the backend does not know this user")),
-            (_, None) => Ok(None),
-            (Some(user), Some(beatmap)) if RULESETS.contains(&ruleset) => Ok(Some(PlaySetup {
-                username: user.name,
-                ruleset,
-                beatmap_id,
-                checksum: beatmap.checksum.unwrap_or_default(),
-                maximum_statistics: state.maximum_statistics.clone().unwrap_or_default(),
-            })),
-            _ => Err(invalid("ruleset")),
+        let found = tokio::try_join!(backend.user(self.user), backend.beatmap(beatmap_id));
+        let (username, checksum) = match found {
+            Ok((None, _)) => return Err(HubError::internal("the backend does not know this user")),
+            Ok((_, None)) => return Ok(None),
+            Ok((Some(user), Some(beatmap))) => (user.name, beatmap.checksum.unwrap_or_default()),
+            // The game begins a play only once, so a refusal would cost it its replay.
+            Err(_) if scores.is_some() => Default::default(),
+            Err(error) => return Err(error),
+        };
+        if !RULESETS.contains(&ruleset) {
+            return Err(invalid("ruleset"));
         }
+        Ok(Some(PlaySetup {
+            username,
+            ruleset,
+            beatmap_id,
+            checksum,
+            maximum_statistics: state.maximum_statistics.clone().unwrap_or_default(),
+        }))
     }
 
     pub(super) async fn send_frames(

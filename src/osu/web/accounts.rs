@@ -11,17 +11,21 @@ use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::database::sql;
+use super::revocations::Revocations;
 use super::service::ServiceError;
 use super::writes::{Write, Writer, Writes};
 use super::{Database, Variables};
+use crate::ServerHandle;
 use crate::osu::Answer;
-use crate::osu::access::{Accounts, BuildHash};
+use crate::osu::access::{Accounts, BuildHash, TokenWatch};
 
 /// How long a token that passed a negotiate may go on to its connection without another query.
 const TOKEN_TIME: Duration = Duration::from_secs(10);
+/// How long a change of status waits for its write, which then goes on behind it.
+const STATUS_WAIT: Duration = Duration::from_secs(1);
 const BUILD_TIME: Duration = Duration::from_mins(30);
 const EXEMPTION_TIME: Duration = Duration::from_mins(10);
 
@@ -33,6 +37,8 @@ pub(super) struct WebAccounts {
     allowed_builds: Recent<BuildHash>,
     exempt_users: Recent<i32>,
     logins: Writer<Login>,
+    visibilities: Writer<Visibility>,
+    revocations: Revocations,
 }
 
 /// A row of the history of logins.
@@ -72,7 +78,45 @@ impl Write for Login {
     }
 }
 
+/// Whether the website shows a user as online.
+#[derive(Serialize, Deserialize)]
+struct Visibility {
+    user: i32,
+    shown: bool,
+}
+
+impl fmt::Display for Visibility {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { user, shown } = self;
+        write!(f, "user_allow_viewonline = {shown} for user {user}")
+    }
+}
+
+impl Write for Visibility {
+    const KIND: &str = "visibility";
+    const LIMIT: i64 = 16_384;
+    /// The user may have changed it on the website since.
+    const PATIENCE: Duration = Duration::from_hours(1);
+    type Target = Database;
+    type Stored = ();
+
+    fn queue(&self) -> Option<String> {
+        Some(format!("user {}", self.user))
+    }
+
+    async fn store(&self, database: &Database, _: bool) -> Result<(), ServiceError> {
+        let sql = sql!("UPDATE phpbb_users SET user_allow_viewonline = ? WHERE user_id = ?");
+        database.execute(sql, (self.shown, self.user)).await
+    }
+}
+
 impl WebAccounts {
+    pub async fn keep_enforcing_revocations(&self, server: &ServerHandle) {
+        self.revocations
+            .keep_enforcing(&self.database, server)
+            .await;
+    }
+
     pub fn new(database: Database, writes: &Arc<Writes>, variables: &Variables) -> Self {
         let groups = variables.text("CLIENT_CHECK_VERSION_EXEMPT_GROUPS");
         let groups = groups.unwrap_or_default().split(',');
@@ -80,6 +124,8 @@ impl WebAccounts {
         let checked = variables.switch("CLIENT_CHECK_VERSION");
         Self {
             logins: writes.writer(database.clone()),
+            visibilities: writes.writer(database.clone()),
+            revocations: Revocations::default(),
             database,
             exempt_groups: checked.then(|| groups.collect::<Vec<_>>().join(",")),
             live_tokens: Recent::new(TOKEN_TIME),
@@ -130,6 +176,10 @@ impl Accounts for WebAccounts {
         })
     }
 
+    fn watch_tokens(&self, user: i32) -> TokenWatch {
+        self.revocations.watch(user)
+    }
+
     fn checks_builds(&self) -> bool {
         self.exempt_groups.is_some()
     }
@@ -167,8 +217,8 @@ impl Accounts for WebAccounts {
     }
 
     fn show_online(&self, user: i32, shown: bool) -> Answer<'_, ()> {
-        let sql = sql!("UPDATE phpbb_users SET user_allow_viewonline = ? WHERE user_id = ?");
-        Box::pin(async move { Ok(self.database.execute(sql, (shown, user)).await?) })
+        let stored = self.visibilities.add(Visibility { user, shown });
+        Box::pin(async { Ok(timeout(STATUS_WAIT, stored).await.unwrap_or(Ok(()))?) })
     }
 }
 

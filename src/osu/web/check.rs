@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use mysql_async::prelude::Queryable;
-use reqwest::{Method, StatusCode};
+use reqwest::StatusCode;
 
 use super::database::{Sql, sql};
 use super::interop::{Interop, InteropError};
@@ -116,13 +116,9 @@ pub(super) fn is_writable(folder: &Path) -> io::Result<()> {
     File::create_new(&probe).and_then(|_| fs::remove_file(&probe))
 }
 
-/// Takes a user who does not exist out of a room that does not exist. osu-web answers 404, as any
-/// other web server would, so the same request must then fail with a wrong signature.
+/// osu-web answers the probe with 404, as any other web server would. So the same request must
+/// then fail with a wrong signature.
 async fn interop(interop: &Interop) -> Finding {
-    let probe = async |interop: &Interop| {
-        let route = "multiplayer/rooms/0/users/0";
-        interop.request(Method::DELETE, route, None).await
-    };
     let is_forbidden = |error: &InteropError| {
         matches!(
             error,
@@ -130,9 +126,9 @@ async fn interop(interop: &Interop) -> Finding {
         )
     };
     let origin = interop.origin();
-    let advice = match probe(interop).await {
+    let advice = match interop.probe().await {
         Ok(_) | Err(InteropError::Refused(StatusCode::NOT_FOUND, _)) => {
-            let wrongly_signed = probe(&interop.with_wrong_secret()).await;
+            let wrongly_signed = interop.with_wrong_secret().probe().await;
             if wrongly_signed.is_err_and(|error| is_forbidden(&error)) {
                 return Ok(format!("osu-web accepts our signature at {origin}."));
             }

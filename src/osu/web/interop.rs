@@ -6,14 +6,17 @@ use aws_lc_rs::hmac;
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+use super::service::{Health, ServiceError};
 use super::{Variables, http};
+use crate::osu::retry::retry;
 
-/// The longest that a request may take, with all its tries.
-const DEADLINE: Duration = Duration::from_secs(8);
-const TRIES: usize = 4;
-const PAUSE: Duration = Duration::from_secs(1);
+/// The longest that one try may take.
+const DEADLINE: Duration = Duration::from_secs(5);
+/// How long a request that somebody waits for is tried again.
+const RETRY_FOR: Duration = Duration::from_secs(3);
+const PROBE_PERIOD: Duration = Duration::from_secs(2);
 const SIGNATURE_FAULTS: [&str; 4] = [
     "missing_timestamp",
     "expired_signature",
@@ -32,20 +35,35 @@ pub(super) enum InteropError {
     Refused(StatusCode, String),
 }
 
+/// A wrong secret or clock can be mended, so a write waits for that too.
+impl From<InteropError> for ServiceError {
+    fn from(error: InteropError) -> Self {
+        match error {
+            InteropError::Refused(..) => Self::Refused(error.to_string()),
+            _ => Self::Unanswered(error.to_string()),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Interop {
     origin: String,
     key: hmac::Key,
+    health: Option<Health>,
 }
 
 impl Interop {
-    pub fn new(variables: &Variables) -> Result<Self, String> {
+    pub fn new(variables: &Variables, health: Option<Health>) -> Result<Self, String> {
         let domain = variables.text("SHARED_INTEROP_DOMAIN");
         let origin = origin(domain.unwrap_or("http://localhost:8080"))
             .ok_or("SHARED_INTEROP_DOMAIN must be osu-web's origin, such as http://nginx")?;
         let secret = variables.secret("SHARED_INTEROP_SECRET");
         let key = key(secret.unwrap_or_default());
-        Ok(Self { origin, key })
+        Ok(Self {
+            origin,
+            key,
+            health,
+        })
     }
 
     pub fn origin(&self) -> &str {
@@ -55,7 +73,28 @@ impl Interop {
     /// The same osu-web with a secret that it must refuse.
     pub fn with_wrong_secret(&self) -> Self {
         let (origin, key) = (self.origin.clone(), key("not the secret"));
-        Self { origin, key }
+        Self {
+            origin,
+            key,
+            health: None,
+        }
+    }
+
+    /// Takes a user who does not exist out of a room that does not exist. osu-web answers 404.
+    pub async fn probe(&self) -> Result<String, InteropError> {
+        self.once(Method::DELETE, "multiplayer/rooms/0/users/0", None)
+            .await
+    }
+
+    /// Probes at the start and while osu-web is failing. Otherwise requests show its health.
+    pub async fn keep_probing(&self) {
+        loop {
+            let _ = self.probe().await;
+            sleep(PROBE_PERIOD).await;
+            while self.health.as_ref().and_then(Health::failing_for).is_none() {
+                sleep(PROBE_PERIOD).await;
+            }
+        }
     }
 
     /// Makes a request, again if osu-web is unavailable, and returns the answer's text.
@@ -65,20 +104,28 @@ impl Interop {
         route: &str,
         body: Option<&Value>,
     ) -> Result<String, InteropError> {
-        let tries = async {
-            for _ in 1..TRIES {
-                match self.try_once(method.clone(), route, body).await {
-                    Err(InteropError::Unavailable(_)) => sleep(PAUSE).await,
-                    outcome => return outcome,
-                }
-            }
-            self.try_once(method, route, body).await
+        let began = Instant::now();
+        let again = |error: &InteropError, pause| {
+            matches!(error, InteropError::Unavailable(_)) && began.elapsed() + pause < RETRY_FOR
         };
-        let silent = |_| InteropError::Unavailable(format!("no answer in {DEADLINE:?}"));
-        timeout(DEADLINE, Box::pin(tries)).await.map_err(silent)?
+        retry(async || self.once(method.clone(), route, body).await, again).await
     }
 
-    async fn try_once(
+    pub async fn once(
+        &self,
+        method: Method,
+        route: &str,
+        body: Option<&Value>,
+    ) -> Result<String, InteropError> {
+        let outcome = Box::pin(self.send(method, route, body)).await;
+        let failure = outcome.as_ref().err();
+        if let Some(health) = &self.health {
+            health.report(failure.filter(|it| !matches!(it, InteropError::Refused(..))));
+        }
+        outcome
+    }
+
+    async fn send(
         &self,
         method: Method,
         route: &str,
@@ -87,7 +134,7 @@ impl Interop {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let url = format!("{}/_lio/{route}?timestamp={}", self.origin, now.as_secs());
         let answer = http::fetch(|client| {
-            let request = (client.request(method, &url))
+            let request = (client.request(method, &url).timeout(DEADLINE))
                 .header("Accept", "application/json")
                 .header("X-LIO-Signature", sign(&self.key, &url));
             match body {
@@ -111,7 +158,7 @@ pub(super) fn read_answer(status: StatusCode, body: &str) -> Result<String, Inte
     if status.is_success() {
         return Ok(body.to_owned());
     }
-    if matches!(status.as_u16(), 500 | 502..=504) {
+    if matches!(status.as_u16(), 408 | 429 | 500..) {
         return Err(InteropError::Unavailable(status.to_string()));
     }
     // These come with the signed URL, which is not for players to see.

@@ -15,6 +15,7 @@ mod processed;
 mod ranked;
 mod redis;
 pub(crate) mod replays;
+mod revocations;
 mod rooms;
 mod service;
 mod settings;
@@ -68,13 +69,15 @@ impl OsuWeb {
         let health = healths.add("processed_scores", "the channel of processed scores");
         let processed = ProcessedScores::new(database.clone(), redis.clone(), health);
         Ok(Self {
-            interop: Interop::new(variables)?,
+            interop: Interop::new(variables, Some(healths.add("interop", "osu-web")))?,
             accounts: Arc::new(WebAccounts::new(database.clone(), &writes, variables)),
             replays: Replays::new(
                 variables,
                 database.clone(),
                 redis.clone(),
                 processed.clone(),
+                &healths,
+                &writes,
             )?,
             feeds: WebFeeds::new(variables, database.clone()),
             matchmaking: ranked::matchmaking(database.clone(), variables),
@@ -95,9 +98,17 @@ impl OsuWeb {
         services.rooms = Some(rooms.clone());
         services.matchmaking = Some(self.matchmaking.clone());
         let (database, redis) = (self.database.clone(), self.redis.clone());
-        let server = (self.writes.add_to(self.healths.show(server)))
+        let (interop, accounts) = (self.interop.clone(), self.accounts.clone());
+        let server = (self.writes.add_to(self.healths.show(server, &self.writes)))
             .task("service probes", async move |_| {
-                tokio::join!(database.keep_probing(), redis.keep_probing());
+                tokio::join!(
+                    database.keep_probing(),
+                    redis.keep_probing(),
+                    interop.keep_probing()
+                );
+            })
+            .task("revoked tokens", async move |server| {
+                accounts.keep_enforcing_revocations(&server).await
             })
             .task("room leases", async move |server| {
                 rooms.maintain_leases(&server).await

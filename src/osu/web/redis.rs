@@ -7,7 +7,7 @@ use std::time::Duration;
 use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisResult};
 use tokio::sync::{Mutex, Notify};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::service::{Health, ServiceError};
 
@@ -25,6 +25,7 @@ struct Shared {
     client: redis::Client,
     connection: Mutex<Option<MultiplexedConnection>>,
     reconnected: Notify,
+    last_failure: parking_lot::Mutex<Option<Instant>>,
     health: Health,
 }
 
@@ -34,6 +35,7 @@ impl Redis {
             client,
             connection: Mutex::default(),
             reconnected: Notify::new(),
+            last_failure: Default::default(),
             health,
         }))
     }
@@ -52,10 +54,15 @@ impl Redis {
 
     /// Runs commands that are safe to repeat. The second try is for a connection that had gone bad.
     pub async fn pipeline<T: FromRedisValue>(&self, all: &Pipeline) -> Result<T, ServiceError> {
-        match self.once(all).await {
-            Err(_) => self.once(all).await,
+        let note = |_: &ServiceError| *self.0.last_failure.lock() = Some(Instant::now());
+        match self.once(all).await.inspect_err(note) {
+            Err(_) => self.once(all).await.inspect_err(note),
             answer => answer,
         }
+    }
+
+    pub fn has_failed_within(&self, time: Duration) -> bool {
+        (self.0.last_failure.lock()).is_some_and(|at| at.elapsed() < time)
     }
 
     /// Uses each command that rooms and replays need, on a key that it then deletes.

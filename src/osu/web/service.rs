@@ -10,8 +10,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::time::Instant;
 
-use crate::Server;
+use super::writes::Writes;
 use crate::osu::retry::retry;
+use crate::{Server, ServiceState};
 
 /// A failure, sorted by what the caller can do about it.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,24 +45,33 @@ pub(super) type Label = [(&'static str, &'static str); 1];
 
 /// The health of every service.
 #[derive(Default)]
-pub(super) struct Healths(Family<Label, Gauge>);
+pub(super) struct Healths {
+    up: Family<Label, Gauge>,
+    all: Mutex<Vec<(&'static str, Health)>>,
+}
 
 impl Healths {
-    /// Adds a service under a metric's label and a name for the log. It starts as working.
+    /// Adds a service under a metric's label and a name for people. It starts as working.
     pub fn add(&self, label: &'static str, name: &'static str) -> Health {
-        let up = self.0.get_or_create(&[("service", label)]).clone();
+        let up = self.up.get_or_create(&[("service", label)]).clone();
         up.set(1);
-        let failing_since = Arc::default();
-        Health {
-            name,
-            up,
-            failing_since,
-        }
+        let fault = Arc::default();
+        let health = Health { name, up, fault };
+        self.all.lock().push((label, health.clone()));
+        health
     }
 
-    pub fn show(&self, server: Server) -> Server {
+    /// Puts the services in the metrics and on the console.
+    pub fn show(&self, mut server: Server, writes: &Arc<Writes>) -> Server {
+        for (label, health) in self.all.lock().clone() {
+            let writes = writes.clone();
+            server = server.service(health.name, move || ServiceState {
+                fault: health.fault.lock().as_ref().map(|(_, cause)| cause.clone()),
+                unstored: writes.waiting_for(label),
+            });
+        }
         let help = "Whether one of osu-web's services can be used";
-        server.metric("oneseat_service_up", help, self.0.clone())
+        server.metric("oneseat_service_up", help, self.up.clone())
     }
 }
 
@@ -70,27 +80,24 @@ impl Healths {
 pub(super) struct Health {
     name: &'static str,
     up: Gauge,
-    failing_since: Arc<Mutex<Option<Instant>>>,
+    /// Since when it has been failing, and the latest cause.
+    fault: Arc<Mutex<Option<(Instant, String)>>>,
 }
 
 impl Health {
     pub fn report(&self, failure: Option<impl Display>) {
-        let (name, mut since) = (self.name, self.failing_since.lock());
-        self.up.set(failure.is_none().into());
-        match (failure, *since) {
-            (Some(cause), None) => {
-                log::warn!("{name} cannot be used: {cause}");
-                *since = Some(Instant::now());
-            }
-            (None, Some(began)) => {
-                log::info!("{name} is back after {:.1?}", began.elapsed());
-                *since = None;
-            }
+        let (name, mut fault) = (self.name, self.fault.lock());
+        let since = fault.as_ref().map(|(since, _)| *since);
+        match (&failure, since) {
+            (Some(cause), None) => log::warn!("{name} cannot be used: {cause}"),
+            (None, Some(since)) => log::info!("{name} is back after {:.1?}", since.elapsed()),
             _ => {}
         }
+        self.up.set(failure.is_none().into());
+        *fault = failure.map(|cause| (since.unwrap_or_else(Instant::now), cause.to_string()));
     }
 
     pub fn failing_for(&self) -> Option<Duration> {
-        self.failing_since.lock().map(|since| since.elapsed())
+        self.fault.lock().as_ref().map(|(since, _)| since.elapsed())
     }
 }

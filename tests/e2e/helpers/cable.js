@@ -4,11 +4,12 @@
 
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
 import { MessageChannel, Worker, isMainThread, parentPort } from "node:worker_threads";
 
 let thread;
 
-/** Gives `{ url, reset, blackhole, mend, deliveries }`. The methods are those of `Cable`. */
+/** Gives `{ url, port, reset, blackhole, delay, mend, pointAt, deliveries }`. The methods are those of `Cable`. */
 export async function layCable(t, redis) {
   thread ??= new Worker(new URL(import.meta.url));
   thread.unref();
@@ -22,8 +23,8 @@ export async function layCable(t, redis) {
     orders.postMessage([name, argument]);
     return answer();
   };
-  const methods = ["reset", "blackhole", "mend", "deliveries"].map((name) => [name, method(name)]);
-  return { url: `redis://127.0.0.1:${port}`, ...Object.fromEntries(methods) };
+  const methods = ["reset", "blackhole", "delay", "mend", "pointAt", "deliveries"].map((name) => [name, method(name)]);
+  return { url: `redis://127.0.0.1:${port}`, port, ...Object.fromEntries(methods) };
 }
 
 class Cable {
@@ -31,18 +32,26 @@ class Cable {
   #sockets = new Set();
   #delivered = "";
 
-  join(node, redisPort) {
+  #delay = 0;
+  #port;
+
+  join(node) {
     if (this.#fault === "reset") return node.on("error", () => {}).resetAndDestroy();
-    const redis = connect({ port: redisPort, host: "127.0.0.1", noDelay: true });
+    const redis = connect({ port: this.#port, host: "127.0.0.1", noDelay: true });
     redis.on("data", (data) => (this.#delivered += data.toString("latin1")));
     for (const [from, to] of [
       [node, redis],
       [redis, node],
     ]) {
       this.#sockets.add(from);
-      from.on("data", (data) => this.#fault || to.write(data)).on("error", () => {});
+      let passed = Promise.resolve();
+      const pass = (action) => {
+        const due = this.#delay && sleep(this.#delay);
+        passed = passed.then(() => due).then(action);
+      };
+      from.on("data", (data) => this.#fault || pass(() => to.write(data))).on("error", () => {});
       // Behind a black hole, Redis never learns that the node has hung up.
-      from.on("close", () => this.#fault || to.end());
+      from.on("close", () => this.#fault || pass(() => to.end()));
     }
   }
 
@@ -56,6 +65,16 @@ class Cable {
   /** Swallows everything, and tells neither end. */
   blackhole() {
     this.#fault = "blackhole";
+  }
+
+  /** Holds everything for this long in each direction. */
+  delay(milliseconds) {
+    this.#delay = milliseconds;
+  }
+
+  /** New connections go to this port, as after a change in DNS. The old ones stay. */
+  pointAt(port) {
+    this.#port = port;
   }
 
   /** New connections work again. The old ones may have lost bytes, so they end. */
@@ -73,7 +92,8 @@ class Cable {
 if (!isMainThread) {
   parentPort.on("message", async ({ orders, redisPort }) => {
     const cable = new Cable();
-    const listener = createServer({ noDelay: true }, (node) => cable.join(node, redisPort));
+    cable.pointAt(redisPort);
+    const listener = createServer({ noDelay: true }, (node) => cable.join(node));
     await once(listener.listen(0, "127.0.0.1"), "listening");
     orders.postMessage(listener.address().port);
     orders.on("message", ([name, argument]) => orders.postMessage(cable[name](argument)));

@@ -33,6 +33,8 @@ class Interop {
     if (request.headers.accept !== "application/json") return [406];
     if (sent && request.headers["content-type"] !== "application/json") return [415];
     const call = { method: request.method, route: url.pathname, body: sent ? JSON.parse(sent) : undefined };
+    // The server's probe of its health.
+    if (call.route.endsWith("/rooms/0/users/0")) return [404, { error: null }];
     this.requests.push(call);
     return (await this.intercept?.(call)) ?? this.#route(call);
   }

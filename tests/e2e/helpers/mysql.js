@@ -15,7 +15,7 @@ import { Program, TEST_TOOLS, freePort, installed, scratchDirectory } from "./pr
 
 /** `mariadb`, or a folder of `TEST_TOOLS` such as `mysql` or `mysql9`. */
 const ENGINE = process.env.TEST_MYSQL ?? (existsSync(join(TEST_TOOLS, "mysql")) ? "mysql" : "mariadb");
-const IS_MYSQL = ENGINE !== "mariadb";
+export const IS_MYSQL = ENGINE !== "mariadb";
 const MYSQLD = join(TEST_TOOLS, ENGINE, "bin/mysqld");
 assert(!IS_MYSQL || existsSync(MYSQLD), `${MYSQLD} is missing; scripts/test installs what the tests need`);
 

@@ -31,7 +31,8 @@ class OsuWeb {
   #pool;
   #columns;
 
-  async start(t, mysql) {
+  async start(t, mysql, name = this.name) {
+    this.name = name;
     this.#t = t;
     copyFileSync(PUBLIC_KEY_FILE, join(this.directory, "oauth-public.key"));
     // One after another, or a failure would end the test while something else is still starting.
@@ -41,7 +42,6 @@ class OsuWeb {
     /** The link between oneseat and MySQL. */
     this.cable = await layCable(t, this.mysql);
 
-    const { name } = this;
     const admin = this.mysql.connect();
     await admin.query(`
       CREATE DATABASE ${name} CHARACTER SET utf8mb4;
@@ -153,12 +153,12 @@ class OsuWeb {
       "SELECT argument FROM mysql.general_log WHERE command_type IN ('Query', 'Execute') AND user_host LIKE ?",
       [`${this.name}[%`],
     );
-    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools|WHERE FALSE|PROCESSLIST/.test(sql);
+    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools|WHERE FALSE|WHERE revoked|PROCESSLIST/.test(sql);
     return logged.map((it) => String(it.argument)).filter((it) => !/^(SET |SELECT @@)/.test(it) && !isPoll(it));
   }
 }
 
-/** `mysql` is a server of the test's own, if it needs one. */
-export function startOsuWeb(t, mysql) {
-  return new OsuWeb().start(t, mysql);
+/** `mysql` is a server of the test's own, if it needs one, and `name` that of its database there. */
+export function startOsuWeb(t, mysql, name) {
+  return new OsuWeb().start(t, mysql, name);
 }

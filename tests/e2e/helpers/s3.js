@@ -21,7 +21,8 @@ async function command(port) {
     return [S3S_FS, "--host=127.0.0.1", `--port=${port}`, `--access-key=${KEY}`, `--secret-key=${SECRET}`, directory];
   }
   const identity = { name: "test", credentials: [{ accessKey: KEY, secretKey: SECRET }], actions: ["Admin"] };
-  writeFileSync(join(directory, "s3.json"), JSON.stringify({ identities: [identity] }));
+  const reader = { name: "reader", credentials: [{ accessKey: "the-reading-key", secretKey: SECRET }], actions: ["Read"] };
+  writeFileSync(join(directory, "s3.json"), JSON.stringify({ identities: [identity, reader] }));
   const flags = [`-dir=${directory}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"];
   flags.push("-s3", `-s3.port=${port}`, "-s3.port.iceberg=0", `-s3.config=${directory}/s3.json`);
   flags.push(`-filer.localSocket=${directory}/filer.sock`, `-s3.localSocket=${directory}/s3.sock`);

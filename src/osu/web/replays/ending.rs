@@ -1,9 +1,14 @@
 //! What follows the end of a play: finding its score, storing its replay, and telling its player.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{OnceCell, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -13,90 +18,107 @@ use super::storage::Storage;
 use super::track::Track;
 use super::{PlayId, Replays};
 use crate::Work;
-use crate::osu::BackendError;
 use crate::osu::recordings::OnProcessed;
-use crate::osu::web::database::{Sql, sql};
-use crate::osu::web::service::persistently;
+use crate::osu::web::database::{Database, Sql, sql};
+use crate::osu::web::service::{Health, ServiceError, persistently};
+use crate::osu::web::writes::Write;
 
-/// How long after a play's end the game may still submit its score.
+/// How long the game has to submit a score. The time starts again after an outage of MySQL.
 const SUBMITTED_WITHIN: Duration = Duration::from_secs(30);
 
-/// How long a replay waits for the database, and then again for the storage.
-const PATIENCE: Duration = Duration::from_secs(10 * 60);
+/// How long a player is still told of their score, if MySQL is away.
+const PATIENCE: Duration = Duration::from_mins(10);
 
 /// Ranked, approved, qualified and loved beatmaps have leaderboards, and so replays.
 const BEATMAP: Sql = sql!(
-    "SELECT osu_file_version FROM osu_beatmaps \
-    WHERE beatmap_id = ? AND approved BETWEEN 1 AND 4"
+    "SELECT osu_file_version, COALESCE(checksum, '') FROM osu_beatmaps
+     WHERE beatmap_id = ? AND approved BETWEEN 1 AND 4"
 );
 
 const SCORE: Sql = sql!(
-    "SELECT t.user_id, s.id, s.passed <> 0 AND s.has_replay = 0, b.version \
-    FROM score_tokens t JOIN scores s ON s.id = t.score_id \
-    LEFT JOIN osu_builds b ON b.build_id = s.build_id WHERE t.id = ?"
+    "SELECT t.user_id, s.id, s.passed <> 0 AND s.has_replay = 0, COALESCE(b.version, ''),
+         COALESCE(u.username, '')
+     FROM score_tokens t JOIN scores s ON s.id = t.score_id
+     LEFT JOIN osu_builds b ON b.build_id = s.build_id
+     LEFT JOIN phpbb_users u ON u.user_id = t.user_id WHERE t.id = ?"
 );
 
-/// A play's score.
+/// A play that has ended. As a write, it stores the play's replay if that deserves one.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct FinishedPlay {
+    play: PlayId,
+    track: Arc<Track>,
+    ended: Timestamp,
+    #[serde(skip)]
+    score: Arc<OnceCell<Option<Score>>>,
+    #[serde(skip)]
+    file: OnceCell<Bytes>,
+}
+
 struct Score {
-    replay: Replay,
+    replay: Arc<Replay>,
     /// Whether it passed, and has no replay yet.
     wants_replay: bool,
 }
 
+/// Where replays go.
+pub(super) struct Archive {
+    pub database: Database,
+    pub storage: Storage,
+    pub health: Health,
+    /// Bounds how many replays are compressed or sent at a time.
+    pub uploads: Semaphore,
+    pub stored: Counter,
+    pub lost: Counter,
+}
+
 impl Replays {
-    pub(super) async fn end(
-        &self,
-        play: PlayId,
-        mut track: Track,
-        work: Work,
-        on_processed: OnProcessed,
-    ) {
-        let found = with_deadline(self.find_score(play, &mut track)).await;
-        let found = found.inspect_err(|error| self.give_up(play, error));
-        let Ok(Some(Score {
-            replay,
-            wants_replay,
-        })) = found
-        else {
+    pub(super) async fn end(&self, play: PlayId, track: Track, work: Work, tell: OnProcessed) {
+        if !(track.header.as_ref()).is_some_and(|it| Counts::of(it).has_a_hit()) {
+            return;
+        }
+        let finished = FinishedPlay {
+            play,
+            track: Arc::new(track),
+            ended: Timestamp::now(),
+            score: Arc::default(),
+            file: OnceCell::new(),
+        };
+        if let Some((_, writer)) = &self.archive {
+            writer.add(finished.clone());
+        }
+        drop(work);
+        let found = persistently(async || finished.score(&self.database).await);
+        let Ok(Ok(Some(score))) = timeout(PATIENCE, found).await else {
             return;
         };
-        let score = replay.score;
-        let store = async move {
-            if let Some(storage) = self.storage.as_ref().filter(|_| wants_replay) {
-                match with_deadline(self.store(storage, replay, track)).await {
-                    Ok(()) => drop(self.stored.inc()),
-                    Err(error) => self.give_up(play, &error),
-                }
-            }
-            drop(work);
-        };
-        let announce = async {
-            if self.processed.wait_for(score).await {
-                on_processed(score);
-            }
-        };
-        tokio::join!(store, announce);
+        let score = score.replay.score;
+        drop(finished);
+        if self.processed.wait_for(score).await {
+            tell(score);
+        }
+    }
+}
+
+impl FinishedPlay {
+    /// `None` if the play does not count, or its player submits no score.
+    async fn score(&self, database: &Database) -> Result<Option<&Score>, ServiceError> {
+        let found = self.score.get_or_try_init(|| self.find_score(database));
+        Ok(found.await?.as_ref())
     }
 
-    /// `None` if the play does not count, or its player submits no score.
-    async fn find_score(
-        &self,
-        play: PlayId,
-        track: &mut Track,
-    ) -> Result<Option<Score>, BackendError> {
-        let header = track.header.take().filter(|it| Counts::of(it).has_a_hit());
-        let (Some(setup), Some(header)) = (track.setup.take(), header) else {
+    async fn find_score(&self, database: &Database) -> Result<Option<Score>, ServiceError> {
+        let Self { play, track, .. } = self;
+        let (Some(mut setup), Some(header)) = (track.setup.clone(), track.header.clone()) else {
             return Ok(None);
         };
-        let (date, database) = (Timestamp::now(), &self.database);
-        let beatmap = persistently(async || database.row(BEATMAP, (setup.beatmap_id,)).await);
-        let Some(beatmap_format) = beatmap.await? else {
+        let Some((format, checksum)) = database.row(BEATMAP, (setup.beatmap_id,)).await? else {
             return Ok(None);
         };
 
         let (began, mut pause) = (Instant::now(), Duration::from_millis(100));
-        let (owner, score, wants_replay, version): (i64, i64, bool, Option<String>) = loop {
-            match persistently(async || database.row(SCORE, (play.token,)).await).await? {
+        let (owner, score, wants_replay, client_version, username): (i64, _, _, _, _) = loop {
+            match database.row(SCORE, (play.token,)).await? {
                 Some(row) => break row,
                 None if began.elapsed() >= SUBMITTED_WITHIN => return Ok(None),
                 None => sleep(pause).await,
@@ -107,63 +129,75 @@ impl Replays {
             log::info!("{play} is ignored, since the token is another user's");
             return Ok(None);
         }
-        let replay = Replay {
+        if setup.username.is_empty() {
+            (setup.username, setup.checksum) = (username, checksum);
+        }
+        let replay = Arc::new(Replay {
             setup,
             header,
             user: play.user,
             score,
-            client_version: version.unwrap_or_default(),
-            beatmap_format,
-            date,
-        };
+            client_version,
+            beatmap_format: format,
+            date: self.ended,
+        });
         Ok(Some(Score {
             replay,
             wants_replay,
         }))
     }
 
-    async fn store(
-        &self,
-        storage: &Storage,
-        replay: Replay,
-        track: Track,
-    ) -> Result<(), BackendError> {
-        if let Some(loss) = track.loss {
-            return Err(loss.into());
-        }
-        let score = replay.score;
-        let permit = self.uploads.acquire().await?;
-        // The track lives on, so that its share of the budget bounds the files that wait too.
-        let (file, _track) = spawn_blocking(move || (replay.encode(track.frames()), track)).await?;
-        let file = Bytes::from(file?);
-        drop(permit);
-
-        for tries in 0.. {
-            let permit = self.uploads.acquire().await?;
-            match storage.put(score, file.clone()).await {
-                Ok(()) => break,
-                Err(error) if tries == 0 => {
-                    log::warn!("the replay of score {score} must wait: {error}")
-                }
-                Err(_) => {}
-            }
-            drop(permit);
-            sleep(Duration::from_millis(250 << tries.min(5))).await;
-        }
-        // osu-web offers a replay as soon as this is set, so it comes last.
-        let mark = sql!("UPDATE scores SET has_replay = 1 WHERE id = ?");
-        Ok(persistently(async || self.database.execute(mark, (score,)).await).await?)
+    async fn encode(&self, replay: Arc<Replay>) -> Result<Bytes, ServiceError> {
+        let track = self.track.clone();
+        let file = spawn_blocking(move || replay.encode(track.frames())).await;
+        let file = file.unwrap_or_else(|panic| Err(panic.into()));
+        file.map(Bytes::from)
+            .map_err(|error| ServiceError::Refused(error.to_string()))
     }
 
-    fn give_up(&self, play: PlayId, error: &BackendError) {
-        self.lost.inc();
-        log::warn!("{play} gets no replay: {error}");
+    async fn store_replay(&self, archive: &Archive) -> Result<(), ServiceError> {
+        let score = self.score(&archive.database).await?;
+        let Some(Score { replay, .. }) = score.filter(|it| it.wants_replay) else {
+            return Ok(());
+        };
+        if let Some(loss) = self.track.loss {
+            archive.lost.inc();
+            log::warn!("{} gets no replay: {loss}", self.play);
+            return Ok(());
+        }
+        let turn = archive.uploads.acquire().await;
+        let file = self.file.get_or_try_init(|| self.encode(replay.clone()));
+        let put = archive.storage.put(replay.score, file.await?.clone()).await;
+        archive.health.report(put.as_ref().err());
+        put.map_err(ServiceError::Unavailable)?;
+        drop(turn);
+        // osu-web offers a replay as soon as this is set, so it comes last.
+        let mark = sql!("UPDATE scores SET has_replay = 1 WHERE id = ?");
+        archive.database.execute(mark, (replay.score,)).await?;
+        archive.stored.inc();
+        Ok(())
     }
 }
 
-async fn with_deadline<T>(
-    work: impl Future<Output = Result<T, BackendError>>,
-) -> Result<T, BackendError> {
-    let late = |_| Err("the database or the storage failed for ten minutes".into());
-    timeout(PATIENCE, work).await.unwrap_or_else(late)
+impl fmt::Display for FinishedPlay {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the replay of {}", self.play)
+    }
+}
+
+impl Write for FinishedPlay {
+    const KIND: &str = "replay";
+    const SERVICE: &str = "storage";
+    /// Most of them only wait for their score.
+    const AT_ONCE: usize = Self::LIMIT as usize;
+    type Target = Arc<Archive>;
+    type Stored = ();
+
+    async fn store(&self, archive: &Arc<Archive>, _: bool) -> Result<(), ServiceError> {
+        let outcome = self.store_replay(archive).await;
+        if let Err(ServiceError::Refused(_)) = outcome {
+            archive.lost.inc();
+        }
+        outcome
+    }
 }

@@ -18,23 +18,27 @@ use std::{fmt, mem};
 
 use futures_util::future::{OptionFuture, join};
 use prometheus_client::metrics::counter::Counter;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::sleep;
 
+use self::ending::{Archive, FinishedPlay};
 use self::handover::{Handover, RETURN_WITHIN, Stretch};
 use self::storage::Storage;
-use self::track::{Budget, Track};
+use self::track::{Budget, Loss, Track};
 use super::check::Finding;
 use super::database::Database;
 use super::processed::ProcessedScores;
 use super::redis::Redis;
+use super::service::Healths;
 use super::variables::Variables;
+use super::writes::{Writer, Writes};
 use crate::osu::recordings::{OnProcessed, PlaySetup, Recording, ScoreStore, ScoreToken};
 use crate::osu::wire::spectator::FrameDataBundle;
 use crate::{Server, ServerHandle, Work};
 
 /// Identifies a play. It includes the user, so that nobody can add frames to another's play.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct PlayId {
     user: i32,
     token: ScoreToken,
@@ -54,11 +58,9 @@ pub(super) struct Replays {
     database: Database,
     processed: Arc<ProcessedScores>,
     /// `None` without `SAVE_REPLAYS`, and then no frame is kept.
-    storage: Option<Storage>,
+    archive: Option<(Arc<Archive>, Writer<FinishedPlay>)>,
     handover: Arc<Handover>,
     budget: Arc<Budget>,
-    /// Bounds how many replays are compressed or sent at a time.
-    uploads: Semaphore,
     stored: Counter,
     lost: Counter,
 }
@@ -69,21 +71,36 @@ impl Replays {
         database: Database,
         redis: Redis,
         processed: Arc<ProcessedScores>,
+        healths: &Healths,
+        writes: &Arc<Writes>,
     ) -> Result<Arc<Self>, String> {
         let at_least_one = |name, default: i32| match variables.number(name).unwrap_or(default) {
             number @ 1.. => Ok(number as usize),
             number => Err(format!("{name} is {number}, and must be at least 1")),
         };
+        let uploads = Semaphore::new(at_least_one("REPLAY_UPLOAD_THREADS", 1)?);
+        let (stored, lost) = (Counter::default(), Counter::default());
         let saves = variables.switch("SAVE_REPLAYS");
+        let storage = saves.then(|| Storage::new(variables)).transpose()?;
+        let archive = storage.map(|storage| {
+            let archive = Arc::new(Archive {
+                database: database.clone(),
+                storage,
+                health: healths.add("storage", "the replay storage"),
+                uploads,
+                stored: stored.clone(),
+                lost: lost.clone(),
+            });
+            (archive.clone(), writes.writer(archive))
+        });
         Ok(Arc::new(Self {
             database,
             processed,
-            storage: saves.then(|| Storage::new(variables)).transpose()?,
+            archive,
             handover: Handover::new(redis),
             budget: Budget::new(at_least_one("REPLAY_MEMORY_MB", 1024)?.saturating_mul(1 << 20)),
-            uploads: Semaphore::new(at_least_one("REPLAY_UPLOAD_THREADS", 1)?),
-            stored: Counter::default(),
-            lost: Counter::default(),
+            stored,
+            lost,
         }))
     }
 
@@ -109,8 +126,8 @@ impl Replays {
 
     /// Says where replays go, or what to mend.
     pub async fn check(&self) -> Finding {
-        match &self.storage {
-            Some(storage) => storage.check().await,
+        match &self.archive {
+            Some((archive, _)) => archive.storage.check().await,
             None => Ok("Replays are not stored, since SAVE_REPLAYS is off.".into()),
         }
     }
@@ -121,34 +138,37 @@ impl Replays {
         self: Arc<Self>,
         play: PlayId,
         mut stretch: Option<Stretch>,
-        end: oneshot::Receiver<End>,
+        mut end: oneshot::Receiver<End>,
     ) {
-        let earlier = match &mut stretch {
-            Some(stretch) => Box::pin(stretch.earlier(|| !end.is_empty(), &self.budget)).await,
-            None => None,
+        // All that waits is boxed, so that the task is small for as long as the play lasts.
+        let search = stretch.as_mut().map(|it| Box::pin(it.search(&self.budget)));
+        let ended = tokio::select! {
+            _ = OptionFuture::from(search) => end.await,
+            ended = &mut end => ended,
         };
-        let Ok(End {
-            track,
+        if let Ok(end) = ended {
+            Box::pin(self.wind_up(play, stretch, end)).await;
+        }
+    }
+
+    async fn wind_up(&self, play: PlayId, mut stretch: Option<Stretch>, end: End) {
+        let End {
+            mut track,
             work,
             on_processed,
-        }) = end.await
-        else {
-            return;
-        };
-        let track = match earlier {
-            Some(earlier) => earlier.followed_by(track, &self.budget),
-            None => track,
-        };
-        // The rest is boxed, so that the task is small for as long as the play lasts.
+        } = end;
+        if let Some(stretch) = &mut stretch {
+            let is_last = on_processed.is_some();
+            track = stretch.complete(track, is_last, &self.budget).await;
+        }
         if let Some(on_processed) = on_processed {
-            let closing = OptionFuture::from(stretch.map(Stretch::close));
-            Box::pin(join(closing, self.end(play, track, work, on_processed))).await;
-        } else if let Some(mut stretch) = stretch {
-            if let Err(error) = Box::pin(stretch.leave(track)).await {
-                log::warn!(
-                    "{play} can go on only on this server, as osu-web's Redis failed: {error}"
-                );
+            if track.lacks_its_beginning() {
+                track.lose(Loss::Gap);
             }
+            let closing = OptionFuture::from(stretch.map(Stretch::close));
+            join(closing, self.end(play, track, work, on_processed)).await;
+        } else if let Some(mut stretch) = stretch {
+            stretch.leave(track).await;
             drop(work);
             sleep(RETURN_WITHIN).await;
         }
@@ -167,7 +187,7 @@ struct End {
 impl ScoreStore for Arc<Replays> {
     fn record(&self, user: i32, token: ScoreToken, server: &ServerHandle) -> Box<dyn Recording> {
         let (play, (end, ended)) = (PlayId { user, token }, oneshot::channel());
-        let saves = self.storage.is_some();
+        let saves = self.archive.is_some();
         let stretch = saves.then(|| self.handover.begin(play));
         let track = Track::new(stretch.iter().map(|it| it.id).collect());
         actix_web::rt::spawn(self.clone().run_recording(play, stretch, ended));

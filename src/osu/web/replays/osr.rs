@@ -1,4 +1,5 @@
-//! Writes a play as the game's `.osr` file. docs/osu/replays.md has the layout.
+//! Writes a play as the game's `.osr` file. Numbers are little-endian, and a block is a length and
+//! then LZMA with its 13-byte header.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};

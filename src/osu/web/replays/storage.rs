@@ -6,11 +6,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::{Method, StatusCode};
+use reqwest::{Client, RequestBuilder, StatusCode};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use tokio::task::spawn_blocking;
 
-use crate::osu::web::{check::Finding, http, variables::Variables};
+use crate::osu::web::{
+    check::{Finding, is_writable},
+    http,
+    variables::Variables,
+};
 
 /// How long one request may take.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -38,11 +42,18 @@ impl Storage {
             Some(endpoint) => format!("{}/", endpoint.trim_end_matches('/')),
             None => format!("https://s3.{region}.amazonaws.com"),
         };
+        let style = match variables.switch_or("S3_USE_PATH_STYLE_ENDPOINT", true) {
+            true => UrlStyle::Path,
+            false => UrlStyle::VirtualHost,
+        };
         // The bucket drops a login from the URL, so none reaches the log.
         let bucket = endpoint.parse().ok().and_then(|endpoint| {
-            Bucket::new(endpoint, UrlStyle::Path, name.to_owned(), region.to_owned()).ok()
+            Bucket::new(endpoint, style, name.to_owned(), region.to_owned()).ok()
         });
-        let bucket = bucket.ok_or("S3_ENDPOINT must be a URL, such as https://s3.example.com")?;
+        let bucket = bucket.ok_or(
+            "S3_ENDPOINT must be a URL, such as https://s3.example.com, and with \
+             S3_USE_PATH_STYLE_ENDPOINT=false it needs a name, not an address",
+        )?;
         Ok(Self::S3(bucket.into(), Credentials::new(key, secret)))
     }
 
@@ -52,9 +63,9 @@ impl Storage {
         match self {
             Self::S3(bucket, credentials) => {
                 let url = bucket.put_object(Some(credentials), &name).sign(SIGNED_FOR);
-                match request(Method::PUT, url.as_str(), replay).await {
+                match request(|it| it.put(url.as_str()).body(replay)).await {
                     Ok((status, _)) if status.is_success() => Ok(()),
-                    Ok((status, code)) => Err(format!("{self} answered {status} {code}")),
+                    Ok((status, xml)) => Err(format!("{self} answered {status} {}", code_in(&xml))),
                     Err(error) => Err(format!("cannot reach {self}: {error}")),
                 }
             }
@@ -71,21 +82,33 @@ impl Storage {
     pub async fn check(&self) -> Finding {
         match self {
             Self::S3(bucket, credentials) => {
-                // No score has this id, and the refusal's code tells whether all else is right.
-                let url = bucket.get_object(Some(credentials), "0").sign(SIGNED_FOR);
-                let answer = request(Method::GET, url.as_str(), Bytes::new()).await;
-                let (status, code) = answer.map_err(|error| {
+                // The store checks the right to write, and then refuses the body for its digest.
+                let (name, wrong) = ("oneseat-check", "AAAAAAAAAAAAAAAAAAAAAA==");
+                let mut put = bucket.put_object(Some(credentials), name);
+                put.headers_mut().insert("content-md5", wrong);
+                let url = put.sign(SIGNED_FOR);
+                let answer =
+                    request(|it| it.put(url.as_str()).header("content-md5", wrong).body("?"));
+                let (status, xml) = answer.await.map_err(|error| {
                     format!("Replays: cannot reach {self}: {error}. Check S3_ENDPOINT.")
                 })?;
-                let mend = match code.as_str() {
-                    _ if status.is_success() => return Ok(format!("Replays go to {self}.")),
-                    "NoSuchKey" => return Ok(format!("Replays go to {self}.")),
-                    "AccessDenied" => {
-                        return Ok(format!(
-                            "Replays go to {self}, which S3_KEY may not read. \
-                             Make sure that it may write."
-                        ));
+                if status.is_success() {
+                    // This store checks no digest.
+                    let url = bucket
+                        .delete_object(Some(credentials), name)
+                        .sign(SIGNED_FOR);
+                    let _ = request(|it| it.delete(url.as_str())).await;
+                }
+                let code = code_in(&xml);
+                let is_untimely = ["has expired", "not valid yet", "not yet valid", "TooSkewed"];
+                let mend = match code {
+                    _ if status.is_success() || code.ends_with("Digest") => {
+                        return Ok(format!("Replays go to {self}."));
                     }
+                    _ if is_untimely.iter().any(|it| xml.contains(it)) => {
+                        "Set this machine's clock"
+                    }
+                    "AccessDenied" => "Let S3_KEY put objects in the bucket",
                     "NoSuchBucket" => "Create the bucket, or check REPLAYS_BUCKET",
                     "InvalidAccessKeyId" => "Check S3_KEY",
                     "SignatureDoesNotMatch" => "Check S3_SECRET",
@@ -94,10 +117,7 @@ impl Storage {
                 Err(format!("Replays: {self} answered {status} {code}. {mend}."))
             }
             Self::Folder(folder) => {
-                let nearest = folder.ancestors().find(|it| it.exists());
-                let probe = nearest.unwrap_or(Path::new(".")).join(temporary_name());
-                let tried = File::create_new(&probe).and_then(|_| fs::remove_file(&probe));
-                tried.map_err(|error| {
+                is_writable(folder).map_err(|error| {
                     format!("Replays: cannot write to {self}: {error}. Check REPLAYS_PATH.")
                 })?;
                 Ok(format!("Replays go to {self}."))
@@ -115,20 +135,21 @@ impl std::fmt::Display for Storage {
     }
 }
 
-/// Gives the answer's status and S3's error code. The URL is signed, so no error repeats it, nor
-/// the rest of the answer, which may quote it.
-async fn request(method: Method, url: &str, body: Bytes) -> Result<(StatusCode, String), String> {
-    let request = http::fetch(|client| client.request(method, url).timeout(DEADLINE).body(body));
-    let (status, xml) = request.await?;
-    let code = xml
-        .split_once("<Code>")
-        .and_then(|(_, rest)| rest.split_once('<'));
-    Ok((status, code.unwrap_or_default().0.to_owned()))
+async fn request(
+    make: impl FnOnce(Client) -> RequestBuilder,
+) -> Result<(StatusCode, String), String> {
+    http::fetch(|client| make(client).timeout(DEADLINE)).await
+}
+
+/// S3's error code. The rest of an answer may quote the signed URL, so it is never shown.
+fn code_in(xml: &str) -> &str {
+    let (_, rest) = xml.split_once("<Code>").unwrap_or_default();
+    rest.split_once('<').unwrap_or_default().0
 }
 
 fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    let temporary = folder.join(temporary_name());
+    let temporary = folder.join(format!(".oneseat-{:016x}", rand::random::<u64>()));
     let written = File::create_new(&temporary).and_then(|mut file| {
         file.write_all(bytes)?;
         file.sync_all()?;
@@ -140,13 +161,26 @@ fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     written
 }
 
-fn temporary_name() -> String {
-    format!(".oneseat-{:016x}", rand::random::<u64>())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_bucket_is_in_the_path_unless_that_is_switched_off() {
+        for (path_style, url) in [
+            ("", "https://s3.us-west-1.amazonaws.com/replays/"),
+            ("false", "https://replays.s3.us-west-1.amazonaws.com/"),
+        ] {
+            let variables = Variables::from_iter([
+                ("REPLAYS_BUCKET", "replays"),
+                ("S3_KEY", "key"),
+                ("S3_SECRET", "secret"),
+                ("S3_USE_PATH_STYLE_ENDPOINT", path_style),
+            ]);
+            let name = Storage::new(&variables).unwrap().to_string();
+            assert_eq!(name, format!("the bucket {url}"));
+        }
+    }
 
     #[test]
     fn a_login_in_the_endpoint_stays_out_of_the_log() {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use prometheus_client::metrics::gauge::Gauge;
 use serde::{Deserialize, Serialize};
 
+use super::scoring::Counts;
 use crate::osu::recordings::PlaySetup;
 use crate::osu::wire::spectator::{FrameHeader, ReplayFrame};
 
@@ -17,6 +18,9 @@ const GROWTH_BYTES: usize = 16 * 1024;
 
 /// The most that one play's frames may take: about two hours of them.
 const MAX_PLAY_BYTES: usize = 8 * 1024 * 1024;
+
+/// Up to this time in a beatmap, even a play's first frames may come with a judgement.
+const OPENING_MILLISECONDS: i32 = 3000;
 
 /// The memory that all tracks of a node share.
 pub(super) struct Budget {
@@ -69,6 +73,8 @@ pub(super) enum Loss {
     NoMemory,
     #[error("its frames from before a reconnect are gone")]
     Gap,
+    #[error("osu-web's Redis stayed away, and it may have begun on another server")]
+    Unsure,
 }
 
 /// A frame as a replay holds it.
@@ -90,6 +96,8 @@ pub(super) struct Track {
     pub setup: Option<PlaySetup>,
     pub header: Option<FrameHeader>,
     pub loss: Option<Loss>,
+    /// Whether anything had been judged by the first frames, once there are any.
+    began_judged: Option<bool>,
     #[serde(with = "serde_bytes")]
     frames: Vec<u8>,
     #[serde(skip)]
@@ -104,6 +112,25 @@ impl Track {
         }
     }
 
+    pub fn lost(stretches: Vec<u64>, loss: Loss) -> Self {
+        let mut track = Self::new(stretches);
+        track.lose(loss);
+        track
+    }
+
+    /// The game sends its first frames before the first judgement. So if this is true, the play
+    /// may have begun before the track.
+    pub fn has_earlier_judgements(&self) -> bool {
+        self.began_judged == Some(true)
+    }
+
+    /// Whether the frames themselves show that the play began before the track. That also finds a
+    /// beginning of which Redis has never heard, such as one on osu!'s own server.
+    pub fn lacks_its_beginning(&self) -> bool {
+        let first = self.frames().next();
+        self.has_earlier_judgements() && first.is_some_and(|it| it.time > OPENING_MILLISECONDS)
+    }
+
     /// Takes a newer header. An older game leaves out the last two fields, which then stay.
     pub fn set_header(&mut self, mut new: FrameHeader) {
         if let Some(old) = self.header.take() {
@@ -115,6 +142,10 @@ impl Track {
     }
 
     pub fn add_frames(&mut self, frames: &[ReplayFrame], budget: &Arc<Budget>) {
+        if self.began_judged.is_none() && !frames.is_empty() {
+            let counts = self.header.as_ref().map(|it| Counts::of(it).named());
+            self.began_judged = Some(counts.is_some_and(|it| !it.is_empty()));
+        }
         if self.make_room(frames.len() * FRAME_BYTES, budget) {
             for frame in frames {
                 let fields = [
@@ -132,6 +163,7 @@ impl Track {
     pub fn followed_by(mut self, later: Self, budget: &Arc<Budget>) -> Self {
         self.stretches.extend(later.stretches);
         self.setup = self.setup.or(later.setup);
+        self.began_judged = self.began_judged.or(later.began_judged);
         if let Some(header) = later.header {
             self.set_header(header);
         }

@@ -44,6 +44,8 @@ const SEARCH_PERIOD: Duration = Duration::from_secs(2);
 pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
     /// Its name in metrics and in the data folder.
     const KIND: &'static str;
+    /// The label of the service that it waits for.
+    const SERVICE: &'static str = "mysql";
     /// How many may wait. Further ones are lost.
     const LIMIT: i64 = 65_536;
     /// How many are tried at a time.
@@ -80,6 +82,8 @@ pub(super) struct Writes {
     /// The last write of each queue, and a channel that closes when it is done.
     queues: Mutex<HashMap<String, (Stamp, oneshot::Receiver<()>)>>,
     unstored: Family<Label, Gauge>,
+    /// The same by kind, each with its service.
+    gauges: Mutex<HashMap<&'static str, (&'static str, Gauge)>>,
     lost: Family<Label, Counter>,
 }
 
@@ -92,6 +96,7 @@ impl Writes {
             kinds: Mutex::default(),
             queues: Mutex::default(),
             unstored: Family::default(),
+            gauges: Mutex::default(),
             lost: Family::default(),
         })
     }
@@ -102,7 +107,7 @@ impl Writes {
             writes: self.clone(),
             target,
             turns: Semaphore::new(W::AT_ONCE),
-            unstored: self.unstored(W::KIND),
+            unstored: self.unstored(W::KIND, W::SERVICE),
             lost: self.lost.get_or_create(&[("kind", W::KIND)]).clone(),
         }));
         let restoring = writer.clone();
@@ -115,9 +120,18 @@ impl Writes {
         writer
     }
 
-    /// The count of a kind's unstored writes, for what is kept elsewhere and retried by its owner.
-    pub fn unstored(&self, kind: &'static str) -> Gauge {
-        self.unstored.get_or_create(&[("kind", kind)]).clone()
+    /// How many writes wait for the service with this label.
+    pub fn waiting_for(&self, service: &str) -> u64 {
+        let gauges = self.gauges.lock();
+        let own = gauges.values().filter(|(label, _)| *label == service);
+        own.map(|(_, gauge)| gauge.get().unsigned_abs()).sum()
+    }
+
+    /// The count of a kind's unstored writes, also for those that their owner keeps and retries.
+    pub fn unstored(&self, kind: &'static str, service: &'static str) -> Gauge {
+        let gauge = self.unstored.get_or_create(&[("kind", kind)]).clone();
+        self.gauges.lock().insert(kind, (service, gauge.clone()));
+        gauge
     }
 
     pub fn add_to(self: &Arc<Self>, server: Server) -> Server {

@@ -1,0 +1,94 @@
+//! Ends the connections of tokens that osu-web has revoked. It announces nothing, so this polls.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::database::{Database, Sql, sql};
+use super::service::{ServiceError, persistently};
+use crate::ServerHandle;
+use crate::osu::access::TokenWatch;
+
+const PERIOD: Duration = Duration::from_secs(15);
+const BATCH: usize = 100;
+/// A login may still be on its way when its token is first found, so each is ended twice.
+const KICKS: u8 = 2;
+
+macro_rules! ten_times {
+    ($it:expr) => {
+        concat!($it, $it, $it, $it, $it, $it, $it, $it, $it, $it)
+    };
+}
+
+/// The revoked tokens that act for a batch of users, as their own or through their OAuth clients.
+///
+/// osu-web also revokes a token when it is refreshed, which the game does in the token's last
+/// minute or later. That must not log its player out.
+const REVOKED: Sql = sql!(
+    "SELECT id, user_id FROM oauth_access_tokens
+     WHERE revoked = 1 AND expires_at > NOW() + INTERVAL 1 MINUTE AND user_id IN (0",
+    ten_times!(ten_times!(", ?")),
+    ") UNION ALL SELECT tokens.id, clients.user_id FROM oauth_clients clients
+     STRAIGHT_JOIN oauth_access_tokens tokens ON tokens.client_id = clients.id
+     WHERE tokens.user_id IS NULL AND tokens.revoked = 1
+         AND expires_at > NOW() + INTERVAL 1 MINUTE AND clients.user_id IN (0",
+    ten_times!(ten_times!(", ?")),
+    ")"
+);
+
+/// This node's users. It does not go by their tokens, since a connection can change its own.
+#[derive(Default)]
+pub(super) struct Revocations(Mutex<HashMap<i32, Weak<()>>>);
+
+impl Revocations {
+    pub fn watch(&self, user: i32) -> TokenWatch {
+        let mut users = self.0.lock();
+        let watch = users.get(&user).and_then(Weak::upgrade).unwrap_or_default();
+        users.insert(user, Arc::downgrade(&watch));
+        watch
+    }
+
+    pub async fn keep_enforcing(&self, database: &Database, server: &ServerHandle) {
+        let mut kicked = HashMap::new();
+        loop {
+            sleep(PERIOD).await;
+            let revoked = match persistently(async || self.find(database).await).await {
+                Ok(revoked) => revoked,
+                Err(error) => {
+                    log::warn!("cannot look for revoked tokens: {error}");
+                    continue;
+                }
+            };
+            let before = std::mem::take(&mut kicked);
+            for (token, user) in revoked {
+                let times = before.get(&token).copied().unwrap_or(0);
+                if times < KICKS {
+                    // It fails only for other nodes, which look for themselves.
+                    let _ = server.kick_token(&user.to_string().into(), &token).await;
+                }
+                kicked.insert(token, KICKS.min(times + 1));
+            }
+        }
+    }
+
+    async fn find(&self, database: &Database) -> Result<Vec<(String, i32)>, ServiceError> {
+        let users = {
+            let mut users = self.0.lock();
+            users.retain(|_, watch| watch.strong_count() > 0);
+            Vec::from_iter(users.keys().copied())
+        };
+        let mut revoked = Vec::new();
+        for batch in users.chunks(BATCH) {
+            let padded = Vec::from_iter(batch.iter().copied().cycle().take(BATCH));
+            revoked.extend(
+                database
+                    .rows::<(String, i32)>(REVOKED, padded.repeat(2))
+                    .await?,
+            );
+        }
+        Ok(revoked)
+    }
+}
