@@ -8,7 +8,8 @@ use clap::{Args, Command, FromArgMatches, value_parser};
 
 use super::connect::call::Call;
 use super::connect::parse_url;
-use super::{Serve, config_file, logging, settings};
+use super::serve::Serve;
+use super::{config_file, logging, settings};
 use crate::Config;
 use crate::fuzz::{SECRET, file};
 

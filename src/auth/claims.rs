@@ -89,12 +89,11 @@ impl Claims {
         {
             return Err(TokenError::NotYetValid);
         }
-        payload.require(
-            "aud",
-            &rules.accepted_audiences(config),
-            TokenError::WrongAudience,
-        )?;
-        payload.require("iss", config.jwt_issuer.as_slice(), TokenError::WrongIssuer)?;
+        let is_ours = |given: &[String]| rules.accepts_audience(config, given);
+        payload.require("aud", is_ours, TokenError::WrongAudience)?;
+        if let Some(issuer) = &config.jwt_issuer {
+            payload.require("iss", |it| it.contains(issuer), TokenError::WrongIssuer)?;
+        }
         let user = payload.id(&config.jwt_user_claim)?;
         let user = user.or(rules.optional_subject.then(String::new));
         let user = user.ok_or_else(|| TokenError::MissingClaim(config.jwt_user_claim.clone()))?;
@@ -163,20 +162,20 @@ impl Payload {
         values.iter().filter_map(text)
     }
 
-    /// Requires one of the `accepted` values, unless there are none.
+    /// Requires that the claim's values, of which there may be none, are accepted.
     fn require(
         &self,
         name: &str,
-        accepted: &[impl AsRef<str>],
+        accepts: impl Fn(&[String]) -> bool,
         mismatch: fn(String) -> TokenError,
     ) -> Result<(), TokenError> {
-        let is_accepted = |value: String| accepted.iter().any(|it| it.as_ref() == value);
-        if accepted.is_empty() || self.list(name).any(is_accepted) {
+        let given: Vec<_> = self.list(name).collect();
+        if accepts(&given) {
             Ok(())
         } else if self.get(name).is_none() {
             Err(TokenError::MissingClaim(name.into()))
         } else {
-            Err(mismatch(self.list(name).collect::<Vec<_>>().join(" ")))
+            Err(mismatch(given.join(" ")))
         }
     }
 

@@ -70,6 +70,11 @@ pub(crate) enum KeyError {
          --jwt-secret-file FILE, or --dev to try the server on this machine"
     )]
     NoKey,
+    #[error(
+        "a token that the issuer made for any other service would log in: pass --jwt-audience with \
+         the `aud` of this server's tokens, or --jwt-no-audience if the issuer sets none"
+    )]
+    NoAudience,
     #[error("--jwt-algorithm: `{typed}` is not one of {known}")]
     UnknownAlgorithm { typed: String, known: String },
     /// `origin` is the flag, with the file or URL that it named.

@@ -83,7 +83,15 @@ impl Key {
     /// Reads a published key, if it is a public key meant for signatures with one of our
     /// algorithms.
     pub fn from_jwk(json: &Value) -> Option<Self> {
-        let jwk = Jwk::deserialize(json).ok()?;
+        let mut json = json.clone();
+        // Some issuers write plain base64, with its padding.
+        for part in ["n", "e", "x", "y"] {
+            if let Some(Value::String(text)) = json.get_mut(part) {
+                let unpadded = text.trim_end_matches('=');
+                *text = unpadded.replace('+', "-").replace('/', "_");
+            }
+        }
+        let jwk = Jwk::deserialize(&json).ok()?;
         let material = DecodingKey::from_jwk(&jwk).ok()?;
         let mut key = match (&jwk.algorithm, material.kind()) {
             (_, DecodingKeyKind::RsaModulusExponent { n, e }) => Self::rsa(n, e).ok()?,

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::error::KeyFault;
 use super::key::Key;
+use super::pem_text;
 
 /// A value of `--jwt-public-key` that is the key itself, and no path.
 pub(super) fn inline(value: &Path) -> Option<&str> {
@@ -46,21 +47,10 @@ pub(super) fn public_keys(value: &Path) -> Result<Vec<Key>, KeyFault> {
 }
 
 fn from_pem(text: &str) -> Result<Vec<Key>, KeyFault> {
-    // A key copied from JSON or a .env file has its line ends spelt out.
-    let text = text.replace("\\r", "\n").replace("\\n", "\n");
     if text.contains("PRIVATE KEY-----") {
         return Err(KeyFault::Private);
     }
-    let text = text
-        .split(['\r', '\n'])
-        .map(str::trim)
-        .filter(|line| !line.is_empty());
-    let text = text.collect::<Vec<_>>().join("\n");
-
-    let blocks = pem::parse_many(&text).map_err(|_| KeyFault::Damaged)?;
-    if blocks.len() != text.matches("-----BEGIN ").count() {
-        return Err(KeyFault::Damaged);
-    }
+    let blocks = pem_text::blocks(text).ok_or(KeyFault::Damaged)?;
     if blocks.is_empty() {
         return Err(KeyFault::NotPem);
     }

@@ -8,6 +8,7 @@ mod issuer;
 pub(crate) mod jwks;
 mod key;
 mod key_file;
+pub(crate) mod pem_text;
 pub(crate) mod refusal;
 mod rules;
 #[cfg(test)]
@@ -43,6 +44,13 @@ impl Authenticator {
             issuer.user_claim.clone_from(&config.tokens.jwt_user_claim);
         }
         let verifier = Verifier::start(&config.tokens, issuer.as_ref()).await;
+        let verifier = verifier.and_then(|verifier| {
+            let tokens = &config.tokens;
+            let knows_audience = tokens.audiences().next().is_some() || tokens.jwt_no_audience;
+            (knows_audience || config.dev)
+                .then_some(verifier)
+                .ok_or(KeyError::NoAudience)
+        });
         Ok(Self {
             verifier: verifier.map_err(|error| {
                 ServerError::new(&error).caused_by(ServerErrorKind::Keys, error)

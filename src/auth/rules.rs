@@ -51,8 +51,14 @@ impl TokenRules {
         self.scope.or(config.jwt_scope.as_deref())
     }
 
-    pub(super) fn accepted_audiences(self, config: &TokenConfig) -> Vec<&str> {
-        let configured = || config.jwt_audience.iter().map(String::as_str).collect();
-        self.audience.map_or_else(configured, <[_]>::to_vec)
+    /// Whether a token with these audiences is meant for the hub.
+    pub(super) fn accepts_audience(self, config: &TokenConfig, given: &[String]) -> bool {
+        let is_given = |accepted: &str| given.iter().any(|it| it == accepted);
+        match self.audience {
+            Some(accepted) => accepted.is_empty() || accepted.iter().copied().any(is_given),
+            None if config.jwt_no_audience => given.is_empty() || config.audiences().any(is_given),
+            // Only a server under `--dev` starts without an audience.
+            None => config.audiences().next().is_none() || config.audiences().any(is_given),
+        }
     }
 }

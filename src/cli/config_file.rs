@@ -9,7 +9,9 @@ use clap::builder::ValueParser;
 use clap::{Arg, ArgAction, Command};
 use toml::de::{DeTable, DeValue};
 
+use super::misspelt;
 use crate::config::toml_file::{self, TomlFault};
+use crate::config::value;
 
 /// The flag that names the file.
 pub(super) const FLAG: &str = "config";
@@ -19,7 +21,7 @@ pub(super) fn flag() -> Arg {
         .long(FLAG)
         .env("ONESEAT_CONFIG")
         .value_name("FILE")
-        .value_parser(ValueParser::path_buf())
+        .value_parser(value::path())
         .help_heading(None)
         .help("TOML file of settings, named like these flags. Flags and variables win over it")
 }
@@ -78,21 +80,8 @@ pub(super) fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> 
 
 /// The error for an unknown key, with the closest setting if one is close.
 fn unknown(key: &str, command: &Command) -> String {
-    let wanted = key.to_lowercase().replace('_', "-");
-    let wanted = wanted
-        .trim_start_matches("oneseat-")
-        .trim_start_matches('-');
-    // A name that is the key with a prefix, such as `jwt-`, is as likely as a slip of one letter.
-    let likeness = |name: &str| match name.strip_suffix(wanted) {
-        Some(prefix) if prefix.ends_with('-') => 0.9,
-        _ => strsim::normalized_damerau_levenshtein(wanted, name),
-    };
-    let scored = settings(command).map(|(name, _)| (likeness(name), name));
-    match scored
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .filter(|(score, _)| *score >= 0.6)
-    {
-        Some((_, name)) => format!("unknown setting `{key}`; did you mean `{name}`?"),
+    match misspelt::nearest(key, settings(command).map(|(name, _)| name)) {
+        Some(name) => format!("unknown setting `{key}`; did you mean `{name}`?"),
         None => format!("unknown setting `{key}`; settings are named like the flags in --help"),
     }
 }
@@ -160,7 +149,7 @@ mod tests {
         dev: bool,
         #[arg(long)]
         max_rooms: u32,
-        #[arg(long, value_parser = humantime::parse_duration)]
+        #[arg(long, value_parser = value::duration)]
         drain_notice: Option<Duration>,
         #[arg(long, value_delimiter = ',')]
         jwt_key: Vec<PathBuf>,

@@ -11,6 +11,7 @@ use log::{Level, LevelFilter, Record};
 use super::Failure;
 use super::log_queue::LogQueue;
 use super::output::{Escaped, is_unprintable};
+use crate::config::value::{Redacted, plain, text};
 use crate::telemetry::STRAY_ERRORS;
 
 /// The target of the record that reports a panic.
@@ -29,12 +30,7 @@ pub(super) struct Logging {
     log_format: Format,
 
     /// Report panics and errors to Sentry. Needs a build with the `sentry` feature
-    #[arg(
-        long,
-        env = "ONESEAT_SENTRY_DSN",
-        value_name = "DSN",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ONESEAT_SENTRY_DSN", value_name = "DSN", hide_env_values = true, value_parser = Redacted(text))]
     sentry_dsn: Option<String>,
 }
 
@@ -46,12 +42,10 @@ enum Format {
 
 impl Logging {
     /// Reads the flags. With `--osu-web`, the DSN may also come from the variable of osu!'s server.
-    pub fn read(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+    pub fn read(matches: &clap::ArgMatches) -> Result<Self, Failure> {
         let mut logging: Self = clap::FromArgMatches::from_arg_matches(matches)?;
         if cfg!(feature = "sentry") && matches!(matches.try_get_one("osu_web"), Ok(Some(&true))) {
-            let dsn = std::env::var("SENTRY_DSN")
-                .ok()
-                .filter(|dsn| !dsn.is_empty());
+            let dsn = variable("SENTRY_DSN")?;
             logging.sentry_dsn = logging.sentry_dsn.or(dsn);
         }
         Ok(logging)
@@ -66,7 +60,10 @@ impl Logging {
         builder.filter_module("actix_http", LevelFilter::Off);
         builder.target(env_logger::Target::Pipe(Box::new(LogQueue::start()?)));
         let format = self.log_format;
-        builder.parse_default_env().format(move |out, record| {
+        if let Some(filters) = variable("RUST_LOG")? {
+            builder.parse_filters(&filters);
+        }
+        builder.format(move |out, record| {
             format.write(out, format_args!("{:.3}", jiff::Timestamp::now()), record)
         });
         let logger = builder.build();
@@ -90,6 +87,12 @@ impl Logging {
             Some(_) => Err("--sentry-dsn needs a build with `--features sentry`".into()),
         }
     }
+}
+
+fn variable(name: &str) -> Result<Option<String>, String> {
+    let typed = std::env::var(name).unwrap_or_default();
+    let value = plain(&typed).map_err(|cause| format!("{name}: {cause}"))?;
+    Ok((!value.is_empty()).then(|| value.into()))
 }
 
 /// Sends panics to the log. A panic's message may quote a user, so it is escaped and rate limited.

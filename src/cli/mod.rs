@@ -6,13 +6,18 @@ mod connect;
 #[cfg(oneseat_fuzz)]
 #[path = "../../fuzz/checks/cli.rs"]
 pub(crate) mod fuzz;
+#[cfg(feature = "osu")]
+mod health;
 mod log_queue;
 mod logging;
+mod misspelt;
 mod output;
 #[cfg(feature = "sentry")]
 mod sentry;
 #[cfg(feature = "osu")]
 mod serve;
+#[cfg(feature = "osu")]
+mod serving;
 mod settings;
 
 use std::io::Write;
@@ -23,7 +28,7 @@ use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 use self::admin::Admin;
 use self::connect::Connect;
 #[cfg(feature = "osu")]
-use self::serve::Serve;
+use self::serving::Serving;
 
 /// The error that ends a command, worded for the person who ran it.
 type Failure = Box<dyn std::error::Error>;
@@ -31,14 +36,14 @@ type Failure = Box<dyn std::error::Error>;
 /// A SignalR hub server that keeps one client instance per user
 #[derive(Parser)]
 #[command(name = "oneseat", version, max_term_width = 100)]
-#[command(after_help = "To try it: oneseat serve --dev")]
+#[cfg_attr(
+    feature = "osu",
+    command(after_help = "To try it: oneseat serve --dev")
+)]
 enum Oneseat {
-    /// Run the server
     #[cfg(feature = "osu")]
-    Serve(Serve),
-    /// Check the settings, keys and files that `serve` would use, without serving
-    #[cfg(feature = "osu")]
-    Check(Serve),
+    #[command(flatten)]
+    Serving(Box<Serving>),
     /// Join the hubs as one client, print what arrives, and make calls from standard input
     Connect(Connect),
     #[command(flatten)]
@@ -58,27 +63,11 @@ pub fn main() -> ExitCode {
 async fn run() -> Result<(), Failure> {
     let command = Oneseat::command();
     #[cfg(feature = "osu")]
-    let command = command
-        .mut_subcommand("serve", settings::with_server_flags)
-        .mut_subcommand("check", settings::with_server_flags);
+    let command = Serving::with_server_flags(command);
     let matches = settings::parse(command.clone())?;
-    #[cfg(feature = "osu")]
-    let (name, given) = matches.subcommand().ok_or("name a command")?;
     match Oneseat::from_arg_matches(&matches)? {
         #[cfg(feature = "osu")]
-        Oneseat::Serve(serve) => {
-            settings::prepare_process(given)?;
-            serve.run().await
-        }
-        #[cfg(feature = "osu")]
-        Oneseat::Check(serve) => {
-            settings::show(
-                command.find_subcommand(name).cloned().unwrap_or_default(),
-                given,
-            );
-            settings::check(given)?;
-            serve.check().await
-        }
+        Oneseat::Serving(serving) => serving.run(&command, &matches).await,
         Oneseat::Connect(connect) => connect.run().await,
         Oneseat::Admin(admin) => admin.run().await,
         Oneseat::Completions { shell } => {
@@ -126,8 +115,9 @@ pub fn parse<T: Args>() -> T {
     let command = T::augment_args(Command::default())
         .about(None)
         .long_about(None);
-    let parsed = settings::parse(settings::with_server_flags(command)).and_then(|matches| {
-        settings::prepare_process(&matches)?;
+    let command = settings::with_server_flags(command);
+    let parsed = settings::parse(command.clone()).and_then(|matches| {
+        settings::prepare_process(&command, &matches)?;
         Ok(T::from_arg_matches(&matches)?)
     });
     parsed.unwrap_or_else(|failure| {

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command};
 
 use super::logging::Logging;
-use super::output::say;
-use super::{Failure, config_file};
+use super::{Failure, config_file, misspelt};
+use crate::config::value;
 
 /// Adds the flags that every server has: the config file and logging.
 pub(super) fn with_server_flags(command: Command) -> Command {
@@ -39,7 +38,10 @@ fn with_file(command: Command, first_pass: &ArgMatches) -> Result<Command, Strin
 
 /// Treats an empty variable as unset, since deployment templates write `NAME=` for what they omit.
 fn without_empty_variables(command: Command) -> Command {
-    let is_empty = |flag: &Arg| flag.get_env().and_then(std::env::var_os) == Some("".into());
+    let is_empty = |flag: &Arg| {
+        let typed = flag.get_env().and_then(|name| std::env::var(name).ok());
+        typed.is_some_and(|typed| value::plain(&typed) == Ok(""))
+    };
     command
         .mut_args(|flag| {
             if is_empty(&flag) {
@@ -52,53 +54,14 @@ fn without_empty_variables(command: Command) -> Command {
 }
 
 /// Starts logging as the flags of [`with_server_flags`] ask, and makes room for many sockets.
-pub(super) fn prepare_process(matches: &ArgMatches) -> Result<(), Failure> {
+pub(super) fn prepare_process(command: &Command, matches: &ArgMatches) -> Result<(), Failure> {
     Logging::read(matches)?.start()?;
+    for warning in misspelt::check_variables(command)? {
+        log::warn!("{warning}");
+    }
     match rlimit::increase_nofile_limit(u64::MAX) {
         Ok(limit) => log::debug!("up to {limit} files and sockets can be open"),
         Err(error) => log::warn!("cannot raise the limit on open files: {error}"),
     }
     Ok(())
-}
-
-/// Finds what [`prepare_process`] would refuse.
-pub(super) fn check(matches: &ArgMatches) -> Result<(), Failure> {
-    Logging::read(matches)?.check()
-}
-
-/// Prints each setting that was given, with its source. `command` has the built-in defaults.
-pub(super) fn show(mut command: Command, matches: &ArgMatches) {
-    command.build();
-    let line = |(name, flag): (&str, &Arg)| {
-        let id = flag.get_id().as_str();
-        let values: Vec<_> = matches
-            .try_get_raw(id)
-            .ok()??
-            .map(|it| it.to_string_lossy())
-            .collect();
-        let defaults: Vec<_> = flag
-            .get_default_values()
-            .iter()
-            .map(|it| it.to_string_lossy())
-            .collect();
-        let value = values.join(",");
-        let source = match matches.value_source(id)? {
-            ValueSource::CommandLine => "flag".into(),
-            ValueSource::EnvVariable => flag.get_env()?.to_string_lossy(),
-            _ if value != defaults.join(",") => "file".into(),
-            _ => return None,
-        };
-        let value = if flag.is_hide_env_values_set() {
-            "[redacted]"
-        } else if value.contains("-----BEGIN ") {
-            // It may be a private key, given by mistake.
-            "[PEM text]"
-        } else {
-            &value
-        };
-        Some(format!("{name} = {value} ({source})"))
-    };
-    config_file::settings(&command)
-        .filter_map(line)
-        .for_each(say);
 }

@@ -1,16 +1,17 @@
-//! Reads addresses, networks, origins and path prefixes as people type them.
+//! Reads addresses, networks and path prefixes as people type them.
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use ipnet::IpNet;
+
+use super::value::plain;
 
 /// Where to listen. No host, `*` or `+` is every IPv4 address, and a name is resolved at once.
 pub(super) fn listener(text: &str) -> Result<SocketAddr, String> {
     const EXPECTED: &str =
         "write a port and maybe a host, such as :8080, localhost:8080 or [::]:8080";
 
-    let text = text
-        .trim()
+    let text = plain(text)?
         .trim_start_matches("http://")
         .trim_end_matches('/');
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
@@ -29,33 +30,15 @@ pub(super) fn listener(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub(super) fn network(text: &str) -> Result<IpNet, String> {
-    let text = text.trim();
+    let text = plain(text)?;
     text.parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
         .map_err(|_| "write an address or a network, such as 10.0.0.1 or 10.0.0.0/8".into())
 }
 
-/// Spells an origin as browsers send it.
-pub(crate) fn origin(text: &str) -> Result<String, String> {
-    let origin = text.trim().trim_end_matches('/').to_ascii_lowercase();
-    let default_port = match origin.split_once("://") {
-        None if origin == "*" => return Ok(origin),
-        Some((_, host)) if host.contains(['/', '*', ' ']) => None,
-        Some(("https" | "wss", _)) => Some(":443"),
-        Some(("http" | "ws", _)) => Some(":80"),
-        Some(_) => Some(""),
-        None => None,
-    }
-    .ok_or("write a scheme and a host with no path, such as https://game.example, or *")?;
-    Ok(origin
-        .strip_suffix(default_port)
-        .unwrap_or(&origin)
-        .to_owned())
-}
-
 /// Spells a path prefix with a slash before it and none after.
 pub(super) fn path_prefix(text: &str) -> Result<String, String> {
-    let prefix = text.trim().trim_matches('/');
+    let prefix = plain(text)?.trim_matches('/');
     if prefix.contains(['?', '#', '*', ' ']) || prefix.contains("://") {
         return Err("write a path with no host or wildcard, such as /signalr".into());
     }
@@ -80,25 +63,6 @@ mod tests {
         }
         for typed in ["localhost", ":65536", "::1", "https://localhost:9000"] {
             assert!(listener(typed).is_err(), "{typed}");
-        }
-    }
-
-    #[test]
-    fn origins_are_spelled_as_browsers_send_them() {
-        for (typed, sent) in [
-            ("https://Game.Example/", "https://game.example"),
-            ("https://game.example:443", "https://game.example"),
-            (" http://localhost:8080", "http://localhost:8080"),
-            ("*", "*"),
-        ] {
-            assert_eq!(origin(typed).as_deref(), Ok(sent));
-        }
-        for typed in [
-            "game.example",
-            "https://game.example/play",
-            "https://*.example",
-        ] {
-            assert!(origin(typed).is_err(), "{typed}");
         }
     }
 

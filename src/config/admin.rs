@@ -2,27 +2,19 @@
 
 use std::fmt;
 
+use super::value::{Redacted, secret};
+
 /// Who may use the admin API.
 #[derive(clap::Args, Clone, Default)]
 #[non_exhaustive]
 pub struct AdminConfig {
     /// The admin API's bearer token; without one it is off, except with --dev. Prefer the
     /// variable: other users can see flags
-    #[arg(
-        long,
-        env = "ONESEAT_ADMIN_TOKEN",
-        value_name = "TOKEN",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ONESEAT_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = Redacted(secret))]
     pub admin_token: Option<String>,
 
     /// A second bearer token, for a backend, that may only use POST /publish. Prefer the variable
-    #[arg(
-        long,
-        env = "ONESEAT_PUBLISH_TOKEN",
-        value_name = "TOKEN",
-        hide_env_values = true
-    )]
+    #[arg(long, env = "ONESEAT_PUBLISH_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = Redacted(secret))]
     pub publish_token: Option<String>,
 }
 

@@ -3,9 +3,11 @@
 mod address;
 mod admin;
 mod cluster;
+mod origin;
 mod tokens;
 pub(crate) mod toml_file;
 mod transport;
+pub(crate) mod value;
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -16,12 +18,15 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Command, FromArgMatches};
 use ipnet::IpNet;
 
-pub(crate) use self::address::origin;
 use self::address::{listener, network, path_prefix};
 pub use self::admin::AdminConfig;
 pub use self::cluster::ClusterConfig;
+use self::origin::origin_pattern;
+pub(crate) use self::origin::{allows_origin, origin};
 pub use self::tokens::TokenConfig;
 pub use self::transport::{Transport, TransportConfig};
+pub(crate) use self::value::duration;
+use self::value::{LONGEST_DURATION, number, path, size, switch};
 use crate::rules::ownership::SecondLogin;
 use crate::rules::session::Timeouts;
 
@@ -48,20 +53,15 @@ pub struct Config {
     pub admin: AdminConfig,
 
     /// Where the server keeps what must outlast it, such as bans. Created at the first write
-    #[arg(
-        long,
-        env = "ONESEAT_DATA_DIR",
-        value_name = "FOLDER",
-        default_value = "oneseat-data"
-    )]
+    #[arg(long, env = "ONESEAT_DATA_DIR", value_name = "FOLDER", default_value = "oneseat-data", value_parser = path())]
     pub data_dir: PathBuf,
 
     /// Try things out: loopback only, a throwaway key, and a route that hands out tokens
-    #[arg(long, env = "ONESEAT_DEV", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ONESEAT_DEV", value_parser = switch)]
     pub dev: bool,
 
-    /// A web origin that may connect, such as `https://game.example`, or `*` for any
-    #[arg(long, env = "ONESEAT_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = origin)]
+    /// A web origin that may connect, such as `https://game.example`, `https://*.game.example` or `file://`, or `*` for any
+    #[arg(long, env = "ONESEAT_ALLOW_ORIGIN", value_name = "ORIGIN", value_delimiter = ',', value_parser = origin_pattern)]
     pub allow_origin: Vec<String>,
 
     /// An address or network whose X-Forwarded-For header is believed
@@ -77,7 +77,7 @@ pub struct Config {
     pub http_keep_alive: Duration,
 
     /// Threads that serve connections [default: one per core]
-    #[arg(long, env = "ONESEAT_WORKERS", value_name = "N")]
+    #[arg(long, env = "ONESEAT_WORKERS", value_name = "N", value_parser = number::<NonZeroUsize>)]
     pub workers: Option<NonZeroUsize>,
 
     /// What happens when a user who is logged in connects from another client instance
@@ -93,7 +93,7 @@ pub struct Config {
     pub drain_timeout: Duration,
 
     /// Close a connection when its token expires (exp plus --jwt-leeway), allowing it to reconnect
-    #[arg(long, env = "ONESEAT_CLOSE_ON_TOKEN_EXPIRY", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ONESEAT_CLOSE_ON_TOKEN_EXPIRY", value_parser = switch)]
     pub close_on_token_expiry: bool,
 
     /// How clients may reach a hub.
@@ -130,48 +130,23 @@ pub struct Limits {
     pub max_outbound_queue: usize,
 
     /// Calls of one connection that may wait their turn; beyond that its socket is not read
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_CALLS_IN_FLIGHT",
-        value_name = "N",
-        default_value = "32"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_CALLS_IN_FLIGHT", value_name = "N", default_value = "32", value_parser = number::<NonZeroUsize>)]
     pub max_calls_in_flight: NonZeroUsize,
 
     /// Stream methods that run at once on one connection; a further one is refused
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_STREAMS",
-        value_name = "N",
-        default_value = "16"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_STREAMS", value_name = "N", default_value = "16", value_parser = number::<usize>)]
     pub max_streams: usize,
 
     /// Calls a second on one connection; further calls are refused
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_CALLS_PER_SECOND",
-        value_name = "N",
-        default_value = "500"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_CALLS_PER_SECOND", value_name = "N", default_value = "500", value_parser = number::<NonZeroU32>)]
     pub max_calls_per_second: NonZeroU32,
 
     /// Open connections; further ones get 503
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_CONNECTIONS",
-        value_name = "N",
-        default_value = "100000"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_CONNECTIONS", value_name = "N", default_value = "100000", value_parser = number::<NonZeroUsize>)]
     pub max_connections: NonZeroUsize,
 
     /// Sockets that are not a connection yet; a further one closes the oldest of whoever has most
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_PENDING_SOCKETS",
-        value_name = "N",
-        default_value = "8192"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_PENDING_SOCKETS", value_name = "N", default_value = "8192", value_parser = number::<NonZeroU32>)]
     pub max_pending_sockets: NonZeroU32,
 
     /// How long a websocket may take to send its handshake before it is closed
@@ -192,21 +167,11 @@ pub struct Limits {
     pub cleanup_timeout: Duration,
 
     /// Retired sockets that one user may keep open; the oldest is cut
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_RETIRED_SOCKETS",
-        value_name = "N",
-        default_value = "16"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_RETIRED_SOCKETS", value_name = "N", default_value = "16", value_parser = number::<usize>)]
     pub max_retired_sockets: usize,
 
     /// Rooms on this server; creating another is refused
-    #[arg(
-        long,
-        env = "ONESEAT_MAX_ROOMS",
-        value_name = "N",
-        default_value = "10000"
-    )]
+    #[arg(long, env = "ONESEAT_MAX_ROOMS", value_name = "N", default_value = "10000", value_parser = number::<usize>)]
     pub max_rooms: usize,
 }
 
@@ -266,7 +231,8 @@ impl Config {
             return Err("--transports must name at least one".into());
         }
         for typed in &mut self.allow_origin {
-            *typed = origin(typed).map_err(|error| format!("allow_origin has {typed}: {error}"))?;
+            *typed = origin_pattern(typed)
+                .map_err(|error| format!("allow_origin has {typed}: {error}"))?;
         }
         Ok(())
     }
@@ -292,31 +258,6 @@ impl Limits {
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// Room for a handshake. The flags ask for more.
 const SMALLEST_SIZE: usize = 64;
-/// Keeps every deadline far from the end of the clock.
-const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
-
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    match unbounded_duration(text) {
-        Ok(duration) if duration <= LONGEST_DURATION => Ok(duration),
-        Ok(_) => Err("longer than 100 years".into()),
-        Err(error) => Err(format!("{error}; write a time such as 500ms, 15s or 6h")),
-    }
-}
-
-/// humantime panics on a sum just beyond the longest `Duration`, so each term is tried alone first.
-fn unbounded_duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    let in_one_term =
-        |one: &u8, next: &u8| !one.is_ascii_alphabetic() || next.is_ascii_alphabetic();
-    let terms = text
-        .as_bytes()
-        .chunk_by(in_one_term)
-        .flat_map(str::from_utf8);
-    let mut times = terms.flat_map(humantime::parse_duration);
-    if times.any(|time| time.as_secs() > u64::MAX / text.len() as u64) {
-        return Err(humantime::DurationError::NumberOverflow);
-    }
-    humantime::parse_duration(text)
-}
 
 fn second_login() -> impl TypedValueParser<Value = SecondLogin> {
     PossibleValuesParser::new(["displace", "refuse", "refuse-if-busy"]).map(|name| match &*name {
@@ -326,36 +267,9 @@ fn second_login() -> impl TypedValueParser<Value = SecondLogin> {
     })
 }
 
-fn size(text: &str) -> Result<usize, String> {
-    let bytes = text.parse::<bytesize::ByteSize>().map(|size| size.as_u64());
-    match bytes {
-        Ok(bytes @ 256..=bytesize::GIB) => {
-            usize::try_from(bytes).map_err(|error| error.to_string())
-        }
-        _ => Err("write a size from 256 bytes to 1GiB, such as 4096, 32KiB or 1MiB".into()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn quantities_take_units_and_refuse_nonsense() {
-        assert_eq!(size("32KiB"), Ok(32_768));
-        assert_eq!(size("4096"), Ok(4096));
-        assert!(size("0").is_err());
-        assert_eq!(duration("6h"), Ok(Duration::from_secs(21_600)));
-        assert!(duration("15").is_err());
-        assert!(duration("1000years").is_err());
-    }
-
-    #[test]
-    fn a_sum_just_beyond_the_longest_duration_is_refused() {
-        assert!(duration("18446744073709551615s 1000ms").is_err());
-        assert!(duration("0.5s18446744073709551615.5s").is_err());
-        assert_eq!(duration("1m 1000ms"), Ok(Duration::from_secs(61)));
-    }
 
     #[test]
     fn a_time_set_in_code_cannot_overflow_the_clock() {

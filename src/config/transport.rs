@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::duration;
+use super::value::{duration, path, plain, switch};
 
 /// How clients may reach a hub.
 #[derive(Args, Clone, Debug)]
@@ -16,7 +16,7 @@ pub struct TransportConfig {
     pub transports: Vec<Transport>,
 
     /// Let clients that ask for it resume a websocket that was cut, and lose no message
-    #[arg(long, env = "ONESEAT_STATEFUL_RECONNECT", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ONESEAT_STATEFUL_RECONNECT", value_parser = switch)]
     pub stateful_reconnect: bool,
 
     /// How long a connection that was cut waits for its client to resume
@@ -24,11 +24,11 @@ pub struct TransportConfig {
     pub stateful_reconnect_grace: Duration,
 
     /// PEM certificate chain with which --listen speaks TLS; it is read again when it changes
-    #[arg(long, env = "ONESEAT_TLS_CERT", value_name = "FILE")]
+    #[arg(long, env = "ONESEAT_TLS_CERT", value_name = "FILE", value_parser = path())]
     pub tls_cert: Option<PathBuf>,
 
     /// PEM private key of --tls-cert
-    #[arg(long, env = "ONESEAT_TLS_KEY", value_name = "FILE")]
+    #[arg(long, env = "ONESEAT_TLS_KEY", value_name = "FILE", value_parser = path())]
     pub tls_key: Option<PathBuf>,
 }
 
@@ -58,6 +58,7 @@ impl TransportConfig {
     }
 }
 
-fn transport(text: &str) -> Result<Transport, &'static str> {
-    Transport::from_str(text.trim(), true).map_err(|_| "write websockets, sse or long-polling")
+fn transport(text: &str) -> Result<Transport, String> {
+    Transport::from_str(plain(text)?, true)
+        .map_err(|_| "write websockets, sse or long-polling".into())
 }

@@ -191,6 +191,7 @@ impl Server {
     /// Finds the mistakes that `bind` would, but binds nothing: another server may be running.
     pub(crate) async fn check(&self) -> Result<(), ServerError> {
         self.addresses()?;
+        self.config.clone().normalize().map_err(ServerError::new)?;
         self.config.admin.check().map_err(ServerError::new)?;
         Tls::load(&self.config.transport)?;
         cluster::client(&self.config.cluster)?;

@@ -22,6 +22,7 @@ use super::sticky::StickyId;
 use super::{polling, request};
 use crate::auth::refusal::Refusal;
 use crate::config::Transport;
+use crate::config::allows_origin;
 use crate::hub::Endpoint;
 use crate::rules::ids::Stamp;
 
@@ -86,7 +87,7 @@ fn cors(gate: &Gate) -> Condition<Cors> {
     let enabled = !allowed.is_empty();
     let cors = Cors::default()
         .allowed_origin_fn(move |origin, _| {
-            request::is_listed(origin.to_str().unwrap_or_default(), &allowed)
+            allows_origin(&allowed, origin.to_str().unwrap_or_default())
         })
         .allowed_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_any_header()

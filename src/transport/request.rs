@@ -56,7 +56,9 @@ pub(super) fn check_origin(request: &RequestHead, allowed: &[String]) -> Result<
     let Some(origin) = request.headers.get(ORIGIN) else {
         return Ok(());
     };
-    if has_own_origin(request) || is_listed(origin.to_str().unwrap_or_default(), allowed) {
+    if has_own_origin(request)
+        || config::allows_origin(allowed, origin.to_str().unwrap_or_default())
+    {
         Ok(())
     } else {
         Err(Refusal::Origin)
@@ -68,13 +70,13 @@ pub(super) fn check_origin(request: &RequestHead, allowed: &[String]) -> Result<
 /// A proxy that replaces `Host` passes it on as `X-Forwarded-Host`. That needs no trusted proxy,
 /// because a page cannot add the header to an upgrade, or to any request that CORS has not allowed.
 pub(crate) fn has_own_origin(request: &RequestHead) -> bool {
-    let origin = header(request, ORIGIN).and_then(|origin| config::origin(origin).ok());
+    let origin = header(request, ORIGIN).and_then(config::origin);
     let Some((scheme, _)) = origin.as_ref().and_then(|origin| origin.split_once("://")) else {
         return false;
     };
     let forwarded = header(request, X_FORWARDED_HOST).and_then(|hosts| hosts.split(',').next());
     let mut hosts = header(request, HOST).into_iter().chain(forwarded);
-    hosts.any(|host| config::origin(&format!("{scheme}://{host}")).ok() == origin)
+    hosts.any(|host| config::origin(&format!("{scheme}://{host}")) == origin)
 }
 
 /// A page whose own name was pointed at this machine counts as same-origin. Only `Host` shows it.
@@ -85,13 +87,6 @@ pub(crate) fn names_loopback(request: &RequestHead) -> bool {
         name.eq_ignore_ascii_case("localhost")
             || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
-}
-
-pub(super) fn is_listed(origin: &str, allowed: &[String]) -> bool {
-    let origin = config::origin(origin).ok();
-    allowed
-        .iter()
-        .any(|allowed| allowed == "*" || Some(allowed) == origin.as_ref())
 }
 
 /// The nearest address that is not a trusted proxy's. A client can forge those before it.

@@ -9,18 +9,19 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use rustls::ServerConfig;
+use pem::Pem;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{RootCertStore, ServerConfig};
 use tokio::io::AsyncWrite;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::actors::session::ByteStream;
+use crate::auth::pem_text;
 use crate::config::TransportConfig;
 use crate::environment::Environment;
 use crate::error::server::ServerError;
@@ -136,31 +137,40 @@ fn read(chain_file: &Path, key_file: &Path) -> Result<Arc<CertifiedKey>, String>
     let bad_chain = |why: &dyn Display| format!("--tls-cert {}: {why}", chain_file.display());
     let bad_key = |why: &dyn Display| format!("--tls-key {}: {why}", key_file.display());
 
-    let text = read_text(chain_file).map_err(|error| bad_chain(&error))?;
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(text.as_bytes()).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| bad_chain(&"expected whole PEM certificates"))?;
+    let chain = read_pem(chain_file, "CERTIFICATE").map_err(|error| bad_chain(&error))?;
+    let chain = chain.into_iter().map(|it| it.into_contents().into());
+    let chain: Vec<CertificateDer> = chain.collect();
+    // One that has lost a line is still PEM, and every client would refuse the chain.
+    let (_, damaged) = RootCertStore::empty().add_parsable_certificates(chain.clone());
+    if chain.is_empty() || damaged > 0 {
+        return Err(bad_chain(&"expected whole PEM certificates"));
+    }
 
-    // The parser's own error could quote a line of the key.
-    let text = read_text(key_file).map_err(|error| bad_key(&error))?;
-    let key = PrivateKeyDer::from_pem_slice(text.as_bytes())
-        .map_err(|_| bad_key(&"expected a whole PEM private key with no passphrase"))?;
+    let keys = read_pem(key_file, "PRIVATE KEY").map_err(|error| bad_key(&error))?;
+    let key = (keys.into_iter()).find_map(|it| PrivateKeyDer::try_from(it.into_contents()).ok());
+    let key = key.ok_or_else(|| bad_key(&"expected a whole PEM private key with no passphrase"))?;
 
     match CertifiedKey::from_der(chain, key, &default_provider()) {
         Ok(certified) => Ok(certified.into()),
         Err(rustls::Error::InconsistentKeys(_)) => Err(bad_key(
             &"this is not the key of the first certificate in --tls-cert",
         )),
+        Err(error) if error.to_string().contains("UnsupportedCertVersion") => Err(bad_chain(
+            &"this is a version 1 certificate, which cannot name its host; make it again with \
+              `openssl req -x509 -addext subjectAltName=DNS:HOST`",
+        )),
         Err(error @ rustls::Error::InvalidCertificate(_)) => Err(bad_chain(&error)),
         Err(error) => Err(bad_key(&error)),
     }
 }
 
-/// The file's text without a byte order mark or indentation.
-fn read_text(path: &Path) -> std::io::Result<String> {
+/// The file's blocks of one `kind`, or none if any block is damaged.
+fn read_pem(path: &Path, kind: &str) -> std::io::Result<Vec<Pem>> {
     let bytes = std::fs::read(path)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
+    let mut blocks = pem_text::blocks(&text).unwrap_or_default();
+    blocks.retain(|block| block.tag().ends_with(kind));
+    Ok(blocks)
 }
 
 impl ByteStream for TlsStream<TcpStream> {

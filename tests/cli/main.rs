@@ -1,6 +1,7 @@
 //! The real binary, used as a person would: `serve`, `check` and `connect`.
 
 mod admin;
+mod settings;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -103,6 +104,14 @@ impl Drop for Oneseat {
     }
 }
 
+/// The whole answer to a GET request.
+fn get(url: &str, path: &str, host: &str) -> String {
+    let mut socket = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    let head = format!("host: {host}\r\nconnection: close\r\n\r\n");
+    write!(socket, "GET {path} HTTP/1.1\r\n{head}").unwrap();
+    std::io::read_to_string(socket).unwrap()
+}
+
 #[track_caller]
 fn assert_holds(output: &str, text: &str) {
     assert!(output.contains(text), "no {text:?} in:\n{output}");
@@ -174,7 +183,7 @@ fn the_sample_call_is_shown_only_with_its_hub() {
 
 #[test]
 fn a_client_says_why_it_was_refused_or_cut_off() {
-    let (server, url) = Oneseat::serve("", &[("ONESEAT_JWT_SECRET", SECRET)]);
+    let (server, url) = Oneseat::serve("--jwt-audience game", &[("ONESEAT_JWT_SECRET", SECRET)]);
     let connect = |flags| Oneseat::start(&format!("connect --url {url} {flags}"), &[]);
     assert_holds(
         &connect("--user 13").exits_with(1),
@@ -213,10 +222,7 @@ fn development_tokens_pass_the_configured_checks() {
 fn development_tokens_are_not_handed_out_under_another_name() {
     let (_server, url) = Oneseat::serve("--dev", &[]);
     for (host, status) in [("localhost:8080", "200"), ("game.example", "403")] {
-        let mut socket = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
-        let head = format!("host: {host}\r\nconnection: close\r\n\r\n");
-        write!(socket, "GET /dev/token?user=13 HTTP/1.1\r\n{head}").unwrap();
-        let answer = std::io::read_to_string(socket).unwrap();
+        let answer = get(&url, "/dev/token?user=13", host);
         assert_holds(&answer, &format!("HTTP/1.1 {status}"));
     }
 }
@@ -255,7 +261,7 @@ fn flags_win_over_variables_and_variables_over_the_file() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let listen = taken.local_addr().unwrap();
     let settings = format!(
-        "listen = '{listen}'\njwt-secret-file = 'secret'\n\
+        "listen = '{listen}'\njwt-secret-file = 'secret'\njwt-audience = 5\n\
          workers = 1\nmax-rooms = 1\ndrain-notice = '1s'"
     );
     fs::write(&config, settings).unwrap();
@@ -295,6 +301,10 @@ fn check_finds_what_would_stop_the_server() {
         ("jwt-public-key = 'oneseat.toml'", "no key found"),
         ("dev = true\nworld = 'missing.toml'", "missing.toml"),
         ("dev = true\nlisten = '0.0.0.0:0'", "loopback only"),
+        ("jwt-leeway = '5M'", "`jwt-leeway`: `M` is ambiguous"),
+        ("admin-token = '${TOKEN}'", "placeholder"),
+        ("data-dir = '~/data'", "only a shell expands"),
+        ("dev = true\nping-interval = '1ms'", "at least 100ms"),
         ("dev = true\nsentry-dsn = 'nonsense'", "--sentry-dsn"),
     ] {
         fs::write(&config, settings).unwrap();
@@ -304,30 +314,27 @@ fn check_finds_what_would_stop_the_server() {
 }
 
 #[test]
-fn every_server_flag_is_in_the_docs() {
-    let pages = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("docs")).unwrap();
-    let pages = pages.map(|page| page.unwrap().path());
-    let pages = pages.filter(|page| page.extension() == Some("md".as_ref()));
-    let docs: String = pages
-        .map(|page| fs::read_to_string(page).unwrap())
-        .collect();
-    let documented: Vec<_> = docs
-        .split(|c: char| !c.is_alphanumeric() && c != '-')
-        .collect();
-
+fn the_manuals_commands_use_real_flags_and_name_an_audience() {
     let help = Oneseat::start("serve --help", &[]).exits_with(0);
-    let first_words = help
-        .lines()
-        .filter_map(|line| line.split_whitespace().next());
-    let flags: Vec<_> = first_words.filter(|word| word.starts_with("--")).collect();
-    assert!(flags.contains(&"--listen"), "{help}");
-    let names = flags
-        .iter()
-        .map(|flag| flag.trim_end_matches(|c: char| !c.is_alphanumeric()));
-    assert_eq!(
-        names
-            .filter(|flag| !documented.contains(flag))
-            .collect::<Vec<_>>(),
-        [""; 0]
-    );
+    let flags: Vec<_> = help.split_whitespace().collect();
+    let mut commands = 0;
+    for folder in ["", "docs", "docs/osu"] {
+        let pages = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+        let pages = pages.map(|page| page.unwrap().path());
+        for page in pages.filter(|page| page.extension() == Some("md".as_ref())) {
+            let text = fs::read_to_string(page).unwrap().replace("\\\n", " ");
+            for rest in text.split("oneseat serve ").skip(1) {
+                let command = rest.split(['`', '\n', '#']).next().unwrap();
+                let mut used = command.split(' ').filter(|it| it.starts_with("--"));
+                assert!(used.all(|flag| flags.contains(&flag)), "{command}");
+                assert_eq!(
+                    command.contains("--jwt-"),
+                    command.contains("audience"),
+                    "{command}"
+                );
+                commands += 1;
+            }
+        }
+    }
+    assert_ne!(commands, 0);
 }

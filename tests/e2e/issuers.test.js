@@ -65,7 +65,7 @@ async function listen(t, server) {
 }
 
 const publishing = (keys) => (_, response) => response.end(JSON.stringify(keys));
-const NO_KEY = { ONESEAT_JWT_PUBLIC_KEY: "", ONESEAT_JWT_AUDIENCE: "" };
+const NO_KEY = { ONESEAT_JWT_PUBLIC_KEY: "", ONESEAT_JWT_AUDIENCE: "", ONESEAT_JWT_NO_AUDIENCE: "true" };
 const trusting = (t, flags, env) => startServer(t, flags, { env: { ...NO_KEY, ...env } });
 const status = async (server, token) => (await negotiate(server, bearer(token))).status;
 
@@ -101,6 +101,11 @@ const ISSUERS = {
     flags: "--jwt-algorithm EdDSA",
     token: token("EdDSA", undefined, { alg: "Ed25519" }),
   },
+  "an issuer that writes its key in plain base64": {
+    keys: { keys: [jwk("RS256", { n: Buffer.from(jwk("RS256").n, "base64url").toString("base64") })] },
+    flags: "--jwt-algorithm RS256",
+    token: token("RS256"),
+  },
   "ASP.NET Identity": {
     flags: `--jwt-secret ${SECRET} --jwt-user-claim nameid`,
     token: token("HS256", { nameid: "13" }, { alg: "http://www.w3.org/2001/04/xmldsig-more#hmac-sha256" }),
@@ -132,6 +137,12 @@ test("the configuration decides the algorithms, and every one can be chosen", as
       if (!accepted.includes(algorithm)) await server.logged("refused", `algorithm, \`${algorithm}\``);
     }
   }
+});
+
+test("--jwt-no-audience lets in no token that names another service", async (t) => {
+  const server = await trusting(t, ["--jwt-secret", SECRET]);
+  assert.equal(await status(server, token("HS256")), 200);
+  assert.equal(await status(server, token("HS256", { sub: "13", aud: "billing" })), 401);
 });
 
 test("the variable may hold the key itself, and a private one is not shown", async (t) => {

@@ -27,6 +27,8 @@ function preflight(server, origin) {
 for (const [flags, origin, allowed] of [
   [["--allow-origin", GAME], GAME, true],
   [["--allow-origin", "*"], FOREIGN, true],
+  [["--allow-origin", "https://*.portal.example"], "https://game.portal.example", true],
+  [["--allow-origin", "file://"], "file://", true],
   [["--allow-origin", GAME], FOREIGN, false],
   [["--allow-origin", GAME], `${GAME}.other.example`, false],
   [["--allow-origin", GAME], "null", false],

@@ -99,10 +99,35 @@ test("a TLS handshake that stalls or fails gives up its place", async (t) => {
   await (await connect(t, server)).expectServed();
 });
 
+test("a certificate that is joined to its bundle with no line end is served whole", async (t) => {
+  const [own, ...bundle] = [makeCertificate(), makeCertificate(), makeCertificate()];
+  writeFileSync(own.files.cert, [own, ...bundle].map(({ cert }) => cert.trim()).join(""));
+  const server = await startServer(t, own.flags);
+
+  const ask = ["s_client", "-showcerts", "-connect", new URL(server.url).host];
+  const served = String(execFileSync(installed("openssl"), ask, { input: "", stdio: "pipe" }));
+  for (const { cert } of [own, ...bundle]) assert(served.includes(cert));
+});
+
+/** The same certificate without the five bytes that say it is of version 3, nor its extensions. */
+function versionOne(cert) {
+  const der = new X509Certificate(cert).raw;
+  const end = 8 + der.readUInt16BE(6);
+  const sequence = (body) => Buffer.concat([Buffer.of(0x30, 0x82, body.length >> 8, body.length & 255), body]);
+  const extensions = der.indexOf(Buffer.of(0x02, 0x03, 0x01, 0x00, 0x01, 0xa3)) + 5;
+  const old = sequence(Buffer.concat([sequence(der.subarray(13, extensions)), der.subarray(end)]));
+  return `-----BEGIN CERTIFICATE-----\n${old.toString("base64")}\n-----END CERTIFICATE-----\n`;
+}
+
 test("a mistake in the files is named at the start", async (t) => {
-  const [{ files }, other] = [makeCertificate(), makeCertificate()];
+  const [{ files }, other, old] = [makeCertificate(), makeCertificate(), makeCertificate("rsa:2048")];
+  writeFileSync(old.files.cert, versionOne(old.cert));
+  const lostLine = other.cert.split("\n").toSpliced(3, 1).join("\n");
+  writeFileSync(other.files.cert, other.cert + lostLine);
   for (const [flags, error] of [
     [["--tls-cert", files.cert], "needs both"],
+    [old.flags, "version 1 certificate"],
+    [other.flags, "expected whole PEM certificates"],
     [["--tls-cert", files.key, "--tls-key", files.key], "expected whole PEM certificates"],
     [["--tls-cert", files.cert, "--tls-key", files.cert], "expected a whole PEM private key"],
     [["--tls-cert", files.cert, "--tls-key", other.files.key], "not the key of the first certificate"],

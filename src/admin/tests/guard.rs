@@ -39,6 +39,7 @@ async fn node(dev: bool, token: Option<&str>) -> Arc<Node> {
     config.admin.admin_token = token.map(Into::into);
     config.admin.publish_token = Some("backend\n".into());
     config.tokens.jwt_secret = Some("k".repeat(32));
+    config.tokens.jwt_no_audience = true;
     Node::start(crate::Server::new(config), None).await.unwrap()
 }
 

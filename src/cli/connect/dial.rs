@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Upgraded};
 use serde::Deserialize;
 
+use crate::config::value::plain;
 use crate::outbound::http_client::{self, HttpError};
 use crate::outbound::hub_client::MAX_MESSAGE_BYTES;
 
@@ -125,19 +126,20 @@ fn encode(text: &str) -> String {
 }
 
 /// Reads a server's address as people write it, and gives it as an HTTP URL with no final slash.
-pub(in crate::cli) fn parse_url(text: &str) -> Result<String, &'static str> {
+pub(in crate::cli) fn parse_url(text: &str) -> Result<String, String> {
     const EXPECTED: &str = "expected an address such as https://example.com or 127.0.0.1:8080";
 
+    let text = plain(text)?;
     let (scheme, rest) = match text.split_once("://").unwrap_or(("http", text)) {
         ("http" | "ws", rest) => ("http", rest),
         ("https" | "wss", rest) => ("https", rest),
-        _ => return Err(EXPECTED),
+        _ => return Err(EXPECTED.into()),
     };
     let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
     http_client::parse_url(&url)
         .filter(|_| !url.contains(['?', '#', ' ']))
         .map(|_| url)
-        .ok_or(EXPECTED)
+        .ok_or(EXPECTED.into())
 }
 
 #[cfg(test)]

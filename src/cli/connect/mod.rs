@@ -17,6 +17,7 @@ pub(super) use self::dial::parse_url;
 use self::dial::{Instance, Login};
 use super::Failure;
 use super::output::{complain, say};
+use crate::config::value::{Redacted, text, word};
 
 pub(super) const DEFAULT_URL: &str = "http://127.0.0.1:8080";
 
@@ -40,11 +41,11 @@ pub(super) struct Connect {
     user: Option<String>,
 
     /// Log in with this token
-    #[arg(long, env = "ONESEAT_TOKEN", hide_env_values = true)]
+    #[arg(long, env = "ONESEAT_TOKEN", hide_env_values = true, value_parser = Redacted(text))]
     token: Option<String>,
 
     /// A hub to join, by its path. Repeat for several
-    #[arg(long, env = "ONESEAT_HUB", value_delimiter = ',')]
+    #[arg(long, env = "ONESEAT_HUB", value_delimiter = ',', value_parser = word)]
     #[arg(default_value = "multiplayer,metadata,spectator")]
     hub: Vec<String>,
 }

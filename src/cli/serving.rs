@@ -1,0 +1,81 @@
+//! The commands that take a server's settings.
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command};
+
+use super::logging::Logging;
+use super::output::say;
+use super::serve::Serve;
+use super::{Failure, config_file, health, misspelt, settings};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Serving {
+    /// Run the server
+    Serve(Serve),
+    /// Check the settings, keys and files that `serve` would use, without serving
+    Check(Serve),
+    /// Exit 0 if the server that runs with these settings is alive
+    Health(Serve),
+}
+
+impl Serving {
+    pub fn with_server_flags(oneseat: Command) -> Command {
+        let add = |it: Command, name| it.mut_subcommand(name, settings::with_server_flags);
+        ["serve", "check", "health"].into_iter().fold(oneseat, add)
+    }
+
+    pub async fn run(self, oneseat: &Command, matches: &ArgMatches) -> Result<(), Failure> {
+        let (name, given) = matches.subcommand().ok_or("name a command")?;
+        let command = oneseat.find_subcommand(name).ok_or("name a command")?;
+        match self {
+            Self::Serve(serve) => {
+                settings::prepare_process(command, given)?;
+                serve.run().await
+            }
+            Self::Check(serve) => {
+                show(command.clone(), given);
+                misspelt::check_variables(command)?.iter().for_each(say);
+                Logging::read(given)?.check()?;
+                serve.check().await
+            }
+            Self::Health(_settings) => health::check(*given.get_one("admin_listen").unwrap()),
+        }
+    }
+}
+
+/// Prints each setting that was given, with its source. `command` has the built-in defaults.
+fn show(mut command: Command, matches: &ArgMatches) {
+    command.build();
+    let line = |(name, flag): (&str, &Arg)| {
+        let id = flag.get_id().as_str();
+        let values: Vec<_> = matches
+            .try_get_raw(id)
+            .ok()??
+            .map(|it| it.to_string_lossy())
+            .collect();
+        let defaults: Vec<_> = flag
+            .get_default_values()
+            .iter()
+            .map(|it| it.to_string_lossy())
+            .collect();
+        let value = values.join(",");
+        let source = match matches.value_source(id)? {
+            ValueSource::CommandLine => "flag".into(),
+            ValueSource::EnvVariable => flag.get_env()?.to_string_lossy(),
+            _ if value != defaults.join(",") => "file".into(),
+            _ => return None,
+        };
+        let value = if flag.is_hide_env_values_set() {
+            "[redacted]"
+        } else if value.contains("-----BEGIN ") {
+            // It may be a private key, given by mistake.
+            "[PEM text]"
+        } else {
+            &value
+        };
+        Some(format!("{name} = {value} ({source})"))
+    };
+    config_file::settings(&command)
+        .filter_map(line)
+        .for_each(say);
+}

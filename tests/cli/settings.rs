@@ -1,0 +1,85 @@
+//! Settings as people type them: each means what it says, or is refused with the cause.
+
+use super::{Oneseat, SECRET, assert_holds};
+
+#[test]
+fn a_key_needs_an_audience_or_the_word_that_there_is_none() {
+    let key = ("ONESEAT_JWT_SECRET", SECRET);
+    for command in [
+        "serve --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0",
+        "check",
+        "check --jwt-audience ,",
+    ] {
+        let output = Oneseat::start(command, &[key]).exits_with(1);
+        assert_holds(&output, "pass --jwt-audience");
+        assert_holds(&output, "--jwt-no-audience");
+    }
+    for flag in ["--jwt-audience game", "--jwt-no-audience", "--dev"] {
+        Oneseat::start(&format!("check {flag}"), &[key]).exits_with(0);
+    }
+}
+
+#[test]
+fn a_refused_secret_is_not_shown() {
+    for (name, value, cause) in [
+        ("ONESEAT_ADMIN_TOKEN", "'hush'", "quotes"),
+        ("ONESEAT_JWT_SECRET", "hush${REST}", "placeholder"),
+    ] {
+        let output = Oneseat::start("check --dev", &[(name, value)]).exits_with(2);
+        assert_holds(&output, cause);
+        assert!(!output.contains("hush"), "{output}");
+    }
+}
+
+#[test]
+fn an_env_file_may_have_quotes_spaces_and_carriage_returns() {
+    let variables = [
+        ("ONESEAT_DEV", "\"true\"\r"),
+        ("ONESEAT_WORKERS", "'1'"),
+        ("ONESEAT_DRAIN_NOTICE", "\"\""),
+        ("ONESEAT_JWT_AUDIENCE", "a, b"),
+        ("ONESEAT_JWT_ISSUER", "\"web\"\r"),
+    ];
+    let (_server, url) = Oneseat::serve("", &variables);
+    let token = super::get(&url, "/dev/token?user=13&aud=b&iss=web", "localhost");
+    let token = token.lines().last().unwrap();
+    Oneseat::start(&format!("connect --url {url} --token {token}"), &[]).expect("Logged in");
+}
+
+#[test]
+fn a_misspelt_variable_is_named_and_those_of_kubernetes_are_harmless() {
+    for typed in ["ONESEAT_JWT_ISUER", "ONESEAT_ISSUER", "oneseat_jwt_issuer"] {
+        for command in ["check --dev", "serve --dev"] {
+            let output = Oneseat::start(command, &[(typed, "web")]).exits_with(1);
+            assert_holds(
+                &output,
+                &format!("{typed}; did you mean ONESEAT_JWT_ISSUER?"),
+            );
+        }
+    }
+    let harmless = [
+        ("ONESEAT_PORT", "tcp://10.0.0.1:8080"),
+        ("ONESEAT_PORT_8080_TCP_ADDR", "10.0.0.1"),
+        ("ONESEAT_SERVICE_HOST", "10.0.0.1"),
+        ("ONESEAT_REDIS_PORT", "tcp://10.0.0.2:6379"),
+        ("ONESEAT_ADMIN_URL", "http://127.0.0.1:8081"),
+        ("ONESEAT_IMAGE", "oneseat:latest"),
+    ];
+    let output = Oneseat::start("check --dev", &harmless).exits_with(0);
+    let named: Vec<_> = output.lines().filter(|it| it.contains("ignored")).collect();
+    assert_eq!(named, ["ONESEAT_IMAGE is no setting, and is ignored"]);
+}
+
+#[test]
+fn the_health_check_finds_the_admin_listener_however_it_is_written() {
+    let (mut server, _) = Oneseat::serve("--dev", &[]);
+    let admin = server.expect("admin on ");
+    let port = admin.rsplit(':').next().unwrap();
+    for host in ["", ":", "*:", "localhost:", "http://+:"] {
+        let address = format!("{host}{port}");
+        Oneseat::start("health", &[("ONESEAT_ADMIN_LISTEN", &address)]).exits_with(0);
+    }
+    drop(server);
+    let output = Oneseat::start(&format!("health --admin-listen :{port}"), &[]).exits_with(1);
+    assert_holds(&output, "no answer from 127.0.0.1");
+}
