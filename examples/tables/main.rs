@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `board` | The game's rules, which know nothing of the server |
 //! | `table` | An entity with a turn timer, held seats, and a result saved before it is sent |
-//! | `players` | A hub with a login check, a rate limit, a room list and `run_to_end` |
+//! | `players` | A hub with a login check, a rate limit and a room list |
 //! | `stewards` | A second hub at the same tables, with its own scope and a role check |
 //! | `routes` | A signed webhook, a route that checks tokens, and admin routes |
 //! | `tasks` | A task on every node, and one for the whole cluster |

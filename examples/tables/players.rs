@@ -44,6 +44,7 @@ impl Hub for Player {
             .add("Sit", Self::sit)
             .add("Play", Self::play)
             .add("Leave", Self::leave)
+            .add("Result", Self::result)
             .add("Say", Self::say)
             .add("Tip", Self::tip)
             .add("SupportCode", Self::support_code);
@@ -113,6 +114,15 @@ impl Player {
         ask_own_table(me, Command::Leave).await
     }
 
+    /// How a game ended, for a player who was away when it did.
+    async fn result(
+        &mut self,
+        me: &Connection<Self>,
+        game: String,
+    ) -> Result<Option<GameResult>, HubError> {
+        me.shared().store.result(game).await
+    }
+
     async fn say(&mut self, me: &Connection<Self>, text: String) -> Result<(), HubError> {
         check_text(&text)?;
         me.to_others(LOBBY, Event::Said(me.user().clone(), text));
@@ -128,8 +138,6 @@ impl Player {
         if !me.server().is_online(&to).await? {
             return Err(HubError::new("That player is not online."));
         }
-        // Without this, a reconnect could cut the call between moving the coin and saying so.
-        me.run_to_end();
         let balances = me.shared().store.tip(me.user().clone(), to.clone()).await?;
         let [mine, theirs] = balances.ok_or_else(|| HubError::new("You have no coins."))?;
         me.send(Event::Coins(mine));

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use oneseat::{HubError, UserId};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::Mutex;
+
+use crate::board::Board;
 
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS results (id TEXT PRIMARY KEY, first TEXT, second TEXT, winner TEXT, how TEXT);
     CREATE INDEX IF NOT EXISTS results_by_winner ON results (winner);
+    CREATE TABLE IF NOT EXISTS boards (id TEXT PRIMARY KEY, board TEXT);
     CREATE TABLE IF NOT EXISTS coins (id TEXT PRIMARY KEY, user TEXT, amount INTEGER);
     CREATE INDEX IF NOT EXISTS coins_by_user ON coins (user);
     CREATE TABLE IF NOT EXISTS suspended (user TEXT PRIMARY KEY);
@@ -26,6 +30,7 @@ pub struct GameResult {
     pub players: [UserId; 2],
     pub winner: Option<UserId>,
     pub how: String,
+    pub board: Board,
 }
 
 impl Store {
@@ -56,9 +61,23 @@ impl Store {
             let winner = result.winner.as_ref().map(UserId::as_str);
             let sql = "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?)";
             let row = (&result.id, first, second, winner, &result.how);
-            database.execute(sql, row).map(drop)
+            database.execute(sql, row)?;
+            let board = (&result.id, json!(result.board).to_string());
+            database
+                .execute("INSERT OR IGNORE INTO boards VALUES (?, ?)", board)
+                .map(drop)
         })
         .await
+    }
+
+    pub async fn result(&self, id: String) -> Result<Option<GameResult>, HubError> {
+        let sql = "SELECT json_object('id', id, 'players', json_array(first, second),
+                   'winner', winner, 'how', how, 'board', json(board))
+                   FROM results JOIN boards USING (id) WHERE id = ?";
+        let found =
+            self.run(move |database| database.query_one(sql, [id], |row| row.get(0)).optional());
+        let result = found.await?.map(|json: String| serde_json::from_str(&json));
+        result.transpose().map_err(HubError::internal)
     }
 
     pub async fn wins(self, user: UserId) -> Result<u32, HubError> {

@@ -24,6 +24,8 @@ pub struct Table {
     permanent: bool,
     seats: Vec<Seat>,
     board: Board,
+    /// The id of the game that is played here, or was last.
+    game: String,
     /// Set while a game is in progress.
     turn_ends: Option<Instant>,
     /// Results that the database did not take. The end hook tries them again.
@@ -44,6 +46,8 @@ pub struct Seat {
 pub struct View {
     pub id: EntityId,
     pub name: String,
+    /// The id that its result will have, during a game.
+    pub game: Option<String>,
     pub seats: Vec<Seat>,
     pub board: Board,
     /// The seat that is to move, during a game.
@@ -120,6 +124,8 @@ impl Entity for Table {
         if hub == Player::NAME {
             let how = match why {
                 CloseReason::ConnectionLost | CloseReason::TimedOut => "lost connection",
+                CloseReason::Displaced => "a login elsewhere",
+                CloseReason::Kicked | CloseReason::Banned | CloseReason::TokenRevoked => "removal",
                 _ => "resignation",
             };
             self.get_up(user, how, players);
@@ -160,6 +166,7 @@ impl Table {
             permanent: false,
             seats: Vec::new(),
             board: Board::default(),
+            game: String::new(),
             turn_ends: None,
             unsaved: Vec::new(),
         }
@@ -181,6 +188,7 @@ impl Table {
             wins: None,
             away: false,
         });
+        self.game = format!("{:032x}", rand::random::<u128>());
         self.turn_ends = (players.len() == 2).then(|| Instant::now() + TURN_TIME);
         self.show(players);
 
@@ -223,10 +231,11 @@ impl Table {
     fn finish(&mut self, winner: Option<usize>, how: &str, players: &mut Players<'_>) {
         self.turn_ends = None;
         let result = GameResult {
-            id: format!("{:032x}", rand::random::<u128>()),
+            id: self.game.clone(),
             players: [0, 1].map(|seat| self.seats[seat].user.clone()),
             winner: winner.map(|seat| self.seats[seat].user.clone()),
             how: how.to_owned(),
+            board: self.board.clone(),
         };
         let saving = self.app.store.clone().save(result.clone());
         players.commit(saving, |table: &mut Self, saved, players| {
@@ -276,6 +285,7 @@ impl Table {
         View {
             id: self.id,
             name: self.name.clone(),
+            game: self.turn_ends.map(|_| self.game.clone()),
             seats: self.seats.clone(),
             board: self.board.clone(),
             turn: self.turn_ends.map(|_| self.board.turn()),

@@ -41,7 +41,11 @@ impl Id {
     fn read(request: &HttpRequest) -> Result<Self, String> {
         // The router's own decoding would replace bytes that are not UTF-8.
         let segment = request.uri().path().split('/').nth(2).unwrap_or_default();
-        match percent_decode_str(segment).decode_utf8() {
+        // Clients drop the segments `.` and `..` from a path, even when they are percent-encoded.
+        let dots = segment
+            .strip_prefix('@')
+            .filter(|rest| matches!(*rest, "." | ".."));
+        match percent_decode_str(dots.unwrap_or(segment)).decode_utf8() {
             Ok(id) if id.len() <= MAX_ID_BYTES => Ok(Self(id.into_owned())),
             Ok(_) => Err(format!("no id is longer than {MAX_ID_BYTES} bytes")),
             Err(_) => Err("the id is not percent-encoded UTF-8".into()),

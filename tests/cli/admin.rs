@@ -186,7 +186,7 @@ fn bans_and_revocations_are_set_and_lifted() {
     let revoked = site.run(&format!("revoke -- {jti}"));
     assert_holds(&revoked, "is revoked until lifted. Told 3 connections");
     assert_holds(&player.exits_with(0), "DisconnectRequested()");
-    assert_eq!(site.json("revoke other --lift"), json!({}));
+    assert_eq!(site.json("revoke other --lift"), json!({ "lifted": false }));
 
     assert_holds(
         &site.command("ban 13 --for 0s").exits_with(1),

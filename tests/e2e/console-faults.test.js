@@ -46,6 +46,9 @@ test("a node that hangs gets a loading state and then a warning", async (t) => {
   await page.locator("main.stale").waitFor();
   near.signal("SIGCONT");
   await page.locator("main:not(.stale)").waitFor();
+
+  await page.goto(`${near.adminUrl}/#/nodes/${farId}`);
+  await shows(page, "it crashed, hung or lost Redis");
 });
 
 test("an operator drains another node, and follows it to what it waits for", async (t) => {
@@ -63,6 +66,15 @@ test("an operator drains another node, and follows it to what it waits for", asy
   await link(page, "13").click();
   await shows(region(page, "User"), "in room");
   assert.equal((await near.admin("/readyz")).status, 200);
+
+  await button(page, "Kick user 13").click();
+  await confirm(page, "Kick user 13?", "Kick");
+  await shows(page, "was kicked by an operator");
+  far.signal("SIGTERM");
+  far.signal("SIGINT");
+  await shows(page, "a logout before then may be missing");
+  await page.goBack();
+  await shows(page, "This node ended its drain and exited");
 });
 
 test("an exit, a restart and a crash are told apart", async (t) => {

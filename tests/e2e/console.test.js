@@ -121,6 +121,54 @@ test("ids are text, and every action names the user on show", async (t) => {
   await shows(user, "was kicked by an operator");
 });
 
+test("a ban and a lift say what is true, and no id turns the sentence around", async (t) => {
+  const server = await startServer(t, ["--dev"]);
+  const [id, spelled] = ["a\u202eb", "a\\u{202e}b"];
+  await server.admin(`/users/${encodeURIComponent(id)}/ban`, { method: "PUT" });
+  const page = await openConsole(t, server, { url: `${server.adminUrl}/#/bans` });
+  await button(page, "Ban a user").click();
+  await page.getByLabel("User to ban").fill(id);
+  await confirm(page, "Ban a user", "Ban");
+  await shows(page, `User ${spelled} is banned until`);
+  await shows(page, "This replaces a ban that lasted until lifted.");
+
+  await page.getByRole("button", { name: "Lift user" }).click();
+  await server.admin(`/users/${encodeURIComponent(id)}/ban`, { method: "DELETE" });
+  await confirm(page, `Lift the ban of user ${spelled}?`, "Lift");
+  await shows(page, `User ${spelled} was not banned.`);
+});
+
+test("the overview shows an outside service's fault, and what waits for it", async (t) => {
+  const server = await startServer(t, ["--dev"]);
+  const page = await openConsole(t, server);
+  const status = await (await server.admin("/status")).json();
+  status.services = [
+    { name: "MySQL", fault: "the server is read-only", unstored: 12 },
+    { name: "S3", fault: null, unstored: 0 },
+  ];
+  await page.route("**/status*", (route) => route.fulfill({ json: status }));
+  await shows(region(page, "Outside services"), /MySQLfailing12 waitingthe server is read-only/);
+  await shows(region(page, "Outside services"), /S3workingnothing/);
+});
+
+test("signing in keeps the focus, and going back finds a list as it was left", async (t) => {
+  const server = await startServer(t, [], WITH_TOKEN);
+  const ban = (user) => server.admin(`/users/${user}/ban`, { method: "PUT", headers: AS_OPERATOR });
+  await Promise.all(Array.from({ length: 50 }, (_, n) => ban(n + 1)));
+  const page = await openConsole(t, server, { url: `${server.adminUrl}/#/bans` });
+  await signIn(page);
+  await link(page, "45").scrollIntoViewIfNeeded();
+  assert.equal(await page.evaluate("document.activeElement.id"), "page");
+  const top = await page.evaluate("scrollY");
+  assert.ok(top > 0);
+
+  await link(page, "45").click();
+  await shows(region(page, "User"), "until lifted");
+  await page.goBack();
+  await link(page, "45").waitFor();
+  assert.deepEqual(await page.evaluate("[scrollY, document.activeElement.textContent]"), [top, "45"]);
+});
+
 test("on a phone, an operator pages, searches, revokes a token and lifts that", async (t) => {
   const server = await startServer(t, [], WITH_TOKEN);
   const devices = await Promise.all(Array.from({ length: 52 }, (_, n) => login(t, server, n + 1, { hubs })));
@@ -169,6 +217,8 @@ test("a room shows its name, state and members, and nowhere its password", async
 
   const page = await openConsole(t, server, { url: `${server.adminUrl}/#/rooms?search=FRIDAY` });
   await signIn(page);
+  await link(page, `#${roomId}`).waitFor();
+  await page.getByRole("searchbox").fill(`#${roomId}`);
   await link(page, `#${roomId}`).click();
   for (const text of [name, "Open"]) await shows(region(page, "Room"), text);
   await link(page, "14").click();
@@ -178,6 +228,10 @@ test("a room shows its name, state and members, and nowhere its password", async
   const other = { ...JSON.parse(await read(`/rooms/${roomId}`)), state: null, summary: { state: { Playing: 3 } } };
   await page.route(`**/rooms/${roomId}`, (route) => route.fulfill({ json: other }));
   await shows(region(page, "Room"), '{"Playing":3}');
+  Object.assign(other, { saved_at: new Date().toISOString(), moved_at: new Date().toISOString() });
+  await shows(region(page, "Room"), /Saved\d+:\d+:\d+Moved\d+:/);
+  other.unreadable = "it is from a newer release";
+  await shows(region(page, "Room"), "cannot be read: it is from a newer release");
   await page.unrouteAll();
 
   await Promise.all([host.stop(), guest.stop()]);

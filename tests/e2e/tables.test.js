@@ -6,6 +6,7 @@ import { test } from "node:test";
 
 import { openPage } from "./helpers/browser.js";
 import { layCable } from "./helpers/cable.js";
+import { eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
 import { Oneseat, exampleBinary } from "./helpers/server.js";
 
@@ -32,28 +33,77 @@ async function logIn(t, port, name) {
 const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
 const sees = (page, text) => page.getByText(text).first().waitFor();
 
-test("two browsers play a game through a dropped link, and a second login displaces one", async (t) => {
+/** Two players at one table. Blue's link can be cut. */
+async function beginGame(t) {
   const port = await startGame(t);
   const cable = await layCable(t, { port });
-  const red = await logIn(t, port, "red");
-  const blue = await logIn(t, new URL(cable.url).port, "<b>blue</b>");
-
+  const [red, blue] = await Promise.all([logIn(t, port, "red"), logIn(t, new URL(cable.url).port, "<b>blue</b>")]);
   await red.getByLabel("Table name").fill("<i>Red's</i>");
   await press(red, "Open a table");
   await blue.getByRole("listitem").filter({ hasText: "<i>Red's</i>" }).getByRole("button").click();
   await press(red, "Cell 1");
   await press(blue, "Cell 4");
+  return { port, cable, red, blue };
+}
 
+test("a game goes on through a reload and a dropped link, and its loser sees the line on their return", async (t) => {
+  const { cable, red, blue } = await beginGame(t);
+  await red.reload();
   await cable.reset();
   await sees(red, "<b>blue</b>, wins: 0 (away)");
   await sees(blue, "Reconnecting");
   await press(red, "Cell 2");
   await cable.mend();
   await press(blue, "Cell 5");
-  await press(red, "Cell 3");
+  await sees(red, "Your turn");
 
+  await cable.reset();
+  await sees(red, "(away)");
+  await press(red, "Cell 3");
   await sees(red, "You won, by three in a row.");
+  await cable.mend();
   await sees(blue, "red won, by three in a row.");
+  for (const page of [red, blue]) {
+    assert.deepEqual(await page.locator(".won").allTextContents(), ["✕", "✕", "✕"]);
+    await press(page, "Back to the lobby");
+    await sees(page, "The house table");
+  }
+});
+
+test("both players are told that a login elsewhere ended the game", async (t) => {
+  const { port, red, blue } = await beginGame(t);
   await logIn(t, port, "red");
+  await sees(red, "Your game is forfeited.");
+  assert.equal(await red.locator("#board").isVisible(), false);
+  await sees(blue, "You won, by a login elsewhere.");
   await sees(red, "This user logged in from another client instance.");
+});
+
+test("nothing that a player types or presses is lost, and errors are plain", async (t) => {
+  const cable = await layCable(t, { port: await startGame(t) });
+  const page = await openPage(t);
+  await page.goto(`http://127.0.0.1:${new URL(cable.url).port}/`);
+  await page.getByLabel("Your name").fill("red");
+  await cable.reset();
+  await press(page, "Log in");
+  await sees(page, "The server cannot be reached.");
+  await cable.mend();
+  await press(page, "Log in");
+
+  const field = page.getByLabel("Message");
+  await eventually("a refusal", async () => {
+    await field.fill("hello");
+    await field.press("Enter");
+    await page.locator("#say:not([aria-busy])").waitFor();
+    return (await page.getByRole("status").textContent()) === "Slow down.";
+  });
+  assert.equal(await field.inputValue(), "hello");
+
+  const listings = () => cable.deliveries("The house table");
+  await page.getByRole("button", { name: "Sit" }).hover();
+  await page.mouse.down();
+  const before = await listings();
+  await eventually("the list to be read again", async () => (await listings()) > before);
+  await page.mouse.up();
+  await sees(page, "Waiting for an opponent.");
 });

@@ -3,19 +3,29 @@
 import { Hub } from "./hub.js";
 
 /**
+ * @typedef {(number | null)[]} Board
  * @typedef {{ user: string, wins: number | null, away: boolean }} Seat
- * @typedef {{ name: string, seats: Seat[], board: (number | null)[], turn: number | null, secondsLeft: number }} View
+ * @typedef {{ name: string, game: string | null, seats: Seat[], board: Board, turn: number | null,
+ *   secondsLeft: number }} View
+ * @typedef {{ players: string[], winner: string | null, how: string, board: Board }} Result
  * @typedef {{ id: number, summary: { name: string, state: string, players: number } }} Listed
  */
 
 const MARKS = ["✕", "○"];
+const LINES = [[0, 1, 2], [3, 4, 5], [6, 7, 8], [0, 3, 6], [1, 4, 7], [2, 5, 8], [0, 4, 8], [2, 4, 6]];
 const LIST_MS = 2000;
 const MAX_CHAT_LINES = 50;
 
+/**
+ * What outlasts a reload: who is logged in, the instance id that gets a held seat back, and the
+ * game whose result they have yet to put away.
+ * @type {Storage & { user?: string, instance?: string, game?: string }}
+ */
+const kept = sessionStorage;
+
 /** @type {Hub} */
 let hub;
-let me = "";
-/** @type {View | null} */
+/** Set while this connection sits at a table. @type {View | null} */
 let table = null;
 let turnEnds = 0;
 /** The id after which the list's current page begins. @type {number | null} */
@@ -31,8 +41,15 @@ function element(tag, ...children) {
   return made;
 }
 
-/** @param {string} label @param {boolean} enabled @param {() => void} onclick */
-const button = (label, enabled, onclick) => Object.assign(element("button", label), { onclick, disabled: !enabled });
+/** Unlike `disabled`, this lets a button keep the focus. @param {Element} button @param {unknown} isEnabled */
+const enable = (button, isEnabled) => void (button.ariaDisabled = String(!isEnabled));
+
+/** @param {string} label @param {() => void} act */
+function button(label, act) {
+  const made = element("button", label);
+  made.onclick = () => made.ariaDisabled === "true" || act();
+  return made;
+}
 
 /** @param {string} text */
 const notify = (text) => void (byId("notice").textContent = text);
@@ -49,13 +66,21 @@ function show(screen) {
   if (screen === "lobby") listTables();
 }
 
+/** Changes the list in place, and not under a pressed button, so that no click or focus is lost. */
 async function listTables() {
   if (byId("lobby").hidden) return;
+  /** @type {{ entities: Listed[], next: number | null } | null} */
   const page = await hub.call("List", after).catch(() => null);
-  if (!page) return;
-  const row = (/** @type {Listed} */ { id, summary }) =>
-    element("li", `${summary.name} (${summary.players}/2)`, button("Sit", summary.state === "open", () => call("Sit", id)));
-  byId("tables").replaceChildren(...page.entities.map(row));
+  const list = byId("tables");
+  if (!page || list.matches(":active")) return;
+  const listed = new Set(page.entities.map(({ id }) => `table-${id}`));
+  for (const row of [...list.children]) if (!listed.has(row.id)) row.remove();
+  for (const { id, summary } of page.entities) {
+    const newRow = () => list.appendChild(element("li", element("span"), button("Sit", () => call("Sit", id))));
+    const row = Object.assign(byId(`table-${id}`) ?? newRow(), { id: `table-${id}` });
+    row.children[0].textContent = `${summary.name} (${summary.players}/2)`;
+    enable(row.children[1], summary.state === "open");
+  }
   byId("more").hidden = page.next === null && after === null;
   byId("more").onclick = () => ((after = page.next), listTables());
 }
@@ -63,26 +88,44 @@ async function listTables() {
 /** @param {View} view */
 function showTable(view) {
   table = view;
+  if (view.game) kept.game = view.game;
   turnEnds = Date.now() + view.secondsLeft * 1000;
-  const seat = (/** @type {Seat} */ { user, wins, away }, /** @type {number} */ index) =>
-    element("li", `${MARKS[index]} ${user}, wins: ${wins ?? "…"}${away ? " (away)" : ""}`);
-  const cell = (/** @type {number | null} */ mark, /** @type {number} */ index) => {
-    const made = button(mark === null ? "" : MARKS[mark], mark === null && isMyTurn(), () => call("Play", index));
-    return Object.assign(made, { ariaLabel: `Cell ${index + 1} ${made.textContent}`.trim() });
-  };
   byId("name").textContent = view.name;
-  byId("seats").replaceChildren(...view.seats.map(seat));
-  byId("board").replaceChildren(...view.board.map(cell));
+  showBoard(view.board, view.seats.map((it) => `${it.user}, wins: ${it.wins ?? "…"}${it.away ? " (away)" : ""}`));
   showTurn();
+}
+
+/** @param {Result} result */
+function showResult({ players, winner, how, board }) {
+  table = null;
+  showBoard(board, players);
+  const outcome = winner === null ? "A draw" : winner === kept.user ? "You won" : `${winner} won`;
+  notify(`${outcome}, by ${how}.`);
+  byId("turn").textContent = "The game is over.";
+}
+
+/** @param {Board} board @param {string[]} seats */
+function showBoard(board, seats) {
+  const won = LINES.filter(([a, b, c]) => board[a] !== null && board[a] === board[b] && board[a] === board[c]).flat();
+  board.forEach((mark, index) => {
+    const cell = byId("board").children[index];
+    cell.textContent = mark === null ? "" : MARKS[mark];
+    cell.ariaLabel = `Cell ${index + 1} ${cell.textContent}`.trim();
+    cell.classList.toggle("won", won.includes(index));
+    enable(cell, mark === null && isMyTurn());
+  });
+  byId("seats").replaceChildren(...seats.map((seat, index) => element("li", `${MARKS[index]} ${seat}`)));
+  byId("leave").textContent = table ? "Leave" : "Back to the lobby";
   show("table");
 }
 
-const isMyTurn = () => table?.seats[table.turn ?? -1]?.user === me;
+const isMyTurn = () => table?.seats[table.turn ?? -1]?.user === kept.user;
 
 function showTurn() {
+  if (!table) return;
   const seconds = Math.max(0, Math.ceil((turnEnds - Date.now()) / 1000));
   const turn = `${isMyTurn() ? "Your" : "Their"} turn: ${seconds} s`;
-  byId("turn").textContent = table?.turn === null ? "Waiting for an opponent." : turn;
+  byId("turn").textContent = table.turn === null ? "Waiting for an opponent." : turn;
 }
 
 /** @param {string} line */
@@ -91,45 +134,92 @@ function chat(line) {
   byId("chat").children[MAX_CHAT_LINES]?.remove();
 }
 
+/** A real game gets its token from its own login service. @param {string} user */
+async function fetchToken(user) {
+  const answer = await fetch(`/dev/token?${new URLSearchParams({ user })}`).catch(() => null);
+  if (answer?.ok) return answer.text();
+  if (!answer || answer.status >= 500) throw new Error("The server cannot be reached. Try again.");
+  throw new Error(answer.status === 404 ? "This page logs in through --dev." : await answer.text());
+}
+
 /** @param {string} user */
 async function logIn(user) {
-  // A real game gets its token from its own login service.
-  const answer = await fetch(`/dev/token?${new URLSearchParams({ user })}`);
-  if (!answer.ok) return notify("This page logs in through --dev.");
-  me = user;
+  if (!(await fetchToken(user).catch((error) => notify(error.message)))) return;
+  Object.assign(kept, { user, instance: crypto.randomUUID() });
+  connect(user, kept.instance ?? "");
+}
+
+/** @param {string} user @param {string} instance */
+function connect(user, instance) {
+  let forfeit = "";
+  /** @param {string} reason */
+  const loggedOut = (reason) => {
+    delete kept.user;
+    byId("me").textContent = "";
+    notify(reason + forfeit);
+  };
   show(null);
-  hub = new Hub("/play", await answer.text(), {
-    // If the seat was held, `Table` follows.
-    connected: () => (notify(""), show("lobby")),
+  hub = new Hub("/play", () => fetchToken(user), instance, {
+    async connected() {
+      table = null;
+      notify("");
+      // If the seat was held, `Table` follows. If not, the game may have ended meanwhile.
+      const result = kept.game && (await hub.call("Result", kept.game).catch(() => null));
+      if (table) return;
+      if (result?.players.includes(user)) showResult(result);
+      else show("lobby");
+    },
+    // The server refuses calls from now on, and gives its reason as it closes.
+    DisconnectRequested() {
+      if (table?.game) forfeit = " Your game is forfeited.";
+      loggedOut("You were logged out.");
+      show(null);
+    },
     closed(reason, willRetry) {
-      notify(willRetry ? "Reconnecting…" : `${reason} Reload to log in again.`);
-      if (!willRetry) show(null);
+      for (const cell of byId("board").children) enable(cell, false);
+      if (willRetry) return notify("Reconnecting…");
+      loggedOut(reason);
+      show("login");
     },
     Table: showTable,
-    Finished({ winner, how }) {
-      notify(`${winner === null ? "A draw" : winner === me ? "You won" : `${winner} won`}, by ${how}.`);
+    Finished: showResult,
+    TableClosed() {
+      table = null;
+      notify("The table was closed.");
       show("lobby");
     },
-    TableClosed: () => (notify("The table was closed."), show("lobby")),
-    Coins: (coins) => (byId("me").textContent = `${me}, coins: ${coins}`),
+    Coins: (coins) => (byId("me").textContent = `${user}, coins: ${coins}`),
     Said: (from, text) => chat(`${from}: ${text}`),
     Champion: (champion, wins) => chat(`The champion is ${champion}. Wins: ${wins}`),
   });
 }
 
-/** @param {string} id @param {(text: string) => unknown} action */
-function onSubmit(id, action) {
+/** The text stays in its field unless `act` gives true. @param {string} id @param {(text: string) => unknown} act */
+function onSubmit(id, act) {
   const form = /** @type {HTMLFormElement} */ (byId(id));
-  form.onsubmit = (event) => {
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    action(form.text.value.trim());
-    form.reset();
+    if (form.ariaBusy) return;
+    const typed = form.text.value;
+    form.ariaBusy = "true";
+    if ((await act(typed.trim())) && form.text.value === typed) form.reset();
+    form.ariaBusy = null;
   };
 }
 
 onSubmit("login", logIn);
 onSubmit("open", (name) => call("Open", name));
-onSubmit("say", async (text) => (await call("Say", text)) && chat(`${me}: ${text}`));
-byId("leave").onclick = async () => (await call("Leave")) && show("lobby");
+onSubmit("say", async (text) => (await call("Say", text)) && (chat(`${kept.user}: ${text}`), true));
+byId("board").append(...Array.from({ length: 9 }, (_, index) => button("", () => call("Play", index))));
+byId("leave").onclick = async () => {
+  // Leaving a game resigns it, and its result is then shown.
+  if (table?.game) return call("Leave");
+  if (table && !(await call("Leave"))) return;
+  table = null;
+  delete kept.game;
+  notify("");
+  show("lobby");
+};
 setInterval(listTables, LIST_MS);
 setInterval(showTurn, 250);
+if (kept.user && kept.instance) connect(kept.user, kept.instance);

@@ -15,16 +15,16 @@ export class Hub {
 
   /**
    * @param {string} path
-   * @param {string} token
+   * @param {() => Promise<string>} fetchToken Called for each attempt.
+   * @param {string} instance Every reconnect sends the same id, which is how it gets a held seat back.
    * @param {Record<string, (...values: any[]) => void>} on The events, `connected()`, and
    *   `closed(reason, willRetry)`.
    */
-  constructor(path, token, on) {
+  constructor(path, fetchToken, instance, on) {
     this.path = path;
-    this.token = token;
+    this.fetchToken = fetchToken;
+    this.instance = instance;
     this.on = on;
-    // Every reconnect sends the same id, which is how it gets a held seat back.
-    this.instance = crypto.randomUUID();
     setInterval(() => this.#send({ type: PING }), PING_MS);
     this.#connect();
   }
@@ -41,13 +41,15 @@ export class Hub {
   }
 
   async #connect() {
+    const token = await this.fetchToken().catch(() => null);
+    if (!token) return this.#closed("", true);
     // A browser hides a websocket's HTTP status, so only the negotiate can tell of a refusal.
-    const headers = { Authorization: `Bearer ${this.token}` };
+    const headers = { Authorization: `Bearer ${token}` };
     const answer = await fetch(`${this.path}/negotiate`, { method: "POST", headers }).catch(() => null);
     if (!answer?.ok) return this.#closed((await answer?.text()) ?? "", !answer || answer.status >= 500);
 
     const { connectionId: id } = await answer.json();
-    const query = new URLSearchParams({ id, access_token: this.token, client_session_id: this.instance });
+    const query = new URLSearchParams({ id, access_token: token, client_session_id: this.instance });
     const socket = (this.#socket = new WebSocket(`${this.path}?${query}`));
     let end = { error: "", allowReconnect: true };
     socket.onopen = () => this.#send({ protocol: "json", version: 1 });

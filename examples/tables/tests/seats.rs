@@ -52,7 +52,10 @@ async fn a_seat_is_held_for_a_limited_time(site: Site) {
 }
 
 async fn another_device_or_a_kick_ends_the_hold_at_once(site: Site) {
-    for is_kicked in [false, true] {
+    for (is_kicked, how) in [
+        (false, "red by a login elsewhere"),
+        (true, "red by removal"),
+    ] {
         let mut game = site.game().await;
         drop(game.blue);
         assert!(last_view(&mut game.red).await.seats[1].away);
@@ -66,10 +69,7 @@ async fn another_device_or_a_kick_ends_the_hold_at_once(site: Site) {
                 .await;
         }
 
-        assert_eq!(
-            told_result(&mut game.red).await.unwrap(),
-            "red by resignation"
-        );
+        assert_eq!(told_result(&mut game.red).await.unwrap(), how);
     }
 }
 

@@ -60,15 +60,16 @@ export function kick(user) {
  * @param {string} [known] Without it, the dialog asks for the id.
  */
 export function deny(kind, known) {
-  const { verb, done, usual, field, effect, target } = DENIALS[kind];
+  const { verb, done, noun, usual, field, effect, target } = DENIALS[kind];
   const typed = textField({ required: true });
   const duration = durationField(usual);
   const question = known === undefined ? `${verb} a ${kind}` : `${verb} ${kind} ${known}?`;
   const fields = [...(known === undefined ? [element("label", {}, field, typed)] : []), ...duration.fields];
   ask(question, effect, verb, fields, async () => {
     const id = known ?? typed.value.trim();
-    const { until, disconnected } = await request("PUT", withQuery(target(id), { duration: duration.value() }));
-    return `${sentence(`${kind} ${id} is ${done} until ${until ? clock(until) : "lifted"}`)} ${told(disconnected)}`;
+    const answer = await request("PUT", withQuery(target(id), { duration: duration.value() }));
+    const earlier = answer.replaced ? ` This replaces a ${noun} that lasted ${lasting(answer.replaced)}.` : "";
+    return `${sentence(`${kind} ${id} is ${done} ${lasting(answer)}`)}${earlier} ${told(answer.disconnected)}`;
   });
 }
 
@@ -77,10 +78,10 @@ export function deny(kind, known) {
  * @param {string} id
  */
 export function lift(kind, id) {
-  const { noun, target } = DENIALS[kind];
+  const { done, noun, target } = DENIALS[kind];
   ask(`Lift the ${noun} of ${kind} ${id}?`, "Logins are accepted again at once.", "Lift", [], async () => {
-    await request("DELETE", target(id));
-    return `Lifted the ${noun} of ${kind} ${id}.`;
+    const { lifted } = await request("DELETE", target(id));
+    return lifted ? `Lifted the ${noun} of ${kind} ${id}.` : sentence(`${kind} ${id} was not ${done}`);
   });
 }
 
@@ -98,6 +99,9 @@ export function dismiss() {
   dialog.close();
   draw(outcome);
 }
+
+/** @type {(restriction: { until: string | null }) => string} */
+const lasting = ({ until }) => `until ${until ? clock(until) : "lifted"}`;
 
 /** @type {(count: number) => string} */
 const told = (count) => (count ? `Told ${counted(count, "connection")} to log out.` : "");

@@ -25,7 +25,7 @@ export function withQuery(target, query) {
  * @param {Query} query
  */
 export function amend(query) {
-  history.replaceState(null, "", withQuery(to(current().page), query));
+  history.replaceState(history.state, "", withQuery(to(current().page), query));
   redraw();
 }
 

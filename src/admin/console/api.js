@@ -4,22 +4,25 @@
  * @typedef {{ idle_users: number, working_users: number, rooms: number,
  *   working_user_ids: string[], room_ids: number[] }} Awaited
  * @typedef {{ seconds_left: number, waiting_for: Awaited }} Drain
- * @typedef {{ node: string, host: string | null, listen: string | null, version: string,
+ * @typedef {{ name: string, fault: string | null, unstored: number }} Service
+ * @typedef {{ node: string, at: string, exited: boolean }} DepartedNode
+ * @typedef {{ node: string, host: string | null, listen: string, version: string,
  *   uptime_seconds: number, not_ready: string | null, users: number, sockets: number,
- *   rooms: number, work: number, drain: Drain | null }} NodeReport
+ *   rooms: number, work: number, services: Service[], drain: Drain | null }} NodeReport
  * @typedef {NodeReport & { other_nodes: string[], connections: Record<string, number>,
- *   exiting: boolean }} Status
+ *   departed_nodes: DepartedNode[], exiting: boolean }} Status
  * @typedef {{ at: string, user: string, event: string, reason: string | null, connection: string,
  *   hub: string, instance: string, address: string }} HistoryEntry
  * @typedef {{ id: string, hub: string, instance: string, token_id: string | null, address: string,
  *   node: string, since: string, retired: string | null, working: boolean, rooms: number[] }} Connection
  * @typedef {{ user: string, instance: string | null, ban: { until: string | null } | null,
  *   connections: Connection[], history: HistoryEntry[], unanswered_nodes: string[],
- *   last_logout: { at: string, explanation: string } | null }} User
+ *   history_incomplete_before: string | null, last_logout: { at: string, explanation: string } | null }} User
  * @typedef {{ user: string, instance: string | null, address: string | null, since: string | null,
  *   hubs: string[], nodes: string[], working: boolean, rooms: number[] }} UserSummary
  * @typedef {{ id: number, hub: string, kind: string, node: string, name: string | null,
  *   state: string | null, summary: unknown, member_count: number,
+ *   saved_at: string | null, moved_at: string | null, unreadable: string | null,
  *   members: { user: string, hub: string, away: boolean }[] }} Room
  * @typedef {{ kind: "user" | "token", id: string, until: string | null }} Ban
  * @typedef {{ name: string, path: string }} Hub
@@ -71,14 +74,13 @@ export const reasonOf = (error) => (error instanceof Error ? error.message : Str
  * @param {AbortSignal} [cancel]
  */
 export async function request(method, target, cancel) {
-  if (/^[^?]*\/\.\.?($|[/?])/.test(target)) {
-    throw new Error("browsers drop the ids . and .. from an address, so use the oneseat command");
-  }
+  // A browser would drop the ids `.` and `..` from the path.
+  const url = target.replace(/^(\w+\/)(\.\.?)(?=$|[/?])/, "$1@$2");
   const token = sessionStorage.getItem(TOKEN_KEY);
   const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
   let response, text;
   try {
-    response = await fetch(target, {
+    response = await fetch(url, {
       method,
       headers: token ? { Authorization: `Bearer ${token}` } : {},
       signal: AbortSignal.any(cancel ? [timeout, cancel] : [timeout]),

@@ -90,7 +90,10 @@ export class Device {
   /** @param {Device["ending"]} ending */
   logOut(ending = null) {
     [this.#login, this.ending] = [null, ending];
-    for (const { socket } of this.#links.values()) socket.close();
+    for (const { socket, ready } of this.#links.values()) {
+      if (ready) send(socket, { type: CLOSE });
+      socket.close();
+    }
     this.#links.clear();
     this.#report(ending?.state ?? "logged out", ending ? "bad" : "");
   }

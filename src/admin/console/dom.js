@@ -53,8 +53,16 @@ export function draw(parent, ...children) {
   if (focused && !focused.isConnected) (fallback?.isConnected ? fallback : parent).focus({ preventScroll: true });
 }
 
+/**
+ * Spells out the characters that would reorder the text around them, as the commands do.
+ * @param {string} text
+ */
+export const visible = (text) =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `\\u{${mark.charCodeAt(0).toString(16)}}`);
+
 /** @type {(children: Child[]) => Node[]} */
-const nodes = (children) => children.flatMap((it) => (!it ? [] : typeof it === "string" ? new Text(it) : it));
+const nodes = (children) =>
+  children.flatMap((it) => (!it ? [] : typeof it === "string" ? new Text(visible(it)) : it));
 
 /**
  * @param {Node} parent

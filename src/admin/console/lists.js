@@ -43,9 +43,11 @@ export function roomList() {
     table(rooms, (it) => it.id, {
       Room: (it) => roomLink(it.id),
       Name: (it) => (it.name ? element("span", { className: "name", title: it.name }, it.name) : muted(it.kind)),
-      State: (it) => it.state && badge(it.state),
+      State: (it) => (it.unreadable ? badge("cannot be read", "bad") : it.state && badge(it.state)),
       Members: members,
-      Node: isCluster() && ((it) => nodeLink(it.node)),
+      Node: isCluster() && ((it) => it.node && nodeLink(it.node)),
+      Saved: rooms.some((it) => it.saved_at) && ((it) => it.saved_at && time(it.saved_at)),
+      Moved: rooms.some((it) => it.moved_at) && ((it) => it.moved_at && time(it.moved_at)),
     }),
   );
 }

@@ -3,11 +3,12 @@
 import { dismiss } from "./actions.js";
 import * as address from "./address.js";
 import { hasToken, keepToken } from "./api.js";
-import { byId, draw, element } from "./dom.js";
+import { byId, draw, element, visible } from "./dom.js";
 import { keepDrawing, redraw } from "./feeds.js";
 import { banList, roomList, userList } from "./lists.js";
 import { nodeList, nodePage } from "./nodes.js";
 import { overview } from "./overview.js";
+import { changePlace, restorePlace } from "./places.js";
 import { roomPage } from "./room.js";
 import { condition, follow, isStale, server, signOut } from "./server.js";
 import { userCard } from "./user.js";
@@ -34,7 +35,7 @@ function drawAll() {
   const shown = PAGES.find((it) => it.page === page);
   const { state, tone, notice: problem } = condition();
 
-  document.title = `${[shown?.name, id].filter(Boolean).join(" ")} · oneseat`;
+  document.title = visible(`${[shown?.name, id].filter(Boolean).join(" ")} · oneseat`);
   draw(Object.assign(part("state"), { className: `badge ${tone}` }), state);
   draw(Object.assign(part("problem"), { className: `notice ${tone}`, hidden: !problem }), problem);
   part("find").hidden = !status;
@@ -52,6 +53,7 @@ function drawAll() {
   draw(part("pages"), ...(status ? links : []));
   part("page").classList.toggle("stale", isStale());
   draw(part("page"), ...(status ? (shown?.show(id, status) ?? [notice("bad", "There is no such page.")]) : []));
+  restorePlace();
 }
 
 part("sign-in").addEventListener("submit", (event) => {
@@ -60,6 +62,7 @@ part("sign-in").addEventListener("submit", (event) => {
   tokenField.value = "";
   void follow();
   redraw();
+  part("page").focus();
 });
 
 part("sign-out").addEventListener("click", () => {
@@ -76,9 +79,8 @@ part("find").addEventListener("submit", (event) => {
 
 window.addEventListener("hashchange", () => {
   dismiss();
+  changePlace();
   redraw();
-  window.scrollTo(0, 0);
-  part("page").focus({ preventScroll: true });
 });
 
 document.addEventListener("keydown", (event) => {

@@ -28,7 +28,7 @@ const FILES: [(&str, &str, &str); 3] = [
 
 #[rustfmt::skip]
 const SCRIPTS: &[(&str, &str, &str)] = &scripts![
-    "main.js", "address.js", "api.js", "feeds.js", "server.js",
+    "main.js", "address.js", "places.js", "api.js", "feeds.js", "server.js",
     "dom.js", "widgets.js", "words.js", "chart.js", "actions.js",
     "overview.js", "lists.js", "user.js", "room.js", "nodes.js", "playground.js", "device.js"
 ];

@@ -4,7 +4,7 @@ import { drain } from "./actions.js";
 import { chart } from "./chart.js";
 import { element } from "./dom.js";
 import { watch } from "./feeds.js";
-import { awaited, nodeList, nodeTiles } from "./nodes.js";
+import { awaited, nodeList, nodeTiles, serviceTable } from "./nodes.js";
 import { playground } from "./playground.js";
 import { isCluster, isStale } from "./server.js";
 import { age, answer, button, card, empty, id, muted, table, time, userLink } from "./widgets.js";
@@ -23,6 +23,7 @@ export function overview(status) {
     status.drain && !status.exiting && draining(status.drain),
     counts(status),
     displacements(),
+    status.services.length > 0 && card({ name: "Outside services" }, serviceTable(status.services)),
     ...playground(),
     isCluster() && nodeList(),
   ];

@@ -3,8 +3,7 @@
 import { path } from "./api.js";
 import { element } from "./dom.js";
 import { watch } from "./feeds.js";
-import { isCluster } from "./server.js";
-import { age, answer, badge, card, empty, facts, muted, nodeLink, table, userLink } from "./widgets.js";
+import { age, answer, badge, card, empty, facts, muted, nodeLink, notice, table, time, userLink } from "./widgets.js";
 import { capitalized } from "./words.js";
 
 /** @import { Room } from "./api.js" */
@@ -14,22 +13,27 @@ import { capitalized } from "./words.js";
 export function roomPage(id) {
   /** @type {Feed<Room>} */
   const feed = watch(path("rooms", id));
-  const content = answer(feed, ({ name, hub, node, summary, members, member_count }) => [
-    facts({
-      Name: name && element("bdi", {}, name),
-      ...details(summary),
-      Hub: hub,
-      Node: isCluster() && nodeLink(node),
-    }),
-    element("h3", {}, "Members ", muted(member_count.toLocaleString())),
-    members.length === 0
-      ? empty("Nobody is in this room.")
-      : table(members, (it) => `${it.hub} ${it.user}`, {
-          User: (it) => userLink(it.user),
-          State: (it) => (it.away ? badge("away, seat held", "warn") : badge("connected", "good")),
-          Hub: (it) => it.hub,
-        }),
-  ]);
+  const content = answer(feed, ({ name, hub, node, summary, members, member_count, saved_at, moved_at, unreadable }) => {
+    if (unreadable) return [notice("bad", `Its saved state is kept, but cannot be read: ${unreadable}`)];
+    return [
+      facts({
+        Name: name && element("bdi", {}, name),
+        ...details(summary),
+        Hub: hub,
+        Node: nodeLink(node),
+        Saved: saved_at && time(saved_at),
+        Moved: moved_at && time(moved_at),
+      }),
+      element("h3", {}, "Members ", muted(member_count.toLocaleString())),
+      members.length === 0
+        ? empty("Nobody is in this room.")
+        : table(members, (it) => `${it.hub} ${it.user}`, {
+            User: (it) => userLink(it.user),
+            State: (it) => (it.away ? badge("away, seat held", "warn") : badge("connected", "good")),
+            Hub: (it) => it.hub,
+          }),
+    ];
+  });
   const state = !feed.error && feed.value?.state;
   return card({ name: "Room", title: [`Room #${id}`, state && badge(state)], tools: [age(feed)] }, ...content);
 }

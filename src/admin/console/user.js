@@ -6,7 +6,8 @@ import { element, keyed } from "./dom.js";
 import { watch } from "./feeds.js";
 import { isCluster } from "./server.js";
 import {
-  activity, age, answer, badge, button, card, empty, facts, id, nodeLink, row, table, time, unanswered, until, userLink,
+  activity, age, answer, badge, button, card, empty, facts, id, nodeLink, notice, row, table, time, unanswered, until,
+  userLink,
 } from "./widgets.js";
 import { describeEvent } from "./words.js";
 
@@ -34,6 +35,7 @@ export function userCard(user, isBrief = false) {
   const title = ["User", isBrief ? userLink(user) : id(user), ...badges];
   const content = answer(feed, ({ instance, ban, last_logout, connections, history, unanswered_nodes }) => [
     unanswered(unanswered_nodes),
+    report && gap(report),
     facts({
       Instance: instance && id(instance),
       Ban: ban && until(ban.until),
@@ -52,6 +54,16 @@ function presence({ connections, unanswered_nodes }) {
   const open = connections.filter(({ retired }) => !retired);
   if (open.length) return badge(open.some(({ working }) => working) ? "online, busy" : "online", "good");
   return unanswered_nodes.length ? badge("unknown", "warn") : badge("offline");
+}
+
+/**
+ * A node's part of the history goes with it. That matters unless a later logout is known.
+ * @param {User} user
+ */
+function gap({ history_incomplete_before: left, last_logout }) {
+  if (!left || (last_logout && last_logout.at > left)) return null;
+  const text = " and took its part of the history with it, so a logout before then may be missing.";
+  return notice("warn", "A node left the cluster at ", time(left), text);
 }
 
 /** @type {(name: string, content: HTMLElement) => HTMLElement} */

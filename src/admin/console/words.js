@@ -28,6 +28,7 @@ const EVENTS = {
   too_slow: ["read too slowly", "warn"],
   too_many_calls: ["made too many calls", "warn"],
   rejected: ["rejected by the hub", "warn"],
+  unavailable: ["the hub was unavailable", "warn"],
   hub_failed: ["the hub failed", "bad"],
   cluster_lost: ["its node lost the cluster", "bad"],
 };

@@ -190,6 +190,8 @@ async fn a_user_id_is_any_text() {
         ("a+b c", "a+b%20c"),
         ("{é}?#\n", "%7B%C3%A9%7D%3F%23%0A"),
         ("..", ".."),
+        (".", "@."),
+        ("@.", "%40."),
     ] {
         let mut client = server.login(id).join("a").await;
         assert_eq!(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ask, start};
+use super::{ask, game, request, send, start};
 use crate::CloseReason;
 use crate::testing::TestServer;
 
@@ -86,19 +86,12 @@ async fn nothing_that_a_client_sends_becomes_a_label() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn every_metric_is_in_the_manual() {
-    let server = start().await;
-    server.login("13").try_join("nowhere").await.unwrap_err();
-    let mut client = server.login("13").join("a").await;
-    client.call_ok("Play", ()).await;
-    client.close().await;
-
-    let text = server.metrics();
-    let names = text
-        .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
-    let manual = include_str!("../../../docs/monitoring.md");
-    let (listed, missing): (Vec<_>, Vec<_>) =
-        names.partition(|name| manual.contains(&format!("| `{name}")));
-    assert!(!listed.is_empty() && missing.is_empty(), "{missing:?}");
+async fn a_metric_of_the_game_is_in_both_formats() {
+    let players = prometheus_client::metrics::gauge::Gauge::<i64>::default();
+    let server = TestServer::start(game().metric("players", "Players", players)).await;
+    for format in ["application/openmetrics-text", "text/plain"] {
+        let scrape = request("GET /metrics").insert_header(("Accept", format));
+        let text = send(&server.node, scrape).await.text;
+        assert!(text.lines().any(|line| line == "players 0"), "{text}");
+    }
 }

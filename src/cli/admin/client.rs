@@ -170,7 +170,7 @@ impl Client {
 pub(super) fn segment(id: &str) -> Result<String, &'static str> {
     match id {
         "" => Err("the id is empty"),
-        "." | ".." => Err("a URL cannot name this id; use `curl --path-as-is`"),
+        "." | ".." => Ok(format!("@{id}")),
         id => Ok(utf8_percent_encode(id, NON_ALPHANUMERIC).to_string()),
     }
 }

@@ -68,7 +68,7 @@ pub(super) fn users(listing: &Listing<UserSummary>) {
 }
 
 pub(super) fn rooms(listing: &Listing<Room>) {
-    let headings = ["ROOM", "KIND", "STATE", "MEMBERS", "NODE", "NAME"];
+    let headings = ["ROOM", "KIND", "STATE", "MEMBERS", "NODE", "SAVED", "NAME"];
     list(listing, headings, |room| {
         [
             room.report.id.0.to_string(),
@@ -76,6 +76,7 @@ pub(super) fn rooms(listing: &Listing<Room>) {
             or_dash(&room.state),
             room.report.member_count.to_string(),
             room.report.node.clone(),
+            or_dash(&room.report.saved_at),
             or_dash(&room.name),
         ]
     });

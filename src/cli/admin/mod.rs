@@ -41,7 +41,7 @@ pub(super) enum Admin {
     },
     /// List the rooms, or search their names, ids and members
     Rooms(ListOptions),
-    /// Show a room's name, state and members
+    /// Show a room's state, members and node, and when it was saved or moved
     Room {
         /// The room's id
         id: String,
@@ -199,13 +199,16 @@ impl BanOptions {
     }
 }
 
-/// Prints a drain's progress until nothing listens at the address, or another server does.
+/// Prints a drain's progress until nothing listens at the address, or another server does that
+/// does not know the drained one.
 async fn follow_drain(client: &Client, mut shown: Status) -> Result<(), Failure> {
     let (mut shown_at, mut failures) = (Instant::now(), 0);
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
         match client.ask::<Status>(Method::GET, "/status").await {
             Err(RequestError::NotListening(_)) => return Ok(()),
+            // Behind a balancer, any node of the cluster may answer.
+            Ok(answer) if answer.value.other_nodes.contains(&shown.report.node) => failures = 0,
             Ok(answer) if answer.value.report.node != shown.report.node => return Ok(()),
             Ok(answer) => {
                 failures = 0;

@@ -125,7 +125,12 @@ pub(super) fn room(room: &Room) {
     let mut facts = vec![fact("Room", report.id.0)];
     facts.extend(room.name.iter().map(|name| fact("Name", name)));
     facts.extend(room.state.iter().map(|state| fact("State", state)));
-    facts.extend([fact("Hub", &report.hub), fact("Node", &report.node)]);
+    match &report.unreadable {
+        Some(cause) => facts.push(fact("Cannot be read", cause)),
+        None => facts.extend([fact("Hub", &report.hub), fact("Node", &report.node)]),
+    }
+    facts.extend(report.saved_at.iter().map(|at| fact("Saved", at)));
+    facts.extend(report.moved_at.iter().map(|at| fact("Moved", at)));
     table(&facts);
 
     let members = report.members.iter().map(|member| {

@@ -1,0 +1,65 @@
+// What operators and backends ask of the real binary: bans that last, and requests that cost little.
+
+import assert from "node:assert/strict";
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { ADMIN_TOKEN, operate } from "./helpers/cluster.js";
+import { login } from "./helpers/device.js";
+import { eventually } from "./helpers/inbox.js";
+import { scratchDirectory } from "./helpers/program.js";
+import { Oneseat, startServer } from "./helpers/server.js";
+
+const headers = { Authorization: `Bearer ${ADMIN_TOKEN}` };
+const start = (t, folder = scratchDirectory(), wrapper = []) =>
+  startServer(t, ["--data-dir", folder], { env: { ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN }, wrapper });
+const banned = async (server) => (await operate(server, "GET", "/bans")).items.map(({ id }) => id);
+
+test("a ban reaches the other process of a rollout, and outlasts both", async (t) => {
+  const folder = scratchDirectory();
+  const [old, next] = await Promise.all([start(t, folder), start(t, folder)]);
+  const player = await login(t, old, 13);
+  assert.deepEqual(readdirSync(folder), []);
+
+  await operate(next, "PUT", "/users/13/ban");
+  await player.everyHubGets("DisconnectRequested");
+  await operate(next, "PUT", "/users/14/ban");
+  await operate(old, "DELETE", "/users/14/ban");
+  await eventually("the lift to arrive", async () => (await banned(next)).length === 1);
+
+  for (const server of [old, next]) server.signal("SIGKILL");
+  const later = await start(t, folder);
+  assert.deepEqual(await banned(later), ["13"]);
+  await assert.rejects(login(t, later, 13), /403/);
+});
+
+test("the commands reach an id that a URL would drop, and say what they replaced", async (t) => {
+  const server = await start(t);
+  const options = { env: { ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN, ONESEAT_ADMIN_URL: server.adminUrl } };
+  const run = (...args) => new Oneseat(t, args, options);
+  await run("ban", "..", "--lift").logged("User .. was not banned.");
+  await run("ban", "..").logged("User .. is banned until lifted.");
+  await run("ban", "..", "--for=1d").logged("This replaces one that lasted until lifted.");
+  assert.deepEqual(await banned(server), [".."]);
+});
+
+test("a server whose bans cannot be read does not start", async (t) => {
+  const folder = scratchDirectory();
+  writeFileSync(join(folder, "oneseat.sqlite"), "not what it should be ".repeat(100));
+  const listeners = ["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"];
+  const server = new Oneseat(t, ["serve", "--dev", "--data-dir", folder, ...listeners]);
+  await server.logged(`cannot read the data folder ${folder}`, "not a database");
+  assert.equal(await server.exited(), 1);
+});
+
+test("large bodies of any shape are refused within a cap on memory", async (t) => {
+  const server = await start(t, undefined, ["prlimit", `--data=${160 * 2 ** 20}`]);
+  const zeros = `[${"0,".repeat(2_000_000)}0]`;
+  const keys = `{${Array.from({ length: 400_000 }, (_, n) => `"${n.toString(36)}":0`)}}`;
+  const entry = (fields) => `{"hub":"metadata","target":"T",${fields}}`;
+  const bodies = [zeros, `[${zeros}]`, `[${keys}]`].map((list) => entry(`"all":true,"arguments":${list}`));
+  bodies.push(zeros, entry(`"user":${zeros}`));
+  const publish = async (body) => (await server.admin("/publish", { method: "POST", headers, body })).status;
+  assert.deepEqual(await Promise.all(bodies.map(publish)), [400, 413, 413, 413, 400]);
+});
