@@ -20,6 +20,7 @@ mod clock;
 mod cluster;
 mod config;
 mod delivery;
+mod drain;
 pub mod encoding;
 mod environment;
 mod error;

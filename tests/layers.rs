@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 14] = [
     &["auth"],
     &["delivery"],
     &["backplane"],
-    &["hub"],
+    &["hub", "drain"],
     &["actors"],
     &["transport", "cluster"],
     &["admin"],

@@ -8,5 +8,4 @@ pub(crate) mod peer;
 pub(crate) mod push;
 pub(crate) mod question;
 pub(crate) mod wake_queue;
-pub(crate) mod watch;
 pub(crate) mod work;

@@ -55,6 +55,8 @@ pub(crate) struct Workload {
     pub held_seats: Mutex<Vec<(HubName, EntityId)>>,
     /// Notified when a drain refuses the user new work.
     pub refused: Notify,
+    /// Notified when a drain lets the user go, so that a refusal need not be slowed any longer.
+    pub let_go: Notify,
     /// The whole node's work.
     tracker: TaskTracker,
     gauge: Gauge,
@@ -67,6 +69,7 @@ impl Workload {
             watches: Mutex::default(),
             held_seats: Mutex::default(),
             refused: Notify::new(),
+            let_go: Notify::new(),
             tracker: env.shutdown.work.clone(),
             gauge: env.metrics.work.clone(),
         })

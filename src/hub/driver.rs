@@ -266,9 +266,10 @@ pub(super) async fn call_failure<H: Hub>(
         None => HubError::retired(),
     };
     if error.is_shutting_down() {
+        let let_go = connection.peer.workload.let_go.notified();
         connection.peer.workload.refused.notify_one();
         if !H::SHUTDOWN_REFUSAL_DELAY.is_zero() {
-            let delay = Box::pin(sleep(H::SHUTDOWN_REFUSAL_DELAY));
+            let delay = Box::pin(timeout(H::SHUTDOWN_REFUSAL_DELAY, let_go));
             guarded(connection, name, &Cell::new(true), delay).await;
         }
     } else if error.shown().is_none() {

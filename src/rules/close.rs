@@ -85,7 +85,7 @@ impl CloseReason {
             Self::Unavailable     => ("unavailable",       Retry,  ""),
             Self::ClosedByHub     => ("closed_by_hub",     Final,  "The hub closed the connection."),
             Self::HubFailed       => ("hub_failed",        Retry,  "The hub failed."),
-            Self::ShuttingDown    => ("shutting_down",     Retry,  "Server is shutting down."),
+            Self::ShuttingDown    => ("shutting_down",     Retry,  ""),
             Self::ClusterLost     => ("cluster_lost",      Retry,  "The server lost touch with its cluster."),
         }
     }
@@ -103,11 +103,11 @@ impl CloseReason {
         matches!(self.policy(), ClosePolicy::LogOut | ClosePolicy::Linger)
     }
 
-    /// The Close message's error. Only a client that asked to leave gets none, since the game
-    /// answers a Close without one by reconnecting with no delay.
+    /// The Close message's error. The game reconnects at once after a Close without one, and after
+    /// seconds otherwise. So only a client that asked to leave gets none, and one that a drain moves.
     pub(crate) fn error(self, detail: Option<&str>) -> Option<String> {
         match detail.unwrap_or(self.row().2) {
-            _ if self == Self::ClientClosed => None,
+            _ if matches!(self, Self::ClientClosed | Self::ShuttingDown) => None,
             "" => Some(CLOSED_WITH_AN_ERROR.to_owned()),
             detail => Some(format!("{CLOSED_WITH_AN_ERROR} {detail}")),
         }

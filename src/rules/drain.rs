@@ -21,18 +21,19 @@ pub(crate) fn admit(draining: bool, is_present: bool) -> Result<(), Denial> {
     Ok(())
 }
 
-/// One user's part in a drain.
+/// When each of one user's connections is told of a drain, and how long the user may be idle.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct UserDrain {
+pub(crate) struct Notices {
     /// How long the user may be idle before they are let go.
     notice: Duration,
     /// Reconnecting does not reset this; only work does.
     idle_since: Stamp,
+    has_worked: bool,
     /// The connections that have had no notice, and when each arrived if it was during the drain.
     untold: Vec<(ConnectionId, Option<Stamp>)>,
 }
 
-impl UserDrain {
+impl Notices {
     pub fn new(
         notice: Duration,
         connections: impl IntoIterator<Item = ConnectionId>,
@@ -41,6 +42,7 @@ impl UserDrain {
         Self {
             notice,
             idle_since: now,
+            has_worked: false,
             untold: connections.into_iter().map(|id| (id, None)).collect(),
         }
     }
@@ -49,14 +51,12 @@ impl UserDrain {
         self.untold.push((connection, Some(now)));
     }
 
-    /// A connection has ended. Gives whether it had been told.
-    pub fn handle_departure(&mut self, connection: ConnectionId) -> bool {
-        let untold = self.untold.extract_if(.., |(id, _)| *id == connection);
-        untold.count() == 0
+    pub fn handle_departure(&mut self, connection: ConnectionId) {
+        self.untold.retain(|(id, _)| *id != connection);
     }
 
     pub fn handle_work(&mut self, now: Stamp) {
-        self.idle_since = now;
+        (self.idle_since, self.has_worked) = (now, true);
     }
 
     /// The user was refused new work, so they are let go as soon as they have none.
@@ -64,8 +64,13 @@ impl UserDrain {
         self.notice = Duration::ZERO;
     }
 
-    /// The connections to tell now. One waits while another connection of the user is `working`.
-    pub fn poll_notices(&mut self, working: &[ConnectionId], now: Stamp) -> Vec<ConnectionId> {
+    /// The connections to tell now. One waits while another connection of the user is `working`,
+    /// and for a third of the notice period afterwards. That is when players retry, and the game
+    /// forgets a play that begins while it is reconnecting, but repeats one that is refused.
+    pub fn poll(&mut self, working: &[ConnectionId], now: Stamp) -> Vec<ConnectionId> {
+        if working.is_empty() && self.has_worked && now.since(self.idle_since) < self.notice / 3 {
+            return Vec::new();
+        }
         let due = |(id, arrived): &mut (ConnectionId, Option<Stamp>)| {
             working.iter().all(|worker| worker == id)
                 && arrived.is_none_or(|arrived| now.since(arrived) >= LATE_NOTICE)

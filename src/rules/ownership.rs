@@ -194,6 +194,16 @@ impl Ownership {
         }
     }
 
+    /// A registered connection has this token, from its login or from a refresh.
+    pub fn note_token(&mut self, holder: &Candidate) {
+        if let Some(state) = self.state.as_mut().filter(|it| it.holds(holder.connection)) {
+            if !state.tokens.contains(&holder.token) {
+                push_bounded(&mut state.tokens, holder.token, MAX_TOKENS);
+            }
+            state.token_id.clone_from(&holder.token_id);
+        }
+    }
+
     pub fn token_id(&self) -> Option<&str> {
         self.state.as_ref()?.token_id.as_deref()
     }
@@ -217,11 +227,8 @@ impl Ownership {
         self.retire(older.map(|(_, id)| id), Retirement::Reconnected);
         let entry = (candidate.hub.clone(), candidate.connection);
         state.hubs.push(entry);
-        if !state.tokens.contains(&candidate.token) {
-            push_bounded(&mut state.tokens, candidate.token, MAX_TOKENS);
-        }
-        state.token_id.clone_from(&candidate.token_id);
         self.state = Some(state);
+        self.note_token(candidate);
     }
 
     fn displace(&mut self, old: ConnectionState, new: &Candidate, now: Stamp) -> ConnectionState {

@@ -209,7 +209,11 @@ impl Gate {
         self.check_room(claims.user()).await?;
         // Outside a drain the answer does not matter, and asking would cost every login two hops.
         let draining = self.env.shutdown.is_draining();
-        let is_present = draining && self.supervisor.is_present(claims.user()).await;
+        let is_present = draining
+            && self
+                .supervisor
+                .still_admits(claims.user(), &self.backplane)
+                .await;
         Ok(drain::admit(draining, is_present)?)
     }
 

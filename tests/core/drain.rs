@@ -140,7 +140,7 @@ async fn an_idle_user_who_reconnects_one_hub_after_the_notice_is_sent_elsewhere_
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_working_users_other_hubs_are_told_only_when_the_work_ends() {
+async fn a_working_users_other_hubs_are_told_only_a_while_after_the_work_ends() {
     let (server, _) = start().await;
     let mut clients = server.login(USER).join_all_hubs().await;
     clients[0].call_ok("Begin", UNNAMED).await;
@@ -150,7 +150,9 @@ async fn a_working_users_other_hubs_are_told_only_when_the_work_ends() {
     clients[1].expect_no_events().await;
 
     clients[0].call_ok("End", ()).await;
-    server.advance(seconds(1)).await;
+    server.advance(seconds(3)).await;
+    clients[1].expect_no_events().await;
+    server.advance(seconds(3)).await;
     assert_eq!(heard(&mut clients[1]).await, ["ServerShuttingDown"]);
 }
 

@@ -9,12 +9,9 @@ import { PROTOCOLS, login } from "./helpers/device.js";
 import { PlayState, finishMatch, gather, startMatch, values } from "./helpers/osu.js";
 import { Program, scratchDirectory } from "./helpers/program.js";
 import { startServer } from "./helpers/server.js";
-import { CLOSED_WITH_AN_ERROR, negotiate, stranger, tryUpgrade } from "./helpers/wire.js";
+import { negotiate, stranger, tryUpgrade } from "./helpers/wire.js";
 
-const SENT_ELSEWHERE = {
-  error: `${CLOSED_WITH_AN_ERROR} Server is shutting down.`,
-  allowReconnect: true,
-};
+const SENT_ELSEWHERE = { error: undefined, allowReconnect: true };
 
 async function assertSentElsewhere(device) {
   for (const hub of device.hubs) assert.deepEqual(await hub.closed(), SENT_ELSEWHERE);

@@ -2,21 +2,24 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { settled, startNode } from "./helpers/cluster.js";
 import { Game } from "./helpers/game.js";
 import { startNginx } from "./helpers/nginx.js";
 import { finishMatch, startMatch, values } from "./helpers/osu.js";
+import { startOsuWeb } from "./helpers/osu-web.js";
+import { bundle, replayOf, submit } from "./helpers/plays.js";
 import { startRedis } from "./helpers/redis.js";
 import { startServer } from "./helpers/server.js";
 
 const { frames, timeOf } = values("messagepack");
 
 const SETUPS = {
-  alone: async (t) => [await startServer(t), await startServer(t)],
-  async "in a cluster"(t) {
+  alone: async (t, flags) => [await startServer(t, flags), await startServer(t, flags)],
+  async "in a cluster"(t, flags) {
     const redis = await startRedis(t);
-    const nodes = [await startNode(t, redis.url), await startNode(t, redis.url)];
+    const nodes = [await startNode(t, redis.url, { flags }), await startNode(t, redis.url, { flags })];
     await settled(redis, ...nodes);
     return nodes;
   },
@@ -93,7 +96,7 @@ describe("behind nginx, each hub moves to the new server with one disconnect", {
   for (const [setup, startServers] of Object.entries(SETUPS)) {
     for (const [story, play] of Object.entries(STORIES)) {
       test(`${story}, ${setup}`, async (t) => {
-        const [old, next] = await startServers(t);
+        const [old, next] = await startServers(t, ["--drain-notice", "3s"]);
         const nginx = await startNginx(t, old, next);
         const games = await play({ start: (user) => Game.start(t, nginx, user), drain: () => old.beginDrain(), next });
 
@@ -104,4 +107,35 @@ describe("behind nginx, each hub moves to the new server with one disconnect", {
       });
     }
   }
+});
+
+test("every replay is stored, however long a player waits before retrying in a drain", async (t) => {
+  const web = await startOsuWeb(t);
+  const [old, next] = await Promise.all([0, 1].map(() => web.serve([], { SAVE_REPLAYS: "1" })));
+  const nginx = await startNginx(t, old, next);
+  const waits = [0, 1000, 2000, 3000, 7500];
+  const players = [];
+  for (const user of waits.keys().map((index) => index + 1)) {
+    await web.addUser(user);
+    players.push(await Game.start(t, nginx, user, { token: await web.issueToken(user), protocol: "json" }));
+    await players.at(-1).beginPlay(user);
+  }
+  await old.beginDrain();
+
+  const finish = async (player, token) => {
+    await player.spectator.invoke("SendFrameDataV2", token, bundle([token]));
+    const score = await submit(web, player.user, token);
+    await player.endPlay();
+    return [score, token];
+  };
+  const retry = async (player, index) => {
+    const first = await finish(player, player.user);
+    await sleep(waits[index]);
+    await player.beginPlay(100 + player.user);
+    return [first, await finish(player, 100 + player.user)];
+  };
+  for (const [score, token] of (await Promise.all(players.map(retry))).flat()) {
+    assert.deepEqual((await replayOf(web, score)).times, [token]);
+  }
+  assert.equal(await old.exited(), 0);
 });

@@ -264,11 +264,14 @@ async fn one_who_joins_a_draining_nodes_room_from_afar_can_return_there_and_is_l
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_draining_node_lets_in_one_whose_seat_is_held_on_another_and_nobody_else() {
+async fn a_draining_node_lets_in_one_whose_seat_is_held_on_another_if_no_node_is_ready() {
     let nodes = Nodes::three().await;
     let (third, (_host, phone)) = (nodes.third(), with_one_away(&nodes).await);
     let work = third.handle().hold_drain();
     third.drain().await;
+    assert_eq!(phone.try_join("game").await.unwrap_err().status, Some(503));
+    nodes.home().drain().await;
+    nodes.other().drain().await;
     let seated_elsewhere = third.login("1").try_join("lobby").await;
     assert_eq!(seated_elsewhere.unwrap_err().status, Some(503));
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use oneseat::testing::TestCluster;
-use oneseat::{Config, Server, osu};
+use oneseat::{CloseReason, Config, Server, osu};
 
 use super::*;
 
@@ -81,7 +81,7 @@ async fn a_new_play_is_refused_and_its_player_sent_elsewhere() {
             refusal(&mut player, method, (token, playing(7))).await,
             SHUTTING_DOWN
         );
-        assert!(!player.is_open().await);
+        player.expect_closed(CloseReason::ShuttingDown).await;
         watcher.expect_no_events().await;
     }
 }

@@ -5,6 +5,7 @@ mod drain;
 mod encoding;
 mod pacing;
 mod playing;
+mod rollout;
 #[path = "../support/osu.rs"]
 mod support;
 mod tokens;

@@ -1,99 +1,113 @@
-//! The supervisor's side of a drain: close admission, tell everyone at a pace, and end.
+//! The supervisor as the host of the drain, which `drain/node.rs` holds, and whom it still admits.
 
-use std::fmt;
-use std::time::Duration;
+use std::sync::Arc;
 
-use actix::{Addr, AsyncContext, Context, Handler, Message, MessageResult};
-use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
+use actix::{Context, Handler, Message, MessageResult};
 
-use super::SupervisorActor;
-use crate::actors::user::{BeginUserDrain, UserConnectionsActor};
-use crate::backplane::Evict;
-use crate::rules::close::CloseReason;
-use crate::rules::ids::{EntityId, UserId};
+use super::{NodeReport, Supervisor, SupervisorActor, User};
+use crate::actors::user::{ExpectReturn, IsPresent, UserConnectionsActor};
+use crate::backplane::{Backplane, Directory, Request};
+use crate::drain::node::{Awaited, NodeDrain};
+use crate::environment::Environment;
+use crate::rules::ids::UserId;
 
-/// Users are told in batches, 2,000 a second. This paces both their reconnects and their closes.
-const BATCH: usize = 100;
-const BATCH_INTERVAL: Duration = Duration::from_millis(50);
-/// How often the drain checks for its end, since work can end without any actor stopping.
-const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const REPORT_INTERVAL: Duration = Duration::from_secs(10);
-/// How long a forced stop waits, after the cleanup, for the last Close messages to be written.
-const CLOSE_GRACE: Duration = Duration::from_secs(1);
-/// How many users and rooms a report names.
-const SAMPLE: usize = 10;
-
-/// Starts the drain, unless it has begun.
 #[derive(Message)]
 #[rtype("()")]
-pub(super) struct BeginDrain;
+struct BeginDrain;
 
-/// Closes every connection, work or no work, and ends.
 #[derive(Message)]
 #[rtype("()")]
-pub(super) struct StopNow;
+struct StopNow;
 
 #[derive(Message)]
 #[rtype("Awaited")]
-pub(super) struct WhatIsAwaited;
+struct WhatIsAwaited;
 
-/// What stands between a drain and its end.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Awaited {
-    pub idle_users: usize,
-    pub working_users: usize,
-    pub rooms: usize,
-    /// The first few of the working users, and of the rooms.
-    pub working_user_ids: Vec<UserId>,
-    pub room_ids: Vec<EntityId>,
+#[derive(Message)]
+#[rtype("()")]
+struct Expect(UserId);
+
+#[derive(Message)]
+#[rtype("bool")]
+struct IsWorking(UserId);
+
+impl Supervisor {
+    /// Admission is closed when this resolves.
+    pub async fn begin_drain(&self) {
+        let _ = self.0.send(BeginDrain).await;
+    }
+
+    /// Closes every connection, with or without work, and ends the drain.
+    pub fn stop_now(&self) {
+        self.0.do_send(StopNow);
+    }
+
+    /// What a drain is waiting for.
+    pub async fn awaited(&self) -> Option<Awaited> {
+        self.0.send(WhatIsAwaited).await.ok()
+    }
+
+    /// Whether the user has work on this node. A held seat is work with no connection.
+    pub async fn is_working(&self, user: &UserId) -> bool {
+        self.0.send(IsWorking(user.clone())).await.unwrap_or(false)
+    }
+
+    /// Whether the user is on this node to stay.
+    pub async fn is_present(&self, user: &UserId) -> bool {
+        match self.users(Some(user.clone())).await.pop() {
+            Some(actor) => actor.send(IsPresent).await.unwrap_or(false),
+            None => false,
+        }
+    }
+
+    /// Whether a draining node lets the user in: they are present, or they are coming back to a
+    /// held seat and no other node would take them.
+    pub async fn still_admits(&self, user: &UserId, backplane: &Arc<dyn Backplane>) -> bool {
+        self.is_present(user).await
+            || (backplane.shared_ownership(user).await.awaits_return()
+                && !another_is_ready(backplane).await
+                && self.0.send(Expect(user.clone())).await.is_ok())
+    }
 }
 
-pub(super) struct Drain {
-    deadline: Instant,
-    untold: Vec<Addr<UserConnectionsActor>>,
+async fn another_is_ready(backplane: &Arc<dyn Backplane>) -> bool {
+    let reports = backplane.ask_others::<NodeReport>(Request::Report).await;
+    let mut reports = reports.into_iter().filter_map(|(_, report)| report);
+    reports.any(|report| report.not_ready.is_none())
+}
+
+impl NodeDrain for SupervisorActor {
+    type UserActor = UserConnectionsActor;
+
+    fn env(&self) -> &Environment {
+        &self.env
+    }
+
+    fn directory(&self) -> &Directory {
+        self.backplane.directory()
+    }
+
+    fn users(&self) -> impl ExactSizeIterator<Item = &User> {
+        self.roster.actors()
+    }
+
+    fn departed(&self) -> &[User] {
+        &self.departed
+    }
+}
+
+impl SupervisorActor {
+    pub(super) fn finish_if_drained(&self) {
+        self.finish_if_empty();
+    }
 }
 
 impl Handler<BeginDrain> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, _: BeginDrain, ctx: &mut Context<Self>) {
-        if self.drain.is_some() {
-            return;
-        }
-        let timeout = self.env.config.drain_timeout;
-        let deadline = *self
-            .env
-            .shutdown
-            .deadline
-            .get_or_init(|| Instant::now() + timeout);
-        self.env.shutdown.begun.cancel();
         self.roster.close_admission();
-        self.env.metrics.draining.set(1);
-        let untold = self
-            .roster
-            .actors()
-            .map(|user| user.actor.clone())
-            .collect();
-        self.drain = Some(Drain { deadline, untold });
-
-        log::info!(
-            "draining for at most {}; waiting for {}",
-            humantime::format_duration(timeout),
-            self.awaited()
-        );
-        ctx.run_later(timeout, |supervisor, ctx| {
-            log::warn!("the drain timed out");
-            supervisor.handle(StopNow, ctx);
-        });
-        ctx.run_interval(CHECK_INTERVAL, |supervisor, _| {
-            supervisor.finish_if_drained()
-        });
-        ctx.run_interval(REPORT_INTERVAL, |supervisor, _| {
-            log::info!("draining; still waiting for {}", supervisor.awaited());
-        });
-        self.tell_next_batch(ctx);
-        self.finish_if_drained();
+        self.begin_drain(ctx);
     }
 }
 
@@ -102,14 +116,7 @@ impl Handler<StopNow> for SupervisorActor {
 
     fn handle(&mut self, _: StopNow, ctx: &mut Context<Self>) {
         self.handle(BeginDrain, ctx);
-        log::warn!("stopping without waiting for {}", self.awaited());
-        for user in self.roster.actors() {
-            user.actor.do_send(Evict::all(CloseReason::ShuttingDown));
-        }
-        let patience = self.env.config.limits.cleanup_timeout + CLOSE_GRACE;
-        ctx.run_later(patience, |supervisor, _| {
-            supervisor.env.shutdown.finished.cancel()
-        });
+        self.stop_now(ctx);
     }
 }
 
@@ -121,57 +128,21 @@ impl Handler<WhatIsAwaited> for SupervisorActor {
     }
 }
 
-impl SupervisorActor {
-    /// Entities hear after all users have, so that a room's countdown follows the notice.
-    fn tell_next_batch(&mut self, ctx: &mut Context<Self>) {
-        let Some(Drain { deadline, untold }) = &mut self.drain else {
-            return;
-        };
-        if untold.is_empty() {
-            return self.backplane.directory().begin_drain(*deadline);
-        }
-        for user in untold.drain(untold.len().saturating_sub(BATCH)..) {
-            user.do_send(BeginUserDrain);
-        }
-        ctx.run_later(BATCH_INTERVAL, Self::tell_next_batch);
-    }
+impl Handler<Expect> for SupervisorActor {
+    type Result = ();
 
-    pub(super) fn finish_if_drained(&self) {
-        let shutdown = &self.env.shutdown;
-        let actors = || self.roster.actors().len() + self.backplane.directory().len();
-        if self.drain.is_some() && actors() == 0 && shutdown.work.is_empty() {
-            shutdown.finished.cancel();
-        }
-    }
-
-    fn awaited(&self) -> Awaited {
-        let working = || {
-            self.roster
-                .actors()
-                .chain(&self.departed)
-                .filter(|user| user.workload.is_busy())
-        };
-        let idle = self.roster.actors().filter(|user| !user.workload.is_busy());
-        let mut room_ids = self.backplane.directory().ids();
-        room_ids.sort_unstable();
-        Awaited {
-            idle_users: idle.count(),
-            working_users: working().count(),
-            rooms: room_ids.len(),
-            working_user_ids: working().take(SAMPLE).map(|user| user.id.clone()).collect(),
-            room_ids: room_ids.into_iter().take(SAMPLE).collect(),
-        }
+    fn handle(&mut self, Expect(user): Expect, ctx: &mut Context<Self>) {
+        let start = self.user_starter(&user, None, ctx);
+        self.roster.enter(&user, start).actor.do_send(ExpectReturn);
+        self.recount();
     }
 }
 
-impl fmt::Display for Awaited {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let users: Vec<&str> = self.working_user_ids.iter().map(UserId::as_str).collect();
-        let rooms: Vec<u64> = self.room_ids.iter().map(|room| room.0).collect();
-        write!(
-            f,
-            "idle users: {}, users with work in progress: {} {users:?}, rooms: {} {rooms:?}",
-            self.idle_users, self.working_users, self.rooms
-        )
+impl Handler<IsWorking> for SupervisorActor {
+    type Result = bool;
+
+    fn handle(&mut self, IsWorking(user): IsWorking, _: &mut Context<Self>) -> bool {
+        let user = self.roster.get(&user);
+        user.is_some_and(|user| user.workload.is_busy())
     }
 }

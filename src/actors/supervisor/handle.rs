@@ -4,7 +4,6 @@ use actix::Addr;
 use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::oneshot;
 
-use super::drain::{Awaited, BeginDrain, StopNow, WhatIsAwaited};
 use super::{FindUsers, SupervisorActor};
 use crate::actors::user::{ConnectionReport, Inspect, Replace, TakeSeat, UserConnectionsActor};
 use crate::auth::denylist::{Denylist, Subject, Until};
@@ -76,21 +75,6 @@ impl Supervisor {
             Subject::Token(id) => (None, CloseReason::TokenRevoked, Some(id)),
         };
         self.evict(user, Evict { reason, token_id }).await
-    }
-
-    /// Admission is closed when this resolves.
-    pub async fn begin_drain(&self) {
-        let _ = self.0.send(BeginDrain).await;
-    }
-
-    /// Closes every connection, with or without work, and ends the drain.
-    pub fn stop_now(&self) {
-        self.0.do_send(StopNow);
-    }
-
-    /// What a drain is waiting for.
-    pub async fn awaited(&self) -> Option<Awaited> {
-        self.0.send(WhatIsAwaited).await.ok()
     }
 }
 

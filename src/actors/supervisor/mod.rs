@@ -6,23 +6,21 @@
 mod drain;
 mod entities;
 mod handle;
-mod presence;
 mod reports;
 
 use std::sync::Arc;
 
 use actix::{Actor, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message, MessageResult};
 
-pub(crate) use self::drain::Awaited;
-use self::drain::Drain;
 pub(crate) use self::entities::EntityEnded;
 pub(crate) use self::handle::Supervisor;
 pub(crate) use self::reports::{DrainStatus, NodeReport, UserSummary, not_ready};
 use super::session::Admission;
-use super::user::{BeginUserDrain, Register, Release, Reserve, UserConnectionsActor};
+use super::user::{Register, Release, Reserve, UserConnectionsActor};
 use crate::auth::denylist::Denylist;
 use crate::backplane::Backplane;
 use crate::delivery::work::Workload;
+use crate::drain::node::{BeginUserDrain, Resident};
 use crate::environment::Environment;
 use crate::rules::ids::UserId;
 use crate::rules::roster::Roster;
@@ -60,14 +58,9 @@ pub(crate) struct SupervisorActor {
     roster: Roster<User>,
     /// Users who have left while hub code still holds a `Work` of theirs.
     departed: Vec<User>,
-    drain: Option<Drain>,
 }
 
-struct User {
-    id: UserId,
-    actor: Addr<UserConnectionsActor>,
-    workload: Arc<Workload>,
-}
+type User = Resident<UserConnectionsActor>;
 
 impl SupervisorActor {
     pub fn new(
@@ -81,7 +74,6 @@ impl SupervisorActor {
             denylist,
             roster: Roster::new(),
             departed: Vec::new(),
-            drain: None,
         }
     }
 

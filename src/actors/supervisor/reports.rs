@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use tokio::task::yield_now;
 use tokio::time::Instant;
 
-use super::{Awaited, Supervisor, SupervisorActor};
+use super::{Supervisor, SupervisorActor};
 use crate::actors::user::ConnectionReport;
 use crate::backplane::Backplane;
 use crate::backplane::page::{Listed, Page, PageRequest};
+use crate::drain::node::Awaited;
 use crate::environment::Environment;
 use crate::rules::ids::{EntityId, HubName, InstanceId, UserId};
 use crate::telemetry::{Service, ServiceReport};

@@ -18,8 +18,7 @@ use std::sync::Arc;
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
 use tokio::sync::oneshot;
 
-use self::drain::Drain;
-pub(crate) use self::drain::{BeginUserDrain, ExpectReturn, IsPresent, IsWorking};
+pub(crate) use self::drain::{ExpectReturn, IsPresent};
 pub(crate) use self::operator::{ConnectionReport, Inspect};
 pub(crate) use self::recovery::{Reclaim, Resume};
 pub(crate) use self::registration::RegistrationGuard;
@@ -32,6 +31,7 @@ use crate::auth::refusal::Refusal;
 use crate::backplane::{Backplane, StoredOwnership};
 use crate::delivery::peer::{Login, Peer};
 use crate::delivery::work::Workload;
+use crate::drain::user::UserDrain;
 use crate::environment::Environment;
 use crate::rules::close::CloseReason;
 use crate::rules::handover::{Effect, Handover};
@@ -100,7 +100,7 @@ pub(crate) struct UserConnectionsActor {
     sessions: Vec<Attached>,
     reservations: Vec<Reservation>,
     workload: Arc<Workload>,
-    drain: Option<Box<Drain>>,
+    drain: Option<Box<UserDrain>>,
     released: bool,
 }
 
@@ -162,7 +162,7 @@ impl UserConnectionsActor {
         // The upgrade checked this too, but a ban may have come since.
         self.denylist.check(&login.claims, self.env.clock.now())?;
         self.handover.admits(self.env.shutdown.is_draining())?;
-        if self.is_leaving() && !self.workload.is_busy() {
+        if self.drain.as_ref().is_some_and(|drain| !drain.admits()) {
             return Err(Refusal::Draining);
         }
         if !self.backplane.is_serving() || login.id.node != self.backplane.node_id() {
@@ -202,11 +202,11 @@ impl UserConnectionsActor {
                     login.info(),
                     verdict.as_ref().map(|verdict| verdict.outcome),
                 );
-                if let Some(drain) = &mut self.drain {
-                    drain.rules.handle_connection(id, self.env.clock.now());
-                }
                 let queue_cap = self.env.config.limits.max_outbound_queue;
                 let peer = Arc::new(Peer::new(login, protocol, self.workload.clone(), queue_cap));
+                if let Some(drain) = &mut self.drain {
+                    drain.handle_connection(peer.clone());
+                }
                 if verdict.is_some() {
                     self.welcome_back(&peer, ctx);
                 }
@@ -327,7 +327,9 @@ impl Handler<Unregister> for UserConnectionsActor {
                     .env
                     .journal
                     .unregistered(peer.login.info(), reason, departure);
-                actor.drain_departure(id, reason, ctx);
+                if let Some(drain) = actor.drain(ctx) {
+                    drain.handle_departure(id, reason, ctx);
+                }
             }
             actor.cleaned(id, ctx);
         });

@@ -183,7 +183,7 @@ impl UserConnectionsActor {
     /// Ends every seat. Nothing else would tell a user who is away of a kick, so their seat stays in
     /// the record for as long as it would have been held.
     pub(super) fn evict_from_seats(&mut self, why: CloseReason, ctx: &mut Context<Self>) {
-        let keeps = why == CloseReason::Kicked && self.drain.is_none();
+        let keeps = why == CloseReason::Kicked && !self.env.shutdown.is_draining();
         let mut kicked = Vec::new();
         for reservation in self.reservations.iter_mut().filter(|_| keeps) {
             if let Some(until) = *reservation.away_until.borrow() {

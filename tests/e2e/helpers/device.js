@@ -101,7 +101,7 @@ export class HubClient {
   async closed() {
     await within("the connection to close", this.#closed);
     const { closeMessage } = this;
-    return closeMessage && { error: closeMessage.error, allowReconnect: !!closeMessage.allowReconnect };
+    return closeMessage && { error: closeMessage.error ?? undefined, allowReconnect: !!closeMessage.allowReconnect };
   }
 
   stop() {

@@ -4,13 +4,14 @@ import { Device, HUBS } from "./device.js";
 import { eventually } from "./inbox.js";
 import { PlayState, values } from "./osu.js";
 
-const RETRY_MS = 3000;
+/** The wait after a Close with an error, and after a first failure to connect. */
+const retryMs = () => 2250 + 1500 * Math.random();
 const IDLE_CHECK_MS = 10_000;
-const { play, newRoom, readRoom } = values("messagepack");
 
 export class Game extends Device {
   /** How often each hub's connection has ended, whoever ended it. */
   disconnects = { multiplayer: 0, metadata: 0, spectator: 0 };
+  #values = values(this.protocol);
   #room = null;
   #play = null;
   #watched = [];
@@ -19,14 +20,15 @@ export class Game extends Device {
   #connecting = {};
   #stopped = false;
 
-  static async start(t, server, user) {
-    const game = new Game(t, server, user);
+  static async start(t, server, user, options) {
+    const game = new Game(t, server, user, options);
     t.after(() => game.stop());
     await Promise.all(HUBS.map((hub) => game.#reconnect(hub)));
     return game;
   }
 
   async createRoom() {
+    const { newRoom, readRoom } = this.#values;
     this.#room = readRoom(await this.#callOrMove("multiplayer", "CreateRoom", newRoom())).id;
     return this.#room;
   }
@@ -41,9 +43,13 @@ export class Game extends Device {
     await this.#callLast(this.multiplayer, "LeaveRoom");
   }
 
+  /** Fails if the hub is between connections, and the game then forgets the play. */
   async beginPlay(token) {
     this.#play = token;
-    await this.#callOrMove("spectator", "BeginPlaySessionV2", token, play());
+    await this.#callOrMove("spectator", "BeginPlaySessionV2", token, this.#values.play()).catch((error) => {
+      this.#play = null;
+      throw error;
+    });
   }
 
   async endPlay() {
@@ -70,19 +76,14 @@ export class Game extends Device {
     return super.stop();
   }
 
-  /**
-   * The game answers the drain's refusal by reconnecting and repeating the call, with no delay.
-   * A call that fails because the hub is between connections is repeated as a player would.
-   */
+  /** The game answers the drain's refusal by reconnecting and repeating the call, and repeats nothing else. */
   async #callOrMove(hub, method, ...args) {
     for (;;) {
-      const client = this[hub];
       try {
-        return await client.invoke(method, ...args);
+        return await this[hub].invoke(method, ...args);
       } catch (error) {
-        if (error.message.endsWith(": Server is shutting down.")) await this.#reconnect(hub);
-        else if (client.isOpen) throw error;
-        else await eventually(`${hub} to reconnect`, () => this[hub].isOpen);
+        if (!error.message.endsWith(": Server is shutting down.")) throw error;
+        await this.#reconnect(hub);
       }
     }
   }
@@ -98,7 +99,7 @@ export class Game extends Device {
   #reconnect(hub, delay = 0) {
     const attempt = (async () => {
       await this[hub]?.stop();
-      for (let wait = delay; ; wait = Math.max(RETRY_MS, wait * 1.5)) {
+      for (let wait = delay; ; wait = Math.max(retryMs(), wait * 1.5)) {
         await this.#sleep(wait);
         if (this.#connecting[hub] !== attempt) return this.#connecting[hub];
         const client = await this.connect(hub).catch(() => null);
@@ -115,7 +116,7 @@ export class Game extends Device {
     client.connection.onclose((error) => {
       this.disconnects[hub]++;
       if (hub === "multiplayer") this.#room = null;
-      if (isCurrent()) this.#reconnect(hub, error ? RETRY_MS : 0);
+      if (isCurrent()) this.#reconnect(hub, error ? retryMs() : 0);
     });
     client.connection.on("DisconnectRequested", () => this.stop());
     client.connection.on("ServerShuttingDown", async () => {
@@ -124,7 +125,7 @@ export class Game extends Device {
     });
     if (hub === "spectator") {
       for (const user of this.#watched) await client.invoke("StartWatchingUser", user);
-      if (this.#play) await client.invoke("BeginPlaySessionV2", this.#play, play()).catch(() => {});
+      if (this.#play) await client.invoke("BeginPlaySessionV2", this.#play, this.#values.play()).catch(() => {});
     }
   }
 

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::game::*;
 use super::{cluster_of, rooms_on, seated, three_nodes};
-use crate::room::heard;
+use crate::room::{Log, Relay, heard};
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_rollout_moves_a_room_between_two_calls() {
@@ -45,6 +45,24 @@ async fn a_rollout_moves_a_room_between_two_calls() {
         );
         assert_eq!(nodes.log().await, ["moved", "1 away"]);
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_is_sent_away_goes_on_every_hub_and_is_not_let_back() {
+    let with_lobby = |log: &Log| release::<FIRST>(log).hub::<Relay<1>>(log.clone());
+    let nodes = cluster_of(&[with_lobby as fn(&Log) -> _; 3]).await;
+    let (device, mut game) = seated(nodes.home(), "1").await;
+    let mut lobby = device.join("lobby").await;
+    let began = Instant::now();
+    nodes.home().drain().await;
+
+    game.expect_closed(CloseReason::ShuttingDown).await;
+    let refused = device.try_join("game").await.unwrap_err();
+    assert_eq!(refused.status, Some(503));
+    lobby.expect_closed(CloseReason::ShuttingDown).await;
+    assert!(began.elapsed() < Duration::from_secs(1));
+    pass(2).await;
+    assert!(nodes.home().has_exited().await);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

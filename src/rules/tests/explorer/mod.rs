@@ -1,6 +1,6 @@
 //! Walks every ordering of one user's connections through the rules that the server runs.
 //!
-//! [`world`] joins the production `Roster`, `Ownership`, `Handover` and `UserDrain` with mailboxes, as
+//! [`world`] joins the production `Roster`, `Ownership`, `Handover` and `Notices` with mailboxes, as
 //! the actors do. [`witness`] sees only what clients would, and checks the promises on that.
 
 mod resume;

@@ -287,6 +287,9 @@ impl Witness {
             closed == (self.idle_checks >= 2),
             "a drain closed a user early, or kept an idle one",
         )?;
+        if busy {
+            return ensure(due.is_empty(), "a connection was warned as work ended");
+        }
         for number in self.speakers() {
             let session = &mut self.sessions[number];
             ensure(

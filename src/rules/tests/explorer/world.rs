@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::witness::{Login, Stage, Witness};
 use super::{Bounds, Checked, ensure};
-use crate::rules::drain::UserDrain;
+use crate::rules::drain::Notices;
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::{ConnectionId, Stamp, UserId};
 use crate::rules::ownership::{Candidate, Ownership, Retirement, SecondLogin};
@@ -64,7 +64,7 @@ struct Actor {
     mailbox: VecDeque<ToUser>,
     record: Ownership,
     handover: Handover,
-    drain: Option<UserDrain>,
+    drain: Option<Notices>,
     checks: u64,
 }
 
@@ -233,7 +233,7 @@ impl World {
             }
             Step::BeginUserDrain(address) => {
                 let actor = self.actor(address);
-                actor.drain = Some(UserDrain::new(PATIENCE, [], second(0)));
+                actor.drain = Some(Notices::new(PATIENCE, [], second(0)));
                 if actor.handover.is_present() {
                     self.witness.everyone_warned();
                 }
@@ -357,7 +357,7 @@ impl World {
         if busy {
             drain.handle_work(now);
         }
-        let due = Vec::from_iter(drain.poll_notices(&[], now).into_iter().map(number));
+        let due = Vec::from_iter(drain.poll(&[], now).into_iter().map(number));
         let idle = drain.has_idled_out(now);
         self.witness.drain_checked(busy, &due, idle)
     }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::groups::{GroupKey, Groups};
-use super::push::Push;
-use super::work::{Work, Workload};
+use crate::delivery::groups::{GroupKey, Groups};
+use crate::delivery::push::Push;
+use crate::delivery::work::{Work, Workload};
 use crate::rules::ids::ConnectionId;
 
 /// The pins that a draining user was first seen to watch. Later pins do not count, or a player on
 /// another node could hold the drain with one play after another.
 #[derive(Default)]
-pub(crate) struct WatchedPins(Option<Vec<Watched>>);
+pub(super) struct WatchedPins(Option<Vec<Watched>>);
 
 struct Watched {
     watch: (ConnectionId, GroupKey),
