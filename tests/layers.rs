@@ -53,7 +53,9 @@ fn imports(file: &Path) -> Vec<String> {
 
 /// The files of `osu` that share private plumbing: the TOML reader and the HTTP client.
 fn shares_plumbing(file: &Path) -> bool {
-    file.ends_with("osu/world/file.rs") || file.ends_with("osu/web/http.rs")
+    file.ends_with("osu/world/file.rs")
+        || file.ends_with("osu/web/variables.rs")
+        || file.ends_with("osu/web/http.rs")
 }
 
 #[test]

@@ -1,16 +1,28 @@
 //! Where users' ownership records are committed. The user's actor runs the rule and serialises it.
 
-use futures_util::future::{FutureExt, LocalBoxFuture, ok, ready};
+use std::time::Duration;
 
+use futures_util::future::{FutureExt, LocalBoxFuture, ready};
+use rusqlite::OptionalExtension;
+use tokio::time::timeout;
+
+use super::store::StoreError;
 use super::{SingleNode, Unavailable};
 use crate::rules::ids::{ConnectionId, UserId};
-use crate::rules::ownership::{Ownership, Retiring};
+use crate::rules::ownership::{MEMORY, Ownership, Retiring};
+use crate::signalr::{Layout, msgpack};
+use crate::telemetry::STRAY_ERRORS;
+
+/// A login waits this long for the store, and then goes ahead without what it remembers.
+const LOAD_DEADLINE: Duration = Duration::from_secs(1);
+/// How long the store keeps the memory of a user who was still online, should the process be killed.
+const ONLINE_MEMORY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A record as it was last committed or read.
 #[derive(Clone, Default)]
 pub(crate) struct StoredOwnership {
     pub record: Ownership,
-    /// The stored form, by which a cluster tells whether another node has changed the record since.
+    /// What the store holds of it, by which a change on either side is noticed.
     pub bytes: Vec<u8>,
 }
 
@@ -32,17 +44,31 @@ pub(crate) trait OwnershipStore {
     fn replace_remote(&self, user: UserId, old: Retiring) -> LocalBoxFuture<'_, ()>;
 }
 
-/// The actor's copy is the only one.
+/// The actor's copy is the only one, but for its memory of displaced instances.
 impl OwnershipStore for SingleNode {
     fn change_ownership<'a>(
         &'a self,
-        _: &'a UserId,
+        user: &'a UserId,
         mut known: StoredOwnership,
         _: &'a [ConnectionId],
         change: &'a mut dyn FnMut(&mut Ownership),
     ) -> LocalBoxFuture<'a, Result<StoredOwnership, Unavailable>> {
-        change(&mut known.record);
-        ok(known).boxed_local()
+        Box::pin(async move {
+            let mut record = known.record.clone();
+            change(&mut record);
+            let has_new_owner = record.owner().is_some() && record.owner() != known.record.owner();
+            if has_new_owner && let Some((memory, bytes)) = self.load_memory(user).await {
+                known.record.recall(&memory);
+                (record, known.bytes) = (known.record.clone(), bytes);
+                change(&mut record);
+            }
+            // Most displaced instances know within moments, and are not worth a write. One that is
+            // told again leaves the record as it was.
+            if !known.bytes.is_empty() || record.owner().is_none() || record == known.record {
+                known.bytes = self.save_memory(user, &record, known.bytes);
+            }
+            Ok(StoredOwnership { record, ..known })
+        })
     }
 
     fn shared_ownership<'a>(&'a self, _: &'a UserId) -> LocalBoxFuture<'a, Ownership> {
@@ -51,5 +77,48 @@ impl OwnershipStore for SingleNode {
 
     fn replace_remote(&self, _: UserId, _: Retiring) -> LocalBoxFuture<'_, ()> {
         ready(()).boxed_local()
+    }
+}
+
+/// The store carries [`Ownership::memory`] to the user's next actor, in this process or another.
+impl SingleNode {
+    async fn load_memory(&self, user: &UserId) -> Option<(Ownership, Vec<u8>)> {
+        let user = user.clone();
+        let read = self.store.read(move |store| {
+            let query = "SELECT memory FROM displaced WHERE user = ? AND until > unixepoch()";
+            let row = store.query_row(query, [user.as_str()], |row| row.get::<_, Vec<u8>>(0));
+            row.optional()
+        });
+        let read = timeout(LOAD_DEADLINE, read).await.ok()?;
+        let bytes = read.map_err(complain).ok()???;
+        Some((msgpack::from_slice(&bytes).ok()?, bytes))
+    }
+
+    /// Gives what the store will hold. Nobody waits for the write.
+    fn save_memory(&self, user: &UserId, record: &Ownership, stored: Vec<u8>) -> Vec<u8> {
+        let encode = |memory| msgpack::to_vec(&memory, Layout::Named).ok();
+        let bytes = record.memory().and_then(encode).unwrap_or_default();
+        if bytes != stored {
+            let (user, memory) = (user.clone(), bytes.clone());
+            let seconds = match record.owner() {
+                _ if memory.is_empty() => 0,
+                Some(_) => ONLINE_MEMORY.as_secs() as i64,
+                None => MEMORY.as_secs() as i64,
+            };
+            let written = self.store.write(move |store| {
+                let insert = "REPLACE INTO displaced VALUES (?, ?, unixepoch() + ?)";
+                store.execute(insert, (user.as_str(), memory, seconds))?;
+                store.execute("DELETE FROM displaced WHERE until <= unixepoch()", [])
+            });
+            actix::spawn(written.map(|written| written.map_err(complain)));
+        }
+        bytes
+    }
+}
+
+fn complain(error: StoreError) {
+    let complaint = format_args!("a displaced game may log its user out again: {error}");
+    if let Some(text) = STRAY_ERRORS.spend(complaint) {
+        log::error!("{text}");
     }
 }

@@ -82,7 +82,7 @@ pub(super) fn apply(
     stored: &[u8],
     change: impl FnOnce(&mut Ownership),
 ) -> Result<(Ownership, Vec<u8>), String> {
-    let encode = |seat: &Ownership| match *seat == Ownership::default() {
+    let encode = |seat: &Ownership| match seat.connections().next().is_none() {
         true => Vec::new(),
         false => format::encode(seat),
     };

@@ -2,16 +2,18 @@
 //!
 //! The user's actor changes the [`Ownership`] with these methods, alone or in a cluster.
 
+mod displaced;
 mod seats;
 
 use serde::{Deserialize, Serialize};
 
+use self::displaced::Displaced;
+pub(crate) use self::displaced::MEMORY;
 pub(crate) use self::seats::Seat;
 use super::close::CloseReason;
 use super::ids::{ConnectionId, Fingerprint, HubName, InstanceId, Stamp};
 
-/// How many displaced instances are remembered, and how many tokens of each instance.
-const MAX_DISPLACED: usize = 32;
+/// How many tokens of each instance are remembered.
 const MAX_TOKENS: usize = 8;
 /// With this many cleanups unfinished, further logins of the user are turned away.
 const MAX_RETIRING: usize = 256;
@@ -23,6 +25,9 @@ pub(crate) struct Ownership {
     /// Retired connections whose hub state is not cleaned up yet. They outlive the state, since
     /// the next login must wait for them even if everyone between has left.
     retiring: Vec<Retiring>,
+    displaced: Vec<Displaced>,
+    /// Since when the user has had no state, while `displaced` is not empty.
+    vacant_since: Option<Stamp>,
 }
 
 /// The owning instance, its connection to each hub, and its seats. It ends with the last of those.
@@ -38,16 +43,6 @@ pub(crate) struct ConnectionState {
     tokens: Vec<Fingerprint>,
     /// The `jti` of its latest token, whose revocation ends the seats that are held for it.
     token_id: Option<Box<str>>,
-    displaced: Vec<Displaced>,
-}
-
-/// An instance that lost the user, and must not take it back before it knows.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct Displaced {
-    instance: InstanceId,
-    tokens: Vec<Fingerprint>,
-    by: ConnectionId,
-    knew_at: Option<Stamp>,
 }
 
 /// A connection that asks for the user.
@@ -139,6 +134,10 @@ impl Ownership {
         self.state.as_ref()
     }
 
+    pub fn owner(&self) -> Option<&InstanceId> {
+        self.state.as_ref().map(|state| &state.instance)
+    }
+
     /// Whether `policy` lets the candidate register. An instance that was displaced and does not
     /// know it yet is let through, so that it is told.
     pub fn admits(
@@ -152,9 +151,10 @@ impl Ownership {
             SecondLogin::Refuse => true,
             SecondLogin::RefuseIfBusy => is_busy,
         };
-        let would_displace = self.state.as_ref().is_some_and(|state| {
-            state.instance != candidate.instance && state.displacer_of(candidate).is_none()
-        });
+        let would_displace = self
+            .owner()
+            .is_some_and(|owner| *owner != candidate.instance)
+            && self.displacer_of(candidate).is_none();
         if owner_stays && would_displace && !self.owner_was_kicked() {
             return Err(Denial::SecondLogin);
         }
@@ -165,13 +165,13 @@ impl Ownership {
         if self.retiring.len() >= MAX_RETIRING {
             return Err(Denial::Crowded);
         }
-        let outcome = match &self.state {
+        if let Some(by) = self.displacer_of(candidate) {
+            return Ok(Verdict::still_displaced(candidate, by));
+        }
+        let outcome = match self.owner() {
             None => Outcome::FirstInstance,
-            Some(state) if state.instance == candidate.instance => Outcome::SameInstance,
-            Some(state) => match state.displacer_of(candidate) {
-                Some(by) => return Ok(Verdict::still_displaced(candidate, by)),
-                None => Outcome::NewInstance,
-            },
+            Some(owner) if *owner == candidate.instance => Outcome::SameInstance,
+            Some(_) => Outcome::NewInstance,
         };
         self.enter(candidate, now);
         let retire = self.retiring.clone();
@@ -188,6 +188,7 @@ impl Ownership {
         state.seats.retain(|seat| seat.id != connection);
         if state.ids().next().is_none() {
             self.state = None;
+            self.forget_those_who_know();
             Departure::LastHub
         } else {
             Departure::Hub
@@ -208,20 +209,11 @@ impl Ownership {
         self.state.as_ref()?.token_id.as_deref()
     }
 
-    /// The instance that `by` displaced has itself closed a connection that was told.
-    pub fn acknowledge(&mut self, by: ConnectionId, at: Stamp) {
-        let records = self.state.iter_mut().flat_map(|state| &mut state.displaced);
-        for record in records.filter(|record| record.by == by) {
-            record.knew_at.get_or_insert(at);
-        }
-    }
-
     /// Gives the candidate its hub's entry, retiring whatever stood in its way.
     fn enter(&mut self, candidate: &Candidate, now: Stamp) {
         let mut state = match self.state.take() {
-            None => ConnectionState::new(&candidate.instance, now),
             Some(state) if state.instance == candidate.instance => state,
-            Some(old) => self.displace(old, candidate, now),
+            old => self.replace_owner(old, candidate, now),
         };
         let older = state.hubs.extract_if(.., |(hub, _)| *hub == candidate.hub);
         self.retire(older.map(|(_, id)| id), Retirement::Reconnected);
@@ -231,18 +223,19 @@ impl Ownership {
         self.note_token(candidate);
     }
 
-    fn displace(&mut self, old: ConnectionState, new: &Candidate, now: Stamp) -> ConnectionState {
-        let by = new.connection;
-        self.retire(old.ids(), Retirement::Displaced { by });
-
-        let mut state = ConnectionState::new(&new.instance, now.max(Stamp(old.fence.0 + 1)));
-        state.displaced = old.displaced;
-        let returning = |record: &mut Displaced| record.instance == new.instance;
-        for record in state.displaced.extract_if(.., returning) {
-            // Its old handshakes may still be in flight when it is displaced again.
-            state.tokens = record.tokens;
+    fn replace_owner(
+        &mut self,
+        old: Option<ConnectionState>,
+        new: &Candidate,
+        now: Stamp,
+    ) -> ConnectionState {
+        let (mut state, by) = (ConnectionState::new(&new.instance, now), new.connection);
+        state.tokens = self.readmit(&new.instance);
+        if let Some(old) = old {
+            state.fence = now.max(Stamp(old.fence.0 + 1));
+            self.retire(old.ids(), Retirement::Displaced { by });
+            self.remember(old, by);
         }
-        state.remember(old.instance, old.tokens, by);
         state
     }
 
@@ -289,12 +282,15 @@ impl Ownership {
         let mut claim = claim.clone();
         claim.hubs.retain(|(_, id)| is_missing(*id));
         claim.seats.retain(|seat| is_missing(seat.id));
-        self.state = Some(match self.state.take() {
+        self.recall(remembered);
+        let state = match self.state.take() {
             None => claim,
             Some(state) if state.instance == claim.instance => self.merge(state, claim),
             Some(state) if claim.fence > state.fence => self.overrule(claim, state, first),
             Some(state) => self.overrule(state, claim, first),
-        });
+        };
+        self.readmit(&state.instance);
+        self.state = Some(state);
     }
 
     /// Joins two states of one instance, keeping the newer connection to each hub.
@@ -315,35 +311,21 @@ impl Ownership {
 
     fn overrule(
         &mut self,
-        mut winner: ConnectionState,
+        winner: ConnectionState,
         loser: ConnectionState,
         by: ConnectionId,
     ) -> ConnectionState {
-        let known = winner
-            .displaced
-            .iter()
-            .find(|it| it.instance == loser.instance);
-        let known = known.map(|record| record.by);
+        let known = self.displacer(&loser.instance);
         let by = known.unwrap_or(by);
         self.retire(loser.ids(), Retirement::Displaced { by });
         if known.is_none() {
-            winner.remember(loser.instance, loser.tokens, by);
+            self.remember(loser, by);
         }
         winner
     }
 }
 
 impl ConnectionState {
-    fn remember(&mut self, instance: InstanceId, tokens: Vec<Fingerprint>, by: ConnectionId) {
-        let record = Displaced {
-            instance,
-            tokens,
-            by,
-            knew_at: None,
-        };
-        push_bounded(&mut self.displaced, record, MAX_DISPLACED);
-    }
-
     fn new(instance: &InstanceId, fence: Stamp) -> Self {
         Self {
             instance: instance.clone(),
@@ -352,7 +334,6 @@ impl ConnectionState {
             fence,
             tokens: Vec::new(),
             token_id: None,
-            displaced: Vec::new(),
         }
     }
 
@@ -369,16 +350,6 @@ impl ConnectionState {
     fn connection_to(&self, hub: &str) -> Option<ConnectionId> {
         let entry = self.hubs.iter().find(|(held, _)| **held == *hub);
         entry.map(|(_, id)| *id)
-    }
-
-    /// Who displaced the candidate's instance, if the candidate began before that was known.
-    fn displacer_of(&self, candidate: &Candidate) -> Option<ConnectionId> {
-        self.displaced
-            .iter()
-            .filter(|record| record.instance == candidate.instance)
-            .filter(|record| record.tokens.is_empty() || record.tokens.contains(&candidate.token))
-            .find(|record| record.knew_at.is_none_or(|knew| candidate.began < knew))
-            .map(|record| record.by)
     }
 }
 

@@ -31,6 +31,38 @@ async fn in_both_setups(policy: SecondLogin, story: impl AsyncFn(&TestServer, &T
     cluster.expect_nothing_left().await;
 }
 
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_displaced_game_that_keeps_reconnecting_is_told_again_for_a_bounded_time() {
+    let alone = TestServer::start(server(SecondLogin::Displace)).await;
+    let story = async |here: &TestServer, there: &TestServer| {
+        let background = here.login(USER);
+        let is_told = async || {
+            let mut client = background.join("a").await;
+            client.expect_closed(CloseReason::Displaced).await;
+        };
+        let mut first = background.join("a").await;
+        let laptop = there.login(USER).join("a").await;
+        first.expect_closed(CloseReason::Displaced).await;
+        laptop.close().await;
+        here.advance(seconds(60)).await;
+        is_told().await;
+
+        let mut restarted = there.login(USER).join("a").await;
+        here.advance(seconds(600)).await;
+        is_told().await;
+        restarted.expect_open().await;
+
+        restarted.close().await;
+        here.advance(seconds(170)).await;
+        is_told().await;
+        here.advance(seconds(10)).await;
+        let mut back = background.join("a").await;
+        back.expect_open().await;
+        back.close().await;
+    };
+    story(&alone, &alone).await;
+}
+
 async fn expect_refused(device: &Device) {
     let refused = device.try_join("b").await.unwrap_err();
     assert_eq!(

@@ -6,6 +6,8 @@ import { test } from "node:test";
 import { operate, startCluster } from "./helpers/cluster.js";
 import { Device, login } from "./helpers/device.js";
 import { gather } from "./helpers/osu.js";
+import { scratchDirectory } from "./helpers/program.js";
+import { startServer } from "./helpers/server.js";
 
 test("with refuse-if-busy, a laptop on another node cannot end a match on the desktop", async (t) => {
   const { nodes } = await startCluster(t, 2, { flags: ["--second-login", "refuse-if-busy"] });
@@ -26,3 +28,20 @@ test("with refuse-if-busy, a laptop on another node cannot end a match on the de
   await laptop.connect("metadata");
   await desktop.everyHubGets("DisconnectRequested");
 });
+
+for (const signal of ["SIGTERM", "SIGKILL"]) {
+  test(`a displaced game that keeps reconnecting is told by the next process too, after ${signal}`, async (t) => {
+    const env = { ONESEAT_DATA_DIR: scratchDirectory() };
+    const [old, next] = await Promise.all([0, 1].map(() => startServer(t, ["--drain-notice", "100ms"], { env })));
+    const background = await login(t, old, 13, { hubs: ["metadata"] });
+    const owner = await login(t, old, 13, { hubs: ["metadata"] });
+    await background.metadata.closed();
+    await (await background.connect("metadata")).closed();
+
+    old.signal(signal);
+    await owner.metadata.closed();
+    await owner.connect("metadata", next);
+    await (await background.connect("metadata", next)).next("DisconnectRequested");
+    await owner.metadata.invoke("GetChangesSince", 0);
+  });
+}

@@ -57,9 +57,14 @@ impl UserConnectionsActor {
         let ids = self.peers().map(|peer| peer.id());
         let ids = ids.filter(|id| self.handover.is_unclean(*id));
         let live = Vec::from_iter(ids.chain(self.reservations.iter().map(|it| it.seat.id)));
+        let now = self.env.clock.now();
         let commit = async move {
             let mut outcome = None;
-            let mut change = |record: &mut Ownership| outcome = Some(change(record));
+            let mut change = |record: &mut Ownership| {
+                record.age(now);
+                outcome = Some(change(record));
+                record.age(now);
+            };
             let stored = backplane
                 .change_ownership(&user, known, &live, &mut change)
                 .await?;

@@ -20,3 +20,13 @@ CREATE TABLE entities (
     snapshot BLOB NOT NULL
 ) STRICT;
 CREATE INDEX entities_by_node ON entities (node);
+
+-- The client instances of each user that were displaced and do not know it yet.
+CREATE TABLE displaced (
+    user TEXT PRIMARY KEY,
+    -- `Ownership::memory`, in MessagePack.
+    memory BLOB NOT NULL,
+    -- Seconds since 1970.
+    until INTEGER NOT NULL
+) STRICT;
+CREATE INDEX displaced_by_end ON displaced (until);

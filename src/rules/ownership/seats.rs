@@ -26,6 +26,9 @@ impl Ownership {
         seat: &Seat,
         instance: &InstanceId,
     ) -> Result<Option<ConnectionId>, CloseReason> {
+        if self.displacer(instance).is_some() {
+            return Err(CloseReason::Displaced);
+        }
         // The state was lost with the entity's node. Any claim from a real login is newer.
         let restored = || ConnectionState::new(instance, Stamp(0));
         let state = self.state.get_or_insert_with(restored);

@@ -110,7 +110,7 @@ fn forgetting_a_node_removes_its_registered_and_retiring_connections() {
     record.forget(|connection| connection != id(3));
     assert_eq!(record.connections().collect::<Vec<_>>(), [id(3)]);
     record.forget(|_| true);
-    assert_eq!(record, Ownership::default());
+    assert_eq!(Some(&record), record.memory().as_ref());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Who owns a user. Connection `n` begins and registers at time `n`, unless a test says otherwise.
 
-use super::{candidate, displaced, id, reconnected};
+use super::{candidate, displaced, id, reconnected, second};
 use crate::rules::ids::Stamp;
 use crate::rules::ownership::Outcome::{FirstInstance, NewInstance, SameInstance, StillDisplaced};
 use crate::rules::ownership::{Candidate, Denial, Departure, Ownership, Verdict};
@@ -26,8 +26,8 @@ fn on_desktop() -> Ownership {
     let mut record = Ownership::default();
     let first = join(&mut record, 1, "desktop", "a");
     assert_eq!((first.outcome, first.retire), (FirstInstance, vec![]));
-    let second = join(&mut record, 2, "desktop", "b");
-    assert_eq!((second.outcome, second.retire), (SameInstance, vec![]));
+    let next = join(&mut record, 2, "desktop", "b");
+    assert_eq!((next.outcome, next.retire), (SameInstance, vec![]));
     record
 }
 
@@ -135,9 +135,28 @@ fn knowing_of_one_displacement_says_nothing_of_the_next() {
 }
 
 #[test]
-fn the_record_of_a_displacement_ends_with_the_state() {
+fn an_instance_that_knows_is_forgotten_with_the_state() {
+    let (mut before, mut after) = (on_laptop(), on_laptop());
+    before.acknowledge(id(3), Stamp(4));
+    before.unregister(id(3));
+    after.unregister(id(3));
+    after.acknowledge(id(3), Stamp(4));
+    assert_eq!(
+        [before, after],
+        [Ownership::default(), Ownership::default()]
+    );
+}
+
+#[test]
+fn one_that_does_not_is_told_again_for_three_minutes_after_the_state_has_ended() {
     let mut record = on_laptop();
+    record.age(second(1000));
     record.unregister(id(3));
+    for time in [2000, 2179] {
+        record.age(second(time));
+        assert_eq!(join(&mut record, 4, "desktop", "a").outcome, StillDisplaced);
+    }
+    record.age(second(2180));
     assert_eq!(record, Ownership::default());
 }
 

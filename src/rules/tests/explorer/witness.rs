@@ -82,11 +82,13 @@ impl Session {
     }
 }
 
-/// What an instance has done since the user last had no connection.
+/// What an instance has done. It is forgotten when the user has no connection, unless the instance
+/// was displaced and does not know.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 struct Past {
     /// One bit for each token that it held the record with.
     tokens: u8,
+    is_displaced: bool,
     knew_at: Option<Stamp>,
 }
 
@@ -188,12 +190,15 @@ impl Witness {
             .filter(|owner| *owner != login.instance);
         let past = &mut self.pasts[usize::from(login.instance)];
         let unaware = past.knew_at.is_none_or(|knew| login.began < knew);
-        let yields = rival.is_some() && past.tokens & (1 << login.token) != 0 && unaware;
+        let yields = past.is_displaced && past.tokens & (1 << login.token) != 0 && unaware;
         match (yields, self.sessions[number].retired) {
             (true, Some(Retirement::Displaced { .. })) => self.sessions[number].told_latest = true,
             (true, _) => return Err("a displaced instance struck back before it knew"),
             (false, Some(_)) => return Err("a new login did not get the record"),
-            (false, None) => past.tokens |= 1 << login.token,
+            (false, None) => {
+                past.tokens |= 1 << login.token;
+                past.is_displaced = false;
+            }
         }
 
         if let Some(rival) = rival.filter(|_| !yields) {
@@ -201,7 +206,8 @@ impl Witness {
                 !self.owner_stays(),
                 "a second login displaced an owner who was to stay",
             )?;
-            self.pasts[usize::from(rival)].knew_at = None;
+            let past = &mut self.pasts[usize::from(rival)];
+            (past.is_displaced, past.knew_at) = (true, None);
             let sessions = self.sessions.iter_mut().enumerate();
             for (old, session) in sessions.filter(|(_, it)| it.login.instance == rival) {
                 session.told_latest = before.contains(&old);
@@ -239,13 +245,25 @@ impl Witness {
             let past = &mut self.pasts[usize::from(session.login.instance)];
             past.knew_at.get_or_insert(at);
         }
+        self.forget_pasts();
     }
 
     pub fn unregistered(&mut self, number: usize) {
         self.sessions[number].known = Known::Unregistered;
-        if self.speakers().is_empty() {
-            self.pasts = Default::default();
-            (self.sessions.iter_mut()).for_each(|session| session.told_latest = false);
+        self.forget_pasts();
+    }
+
+    fn forget_pasts(&mut self) {
+        if !self.speakers().is_empty() {
+            return;
+        }
+        for past in &mut self.pasts {
+            if !past.is_displaced || past.knew_at.is_some() {
+                *past = Past::default();
+            }
+        }
+        for session in &mut self.sessions {
+            session.told_latest &= self.pasts[usize::from(session.login.instance)].is_displaced;
         }
     }
 

@@ -79,6 +79,8 @@ pub struct World {
     /// This count serves as the clock, because the rules compare the time at which a connection
     /// began only with the times of acknowledgements.
     acknowledgements: u64,
+    /// What the store holds for the user's next actor. It never expires here.
+    memory: Ownership,
     witness: Witness,
 }
 
@@ -99,6 +101,7 @@ impl World {
             actors: Vec::new(),
             addresses: Vec::new(),
             acknowledgements: 0,
+            memory: Ownership::default(),
             witness: Witness::new(second_login),
         }
     }
@@ -265,7 +268,7 @@ impl World {
                     ensure(!self.witness.draining, "a drain started an actor")?;
                     self.actors.push(Some(Actor {
                         mailbox: VecDeque::new(),
-                        record: Ownership::default(),
+                        record: self.memory.clone(),
                         handover: Handover::new(MAX_RETIRED),
                         drain: None,
                         checks: 0,
@@ -307,13 +310,14 @@ impl World {
                     "an actor stopped with mail unread",
                 )?;
                 ensure(
-                    actor.record == Ownership::default(),
+                    actor.record == actor.record.memory().unwrap_or_default(),
                     "an actor stopped with state",
                 )?;
                 self.actors[address] = None;
                 return Ok(());
             }
         };
+        self.memory = actor.record.memory().unwrap_or_default();
         self.apply(address, effects)
     }
 
