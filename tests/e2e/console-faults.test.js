@@ -70,8 +70,7 @@ test("an operator drains another node, and follows it to what it waits for", asy
   await button(page, "Kick user 13").click();
   await confirm(page, "Kick user 13?", "Kick");
   await shows(page, "was kicked by an operator");
-  far.signal("SIGTERM");
-  far.signal("SIGINT");
+  await near.admin("/users/14/kick", { method: "POST", headers: AS_OPERATOR });
   await shows(page, "a logout before then may be missing");
   await page.goBack();
   await shows(page, "This node ended its drain and exited");

@@ -7,6 +7,7 @@ mod lists;
 mod metrics;
 mod openapi;
 mod publish;
+mod rooms;
 
 use std::sync::Arc;
 
