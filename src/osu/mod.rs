@@ -67,17 +67,10 @@ impl Services {
         }
     }
 
-    pub fn add_hubs(&self, mut server: Server) -> Server {
-        if let Some(matchmaking) = self.matchmaking.clone() {
-            server = server.cluster_task("lobbies", async move |server| {
-                matchmaking.update_lobbies(&server).await
-            });
-        }
-        server
-            .hub::<multiplayer::MultiplayerHub>(multiplayer::Shared::new(self))
+    pub fn add_hubs(&self, server: Server) -> Server {
+        multiplayer::add_hubs(server, self)
             .hub::<metadata::MetadataHub>(metadata::Shared::new(self))
             .hub::<spectator::SpectatorHub>(spectator::Shared::new(self))
-            .hub::<multiplayer::RefereeHub>(multiplayer::Shared::new(self))
     }
 }
 

@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, Chain, DuplexStream, Join, ReadBuf, Rea
 
 use super::{Client, TestServer};
 use crate::actors::session::ByteStream;
+use crate::auth::TokenRules;
 use crate::backplane::Backplane;
 use crate::delivery::groups::{GroupKey, GroupName};
 use crate::signalr::{Protocol, write};
@@ -168,11 +169,16 @@ impl Device {
             .expect("the connection is accepted")
     }
 
-    /// Connects to every hub, in the order they were added to the server.
+    /// Connects to every hub, in the order they were added to the server. It leaves out one whose
+    /// [own rules](crate::Hub::TOKENS) forbid this token.
     pub async fn join_all_hubs(&self) -> Vec<Client> {
         let mut clients = Vec::new();
         for hub in &self.gate.hubs {
-            clients.push(self.join(hub.path).await);
+            let has_own_rules = hub.tokens != TokenRules::new();
+            match self.try_join(hub.path).await {
+                Err(refused) if has_own_rules && refused.status == Some(403) => {}
+                joined => clients.push(joined.expect("the connection is accepted")),
+            }
         }
         clients
     }

@@ -8,6 +8,7 @@ mod invitations;
 mod pacing;
 #[path = "../support/osu.rs"]
 mod support;
+mod survival;
 
 use std::time::Duration;
 

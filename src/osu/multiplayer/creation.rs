@@ -1,16 +1,13 @@
 //! Opens a room, in the store first if there is one.
 
-use std::sync::Arc;
-
 use super::{
     Shared,
     command::{Command, Proposal, Reply},
-    entity::{RoomEntity, now},
-    journal::Journal,
+    entity::{RoomEntity, State, now},
     room::Room,
     types::Settings,
 };
-use crate::{Connection, EntityId, Hub, HubError};
+use crate::{Connection, EntityId, Hub, HubError, SavedEntity};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -37,7 +34,7 @@ pub(super) async fn create<H: Hub>(
     let store = shared.rooms.as_ref();
     let Some(store) = store.filter(|_| !caller.server().is_draining()) else {
         let room = open(settings, playlist)?;
-        let make = |id| RoomEntity::new(id, room);
+        let make = |id| RoomEntity::restore(State::new(id, room), shared);
         return caller.create(make, Command::Describe).await;
     };
 
@@ -49,19 +46,18 @@ pub(super) async fn create<H: Hub>(
     // The room's own checks come first, so that a refused room leaves no row.
     let proposed = open(settings, playlist)?.snapshot();
     let new = store
-        .create(host, &proposed, kind == Kind::Tournament, caller.server())
+        .create(host, &proposed, kind == Kind::Tournament)
         .await?;
 
-    let (id, journal) = (EntityId(new.id), Arc::new(Journal::new(new.record)));
     let opened = async {
         let (item_id, item, beatmap) = (new.item.id, new.item, Some(new.beatmap));
         let mut room = open(new.settings, vec![Proposal { item, beatmap }])?;
         room.set_first_item_id(item_id);
-        let make = || RoomEntity::new(id, room).stored_in(journal.clone(), new.channel_id);
-        caller.ask_or_create(id, make, Command::Describe).await
+        let make = || RoomEntity::restore(State::stored(new.key, new.channel_id, room), shared);
+        caller
+            .ask_or_create(EntityId(new.key.id), make, Command::Describe)
+            .await
     };
-    opened.await.inspect_err(|_| {
-        // While the row is listed, the website refuses this host another room.
-        actix::spawn(async move { journal.record.abandon().await });
-    })
+    // While the row is listed, the website refuses this host another room.
+    opened.await.inspect_err(|_| drop(new.record.end(None)))
 }

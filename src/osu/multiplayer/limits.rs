@@ -1,7 +1,7 @@
 //! The bounds of a room. Its sizes add up to well under a connection's outbound queue, so that the
 //! fullest room can still be sent to a joiner.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::time::Duration;
 
 use crate::TokenBucket;
 
@@ -10,9 +10,9 @@ const KIB: usize = 1024;
 pub(super) const NAME_CHARS: usize = 100;
 pub(super) const PASSWORD_CHARS: usize = 255;
 
-/// What a host may set as the limit of participants.
-pub(super) const PARTICIPANTS: RangeInclusive<u8> = 2..=16;
-/// The most members of a room whose host set no limit.
+/// The highest limit of participants that a host may change to.
+pub(super) const PARTICIPANTS: usize = 16;
+/// The most members of any room.
 pub(super) const MEMBERS: usize = 128;
 pub(super) const MEMBER_MODS_BYTES: usize = KIB;
 

@@ -4,7 +4,6 @@ mod command;
 mod creation;
 mod entity;
 mod hub;
-mod journal;
 mod limits;
 pub(super) mod matchmaking;
 mod pacing;
@@ -17,11 +16,26 @@ pub(super) mod types;
 #[cfg(test)]
 mod tests;
 
-pub(super) use hub::{MultiplayerHub, Shared};
+pub(super) use hub::MultiplayerHub;
+use hub::Shared;
+use referee::RefereeHub;
 
-pub(super) use referee::RefereeHub;
+use super::Services;
+use crate::{CloseReason, Server, UserId};
 
-use crate::{CloseReason, UserId};
+/// Serves `/multiplayer` and `/referee`, whose rooms and queue are saved.
+pub(super) fn add_hubs(mut server: Server, services: &Services) -> Server {
+    if let Some(matchmaking) = services.matchmaking.clone() {
+        server = server.cluster_task("lobbies", async move |server| {
+            matchmaking.update_lobbies(&server).await
+        });
+    }
+    server
+        .hub::<MultiplayerHub>(Shared::new(services))
+        .hub::<RefereeHub>(Shared::new(services))
+        .saved::<entity::RoomEntity>()
+        .saved::<matchmaking::QueueEntity>()
+}
 
 /// The server's name for the user whom the game knows by this number.
 fn user_id(number: i32) -> UserId {

@@ -57,8 +57,8 @@ pub(super) enum Refusal {
     SettingsDuringPlay,
     #[error("Invalid match type selected.")]
     BadMatchType,
-    #[error("Max participants must be between 2 and 16.")]
-    BadParticipantLimit,
+    #[error("Max participants must be between 2 and {0}.")]
+    BadParticipantLimit(usize),
     #[error(
         "There are more players currently in the room than your new requested max participant \
          limit. Please kick some players first."
@@ -191,6 +191,8 @@ pub(super) enum Refusal {
     QueueingInRoom,
     #[error("You left a match or an invitation. You can queue again in {0} seconds.")]
     QueueBan(u64),
+    #[error("The queue is full. Please try again in a moment.")]
+    MatchmakingFull,
     #[error("Can't duel when restricted.")]
     RestrictedDuel,
     #[error("Can't duel yourself.")]

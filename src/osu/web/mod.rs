@@ -80,7 +80,7 @@ impl OsuWeb {
                 &writes,
             )?,
             feeds: WebFeeds::new(variables, database.clone()),
-            matchmaking: ranked::matchmaking(database.clone(), variables),
+            matchmaking: ranked::matchmaking(database.clone(), &writes, variables),
             bot: variables.number("BANCHO_BOT_USER_ID").unwrap_or(3),
             database,
             redis,

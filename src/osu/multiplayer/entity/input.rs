@@ -6,7 +6,8 @@ use crate::osu::multiplayer::{
     command::{Command, Reply},
     referee::command::{RefereeCommand, RefereeError},
     refusal::Refusal,
-    room::{Now, Room, ranked::RankedMatch},
+    room::ranked::{Findings, RankedMatch},
+    room::{Now, Room},
 };
 
 #[derive(Clone)]
@@ -17,12 +18,14 @@ pub(super) enum Input {
     /// This member's server has failed or stopped.
     Lost(i32),
     Timer,
-    /// Another attempt to repeat the last item.
-    Repeat,
+    /// Another attempt at what could not be done without the store.
+    Retry,
+    /// The room has come from another process.
+    Restored,
     /// The room's server exits at this time.
     Drain(Instant),
-    /// Each user's score in a round of ranked play.
-    Scores(Vec<(i32, i64)>),
+    /// What the store has of a round of ranked play, or `None` if it could not be read.
+    Scores(Option<Findings>),
 }
 
 impl Input {
@@ -60,7 +63,8 @@ impl Input {
             }
             Self::Lost(user) => game.handle_lost_player(room, user),
             Self::Timer => game.handle_timer(room),
-            Self::Scores(scores) => game.handle_scores(room, &scores),
+            Self::Retry => game.handle_retry(room),
+            Self::Scores(found) => game.handle_findings(room, found),
             other => return other.run_standard(room, now),
         }
         Ok(Reply::Done)
@@ -77,7 +81,8 @@ impl Input {
             Self::Open(host) => return room.handle(host, Command::Describe, now, dice),
             Self::Lost(user) => return room.handle(user, Command::Leave, now, dice),
             Self::Timer => room.handle_timer(now),
-            Self::Repeat => room.handle_repeat(),
+            Self::Retry => room.handle_retry(),
+            Self::Restored => room.handle_restore(now),
             Self::Drain(deadline) => room.handle_drain(deadline, now),
             Self::Scores(_) => {}
         }

@@ -6,25 +6,27 @@ mod stored;
 
 use std::{sync::Arc, time::SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use self::input::Input;
+use self::ranked::TaskLog;
+use self::stored::{Journal, Lag};
 use super::{
-    MultiplayerHub, RefereeHub,
+    MultiplayerHub, RefereeHub, Shared,
     command::{Command, Reply},
-    is_servers_fault,
-    journal::Journal,
-    limits,
-    matchmaking::Matchmaking,
+    is_servers_fault, limits,
+    matchmaking::{Matchmaking, store::MatchKey},
     pacing::RoomPace,
     referee::{command::RefereeCommand, types::Report},
-    room::{Effect, Now, Room},
+    room::{Effect, Now, Room, StoreAnswer},
+    store::{RoomKey, RoomRecord},
     types::{Event, RoomUser},
     user_id,
 };
 use crate::{
-    CloseReason, Ending, Entity, EntityId, Hub, HubError, Members, ServerHandle, UserId,
+    CloseReason, Ending, Entity, EntityId, Hub, HubError, Members, Restored, SavedEntity,
+    ServerHandle, UserId,
     osu::{pacing::wire_size, user_number},
 };
 
@@ -41,23 +43,99 @@ pub(super) fn now() -> Now {
     }
 }
 
-pub(super) struct RoomEntity {
+/// Whether a node has this room. Asking also has it restored, if its node has died.
+pub(crate) async fn is_running(server: &ServerHandle, room: u64) -> Result<bool, HubError> {
+    let asked = server.ask::<RoomEntity>(EntityId(room), Command::Nothing);
+    Ok(asked.await?.is_some())
+}
+
+/// What is saved of a room.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
     id: EntityId,
     room: Room,
+    /// Whether the room's host has yet to send the first command.
     is_new: bool,
+    /// `None` if rooms are not stored.
+    journal: Option<Journal>,
+    ranked: Option<TaskLog>,
+}
+
+impl State {
+    pub(super) fn new(id: EntityId, room: Room) -> Self {
+        Self {
+            id,
+            room,
+            is_new: true,
+            journal: None,
+            ranked: None,
+        }
+    }
+
+    pub(super) fn stored(key: RoomKey, channel_id: i32, room: Room) -> Self {
+        Self {
+            journal: Some(Journal::new(key, channel_id)),
+            ..Self::new(EntityId(key.id), room)
+        }
+    }
+
+    pub(super) fn ranked(mut self, key: MatchKey) -> Self {
+        (self.is_new, self.ranked) = (false, Some(TaskLog::new(key)));
+        self
+    }
+}
+
+pub(super) struct RoomEntity {
+    state: State,
+    record: Option<Arc<dyn RoomRecord>>,
+    matchmaking: Option<Matchmaking>,
+    lag: Lag,
+    /// When to try again what needs the store.
+    retry_at: Option<Instant>,
+    /// Whether the scores of a ranked round are being read.
+    reads_scores: bool,
     pace: RoomPace,
     /// The user whose command last changed the timer. What the timer announces counts against that
     /// user's rate limit, or they could avoid the limit with countdowns of no length.
     timer_set_by: Option<i32>,
     /// Bytes that timers announced, to be counted with the next command of `timer_set_by`.
     uncounted_bytes: usize,
-    /// The room's record, if rooms are stored.
-    journal: Option<Arc<Journal>>,
-    channel_id: i32,
-    /// When to try again to repeat the last item.
-    repeat_at: Option<Instant>,
-    /// What a ranked room's tasks need.
-    ranked: Option<Box<(Matchmaking, ServerHandle)>>,
+}
+
+impl SavedEntity for RoomEntity {
+    type State = State;
+
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn restore(mut state: State, shared: &Shared) -> Self {
+        state.room.set_mods(shared.mods.clone());
+        let stored = shared.rooms.as_ref().zip(state.journal.as_ref());
+        Self {
+            record: stored.map(|(store, journal)| store.record(journal.key)),
+            matchmaking: shared.matchmaking.clone(),
+            state,
+            lag: Lag::None,
+            retry_at: None,
+            reads_scores: false,
+            pace: RoomPace::new(),
+            timer_set_by: None,
+            uncounted_bytes: 0,
+        }
+    }
+
+    fn restored(&mut self, how: Restored, members: &mut RoomMembers<'_>) {
+        if how.crashed {
+            self.repeat_tasks(members);
+            let room = self.state.room.snapshot();
+            for user in room.users {
+                let record = self.record.as_ref();
+                record.inspect(|it| it.join_chat(user.user_id, &room.settings.password));
+            }
+        }
+        let _ = self.step(Input::Restored, now(), members);
+    }
 }
 
 impl Entity for RoomEntity {
@@ -75,7 +153,7 @@ impl Entity for RoomEntity {
     ) -> Result<Reply, HubError> {
         self.pace.admit(&command, Instant::now())?;
         let caller = user_number(caller)?;
-        let input = if std::mem::take(&mut self.is_new) {
+        let input = if std::mem::take(&mut self.state.is_new) {
             Input::Open(caller)
         } else {
             Input::Command(caller, command)
@@ -83,8 +161,13 @@ impl Entity for RoomEntity {
         self.step(input, now(), members)
     }
 
-    /// The server only starts a ranked room, and has nothing to ask of it.
-    fn handle_server(&mut self, _: Command, _: &mut RoomMembers<'_>) -> Result<Reply, HubError> {
+    /// The server only starts a ranked room, and asks whether a room exists.
+    fn handle_server(
+        &mut self,
+        _: Command,
+        members: &mut RoomMembers<'_>,
+    ) -> Result<Reply, HubError> {
+        self.carry_out_tasks(members);
         Ok(Reply::Done)
     }
 
@@ -105,13 +188,14 @@ impl Entity for RoomEntity {
     }
 
     fn outlives_members(&self) -> bool {
-        self.room.awaits_players() || self.room.lapses_at().is_some()
+        let room = &self.state.room;
+        room.awaits_players() || room.awaits_scores() || room.lapses_at().is_some()
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        let room = &self.room;
+        let room = &self.state.room;
         let deadlines = [
-            self.repeat_at,
+            self.retry_at,
             room.next_deadline(),
             room.stage_deadline(),
             room.lapses_at(),
@@ -121,9 +205,9 @@ impl Entity for RoomEntity {
 
     fn timer(&mut self, members: &mut RoomMembers<'_>) {
         let now = now();
-        let input = if self.repeat_at.is_some_and(|at| at <= now.instant) {
-            self.plan_repeat();
-            Input::Repeat
+        let input = if self.retry_at.is_some_and(|at| at <= now.instant) {
+            self.plan_retry();
+            Input::Retry
         } else {
             Input::Timer
         };
@@ -132,63 +216,40 @@ impl Entity for RoomEntity {
     }
 
     fn draining(&mut self, deadline: Instant, members: &mut RoomMembers<'_>) {
-        let _ = self.apply(Input::Drain(deadline), now(), members);
+        let _ = self.step(Input::Drain(deadline), now(), members);
     }
 
     fn summary(&self) -> impl Serialize {
-        let (name, state) = (&self.room.settings().name, self.room.state());
+        let (name, state) = (&self.state.room.settings().name, self.state.room.state());
         let mut summary = serde_json::json!({ "name": name, "state": format!("{state:?}") });
-        if let Some(referees) = self.room.referees() {
+        if let Some(referees) = self.state.room.referees() {
             summary["referees"] = serde_json::json!(referees);
         }
         summary
     }
 
-    /// An ordinary room's end is stored with its last departure. This stores the end of the others:
-    /// a room that was lost or never opened, and so still has members, and a ranked or tournament
-    /// room, which can end while empty.
     async fn ended(self, _: Ending) {
-        let Some(journal) = self.journal else {
-            return;
-        };
-        let may_be_listed = self.room.is_ranked() || self.room.lapses_at().is_some();
-        if may_be_listed || !self.room.snapshot().users.is_empty() {
-            journal.record.abandon().await;
-        }
+        self.store_end().await;
     }
 }
 
 impl RoomEntity {
-    pub(super) fn new(id: EntityId, room: Room) -> Self {
-        Self {
-            id,
-            room,
-            is_new: true,
-            pace: RoomPace::new(),
-            timer_set_by: None,
-            uncounted_bytes: 0,
-            journal: None,
-            channel_id: 0,
-            repeat_at: None,
-            ranked: None,
-        }
-    }
-
-    pub(super) fn stored_in(mut self, journal: Arc<Journal>, channel_id: i32) -> Self {
-        (self.journal, self.channel_id) = (Some(journal), channel_id);
-        self
-    }
-
     /// Runs an input on the room, and carries out its effects.
     fn apply(
         &mut self,
         input: Input,
         now: Now,
+        answer: StoreAnswer,
         members: &mut RoomMembers<'_>,
     ) -> Result<Reply, HubError> {
-        let caller = input.caller();
-        let deadline = self.room.next_deadline();
-        let mut reply = input.run(&mut self.room, now)?;
+        let (caller, room) = (input.caller(), &mut self.state.room);
+        let (deadline, item) = (room.next_deadline(), room.settings().playlist_item_id);
+        let is_stored = !matches!(answer, StoreAnswer::Failed);
+        let mut reply = room.with_answer(answer, |room| input.run(room, now))?;
+        if !is_stored {
+            self.postpone(self.state.room.changes(item).history);
+        }
+        self.plan_retry();
         let mut announced = self.carry_out_effects(members);
         self.carry_out_tasks(members);
         if caller.is_none() {
@@ -198,12 +259,13 @@ impl RoomEntity {
         if reply == Reply::Done && self.timer_set_by == caller {
             announced += std::mem::take(&mut self.uncounted_bytes);
         }
-        if self.room.next_deadline() != deadline {
+        if self.state.room.next_deadline() != deadline {
             self.timer_set_by = caller;
         }
         match &mut reply {
             Reply::Room(room) => {
-                (room.room_id, room.channel_id) = (self.id.0.cast_signed(), self.channel_id);
+                let channel_id = self.state.journal.as_ref().map_or(0, |it| it.channel_id);
+                (room.room_id, room.channel_id) = (self.state.id.0.cast_signed(), channel_id);
             }
             Reply::Done => reply = Reply::Announced(announced),
             _ => {}
@@ -218,15 +280,15 @@ impl RoomEntity {
             user_id,
             ..RoomUser::default()
         }));
-        let if_lost = Report::RefereeRemoved { user_id }.in_room(self.id.0.cast_signed());
+        let if_lost = Report::RefereeRemoved { user_id }.in_room(self.state.id.0.cast_signed());
         members.on::<RefereeHub>().admit_caller(if_lost);
     }
 
     /// Carries out the room's effects, and returns about how many bytes each member was sent.
     fn carry_out_effects(&mut self, members: &mut RoomMembers<'_>) -> usize {
-        let record = self.journal.as_ref().map(|journal| &journal.record);
+        let record = self.record.as_deref();
         let mut announced = 0;
-        for effect in self.room.take_effects() {
+        for effect in self.state.room.take_effects() {
             match effect {
                 Effect::Announce(event) => {
                     announced += ENVELOPE_BYTES + wire_size(&event).min(limits::QUEUE_BYTES);
@@ -235,10 +297,11 @@ impl RoomEntity {
                 Effect::Tell(user, event) => members.send([&user_id(user)], event),
                 Effect::Admit(user_id) => {
                     self.admit(user_id, members);
-                    record.inspect(|it| it.join_chat(user_id, &self.room.settings().password));
+                    record
+                        .inspect(|it| it.join_chat(user_id, &self.state.room.settings().password));
                 }
                 Effect::Report(user, report) => {
-                    let event = report.in_room(self.id.0.cast_signed());
+                    let event = report.in_room(self.state.id.0.cast_signed());
                     let mut referees = members.on::<RefereeHub>();
                     match user {
                         Some(user) => referees.send([&user_id(user)], event),

@@ -2,91 +2,128 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::input::Input;
 use super::{RoomEntity, RoomMembers, now};
-use crate::osu::Answer;
+use crate::osu::BackendError;
 use crate::osu::multiplayer::{
-    matchmaking::{Matchmaking, QueueCommand, store::RankedStore},
-    room::ranked::Task,
+    matchmaking::QueueCommand,
+    matchmaking::store::{MatchKey, RankedStore, RankedWrite},
+    room::ranked::{Findings, Round, STORE_PATIENCE, Task},
 };
-use crate::{HubError, ServerHandle};
 
 /// The game submits its score to the website, a moment before it reports the end of its play.
 const SCORE_POLL: Duration = Duration::from_secs(1);
-const SCORE_DEADLINE: Duration = Duration::from_secs(10);
+/// A score is missing once this many reads in a row have been answered without it.
+const SCORE_READS: usize = 10;
+
+/// What a match has had done. After a crash it is all done again, which each task allows.
+#[derive(Serialize, Deserialize)]
+pub(super) struct TaskLog {
+    key: MatchKey,
+    tasks: Vec<Task>,
+}
+
+impl TaskLog {
+    pub fn new(key: MatchKey) -> Self {
+        let tasks = Vec::new();
+        Self { key, tasks }
+    }
+}
 
 impl RoomEntity {
-    pub(in crate::osu::multiplayer) fn ranked_by(
-        mut self,
-        matchmaking: Matchmaking,
-        server: ServerHandle,
-    ) -> Self {
-        (self.is_new, self.ranked) = (false, Some(Box::new((matchmaking, server))));
-        self
+    pub(super) fn carry_out_tasks(&mut self, members: &mut RoomMembers<'_>) {
+        for task in self.state.room.take_tasks() {
+            self.start_task(task.clone(), members);
+            if let Some(log) = &mut self.state.ranked {
+                log.tasks.push(task);
+            }
+        }
+        if let Some(matchmaking) = self.matchmaking.as_ref().filter(|_| !self.reads_scores)
+            && let Some(round) = self.state.room.round_to_score()
+        {
+            let store = matchmaking.store.clone();
+            self.reads_scores = true;
+            members.spawn(
+                async move {
+                    timeout(STORE_PATIENCE, find_scores(&*store, &round))
+                        .await
+                        .ok()
+                },
+                |entity: &mut Self, found, members| {
+                    entity.reads_scores = false;
+                    drop(entity.step(Input::Scores(found), now(), members));
+                },
+            );
+        }
     }
 
-    pub(super) fn carry_out_tasks(&mut self, members: &mut RoomMembers<'_>) {
-        let Some((matchmaking, server)) = self.ranked.as_deref() else {
+    pub(super) fn repeat_tasks(&self, members: &mut RoomMembers<'_>) {
+        for task in self.state.ranked.iter().flat_map(|log| &log.tasks) {
+            self.start_task(task.clone(), members);
+        }
+    }
+
+    /// A task begins once its step is saved, and the room's next commit does not wait for its end.
+    fn start_task(&self, task: Task, members: &mut RoomMembers<'_>) {
+        let (Some(matchmaking), Some(log)) = (self.matchmaking.clone(), &self.state.ranked) else {
             return;
         };
-        let report = |news| {
-            let (matchmaking, server) = (matchmaking.clone(), server.clone());
-            let hold = server.hold_drain();
-            actix::spawn(async move {
-                matchmaking.report(&server, news).await;
-                drop(hold);
-            });
-        };
-        for task in self.room.take_tasks() {
-            let (store, room) = (matchmaking.store.clone(), self.id.0);
+        let (key, server) = (log.key, members.server().clone());
+        members.write(async move {
             match task {
-                Task::FetchScores(item) => members.spawn(
-                    async move { await_scores(&*store, item).await },
-                    |entity: &mut Self, scores, members| {
-                        drop(entity.step(Input::Scores(scores), now(), members))
-                    },
-                ),
-                Task::AddHistory(entry) => {
-                    members.write(async move { stored(store.add_history(room, entry)).await })
+                Task::Store(write) => {
+                    if let RankedWrite::Settle(settlement) = &write {
+                        let settled = QueueCommand::Settled(key.room, settlement.clone());
+                        matchmaking.report(&server, settled);
+                    }
+                    matchmaking.store.write(key, write);
                 }
-                Task::RateBeatmap(pool, face, players) => {
-                    members.write(
-                        async move { stored(store.rate_beatmap(pool, &face, players)).await },
+                Task::Ban(user) => matchmaking.report(&server, QueueCommand::Forfeited(user)),
+                Task::Void(cause) => {
+                    log::warn!(
+                        "the match in room {} is void and unrated: {cause}",
+                        key.room
                     );
                 }
-                Task::Ban(user) => report(QueueCommand::Forfeited(user)),
-                Task::Settle(settlement) => {
-                    report(QueueCommand::Settled(settlement.clone()));
-                    if settlement.pairing.rated {
-                        members.write(async move { stored(store.settle(room, &settlement)).await });
-                    }
-                }
             }
-        }
+            Ok(())
+        });
     }
 }
 
-async fn stored(write: Answer<'_, ()>) -> Result<(), HubError> {
-    write.await.map_err(HubError::internal)
+/// Reads until the store has answered. A read that fails says nothing about the scores.
+async fn find_scores(store: &dyn RankedStore, round: &Round) -> Findings {
+    let mut was_interrupted = false;
+    loop {
+        match poll_scores(store, round, was_interrupted).await {
+            Ok(found) => return found,
+            Err(_) if was_interrupted => {}
+            Err(error) => log::warn!("cannot read the scores of item {}: {error}", round.item),
+        }
+        was_interrupted = true;
+        sleep(SCORE_POLL).await;
+    }
 }
 
-/// Gives both scores, or at the deadline those that have been found.
-async fn await_scores(store: &dyn RankedStore, item: i64) -> Vec<(i32, i64)> {
-    let mut found = Vec::new();
-    let polling = async {
-        loop {
-            match store.scores(item).await {
-                Ok(scores) => found = scores,
-                Err(error) => log::warn!("cannot read the scores of item {item}: {error}"),
-            }
-            if found.iter().any(|(user, _)| *user != found[0].0) {
-                return;
-            }
-            sleep(SCORE_POLL).await;
+async fn poll_scores(
+    store: &dyn RankedStore,
+    round: &Round,
+    was_interrupted: bool,
+) -> Result<Findings, BackendError> {
+    let mut scores = store.scores(round.item).await?;
+    for _ in 1..SCORE_READS {
+        if scores.iter().any(|(user, _)| *user != scores[0].0) {
+            break;
         }
-    };
-    let _ = timeout(SCORE_DEADLINE, polling).await;
-    found
+        sleep(SCORE_POLL).await;
+        scores = store.scores(round.item).await?;
+    }
+    Ok(Findings {
+        scores,
+        beatmap_rating: store.beatmap_rating(round.pool, &round.face).await?,
+        was_interrupted,
+    })
 }

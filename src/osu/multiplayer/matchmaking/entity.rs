@@ -13,13 +13,15 @@ use super::queue::{Effect, Entrant, Pairing, Queue};
 use super::store::Settlement;
 use super::{Matchmaking, MatchmakingSettings};
 use crate::osu::multiplayer::{
-    MultiplayerHub, is_servers_fault,
+    MultiplayerHub, Shared, is_servers_fault,
     types::{Event, Password},
     user_id,
 };
 use crate::osu::user_number;
 use crate::osu::wire::ranked::{Guid, LobbyStatus, RecentMatch};
-use crate::{CloseReason, Connection, Entity, EntityId, HubError, Members, ServerHandle, UserId};
+use crate::{
+    CloseReason, Connection, Entity, EntityId, HubError, Members, SavedEntity, ServerHandle, UserId,
+};
 
 pub(super) const QUEUE: EntityId = EntityId::named("osu!:matchmaking");
 /// How many waiting players a lobby shows.
@@ -50,7 +52,8 @@ pub(crate) enum QueueCommand {
     /// A pairing's room is ready, or could not be made.
     Room([i32; 2], Option<(i64, Password)>),
     Forfeited(i32),
-    Settled(Settlement),
+    /// The match in this room is decided. A room that is restored may say so again.
+    Settled(u64, Settlement),
     /// Gives the open pools. Replies with the status of each, with the matches that are new.
     Refresh(BTreeMap<i32, SearchRadius>),
 }
@@ -63,11 +66,30 @@ pub(crate) enum QueueReply {
     Lobbies(BTreeMap<i32, LobbyStatus>),
 }
 
-pub(super) struct QueueEntity {
+/// What is saved of the queue.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
     queue: Queue,
     recent: RecentMatches,
+}
+
+pub(crate) struct QueueEntity {
+    state: State,
     interval: Duration,
     next_pass: Instant,
+}
+
+impl SavedEntity for QueueEntity {
+    type State = State;
+
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn restore(state: State, shared: &Shared) -> Self {
+        let settings = shared.matchmaking.as_ref().map(|it| it.settings);
+        Self::with(state, settings.unwrap_or_default())
+    }
 }
 
 impl Entity for QueueEntity {
@@ -83,7 +105,7 @@ impl Entity for QueueEntity {
         command: QueueCommand,
         members: &mut Players<'_>,
     ) -> Result<QueueReply, HubError> {
-        let (user, now, queue) = (user_number(caller)?, Instant::now(), &mut self.queue);
+        let (user, now, queue) = (user_number(caller)?, Instant::now(), &mut self.state.queue);
         let mut reply = None;
         match command {
             QueueCommand::Join(entrant, radius) => queue.join(user, entrant, radius, now)?,
@@ -102,7 +124,7 @@ impl Entity for QueueEntity {
             }
             QueueCommand::AcceptDuel(duel, entrant) => queue.accept_duel(user, entrant, duel, now),
             QueueCommand::Lobby(pool) => {
-                let status = self.status(pool, self.recent.published(pool));
+                let status = self.status(pool, self.state.recent.published(pool));
                 reply = Some(QueueReply::Lobbies([(pool, status)].into()));
             }
             _ => return Err(HubError::internal("only the server sends this command")),
@@ -118,22 +140,24 @@ impl Entity for QueueEntity {
     ) -> Result<QueueReply, HubError> {
         let mut reply = QueueReply::Done;
         match command {
-            QueueCommand::Room(players, room) => self.queue.handle_room(players, room),
-            QueueCommand::Forfeited(user) => self.queue.handle_forfeit(user, Instant::now()),
-            QueueCommand::Settled(Settlement { pairing, state }) => {
+            QueueCommand::Room(players, room) => self.state.queue.handle_room(players, room),
+            QueueCommand::Forfeited(user) => self.state.queue.handle_forfeit(user, Instant::now()),
+            QueueCommand::Settled(room, Settlement { pairing, state }) => {
                 let players = pairing.players.map(|(user, _)| user);
-                self.queue
+                self.state
+                    .queue
                     .handle_match(pairing.pool, players, Instant::now());
                 if pairing.rated {
-                    self.recent
-                        .add(pairing.pool, RecentMatch::RankedPlay(state));
+                    self.state
+                        .recent
+                        .add(pairing.pool, room, RecentMatch::RankedPlay(state));
                 }
             }
             QueueCommand::Refresh(radii) => {
                 let pools = Vec::from_iter(radii.keys().copied());
-                self.queue.set_pools(radii);
+                self.state.queue.set_pools(radii);
                 let status = |pool| {
-                    let new = self.recent.publish(pool);
+                    let new = self.state.recent.publish(pool);
                     (pool, self.status(pool, new))
                 };
                 reply = QueueReply::Lobbies(pools.into_iter().map(status).collect());
@@ -154,31 +178,35 @@ impl Entity for QueueEntity {
     }
 
     fn outlives_members(&self) -> bool {
-        !(self.queue.is_empty() && self.recent.is_empty())
+        !(self.state.queue.is_empty() && self.state.recent.is_empty())
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        Some(self.next_pass)
+        (!self.state.queue.is_empty()).then_some(self.next_pass)
     }
 
     fn timer(&mut self, members: &mut Players<'_>) {
         self.next_pass = Instant::now() + self.interval;
-        self.queue.pass(Instant::now(), &mut rand::rng());
+        self.state.queue.pass(Instant::now(), &mut rand::rng());
         self.carry_out_effects(members);
     }
 
-    /// The queue ends with its last member, and starts afresh on the next node that needs it.
+    /// No other node can take the queue, so no match could be made either.
     fn draining(&mut self, _: Instant, members: &mut Players<'_>) {
-        self.queue.close();
+        self.state.queue.close();
         self.carry_out_effects(members);
     }
 }
 
 impl QueueEntity {
     pub(super) fn new(settings: MatchmakingSettings) -> Self {
+        Self::with(State::default(), settings)
+    }
+
+    fn with(mut state: State, settings: MatchmakingSettings) -> Self {
+        state.queue.settings = settings;
         Self {
-            queue: Queue::new(settings),
-            recent: RecentMatches::default(),
+            state,
             interval: settings.queue_interval,
             next_pass: Instant::now() + settings.queue_interval,
         }
@@ -187,6 +215,7 @@ impl QueueEntity {
     fn status(&self, pool: i32, recent_matches: Vec<RecentMatch>) -> LobbyStatus {
         LobbyStatus {
             users_in_queue: self
+                .state
                 .queue
                 .waiting(pool)
                 .sample(&mut rand::rng(), SHOWN_PLAYERS),
@@ -196,7 +225,7 @@ impl QueueEntity {
     }
 
     fn carry_out_effects(&mut self, members: &mut Players<'_>) {
-        for effect in self.queue.take_effects() {
+        for effect in self.state.queue.take_effects() {
             match effect {
                 Effect::AdmitCaller => members.admit_caller(Event::MatchmakingQueueLeft),
                 Effect::Tell(user, event) => members.send([&user_id(user)], event),
@@ -217,11 +246,15 @@ pub(crate) async fn leave_queue(caller: &Connection<MultiplayerHub>) -> Result<(
 }
 
 impl Matchmaking {
-    /// Tells the queue what became of a match, starting it if need be.
-    pub(crate) async fn report(&self, server: &ServerHandle, news: QueueCommand) {
-        let make = || QueueEntity::new(self.settings);
-        if let Err(error) = server.ask_or_create(QUEUE, make, news).await {
-            log::warn!("the matchmaking queue did not hear of a match: {error}");
-        }
+    /// Tells the queue in the background what became of a match, starting it if need be.
+    pub(crate) fn report(&self, server: &ServerHandle, news: QueueCommand) {
+        let (settings, server, work) = (self.settings, server.clone(), server.hold_drain());
+        actix::spawn(async move {
+            let make = || QueueEntity::new(settings);
+            if let Err(error) = server.ask_or_create(QUEUE, make, news).await {
+                log::warn!("the matchmaking queue did not hear of a match: {error}");
+            }
+            drop(work);
+        });
     }
 }

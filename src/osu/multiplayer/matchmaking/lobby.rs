@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::Matchmaking;
@@ -17,37 +18,50 @@ pub(super) fn group(pool: i32) -> String {
     format!("lobby:{pool}")
 }
 
-/// Each pool's latest matches, oldest first, and whether its lobby has been sent each.
-#[derive(Default)]
-pub(super) struct RecentMatches(BTreeMap<i32, VecDeque<(RecentMatch, bool)>>);
+/// Each pool's latest matches, oldest first.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct RecentMatches(BTreeMap<i32, VecDeque<Recent>>);
+
+#[derive(Serialize, Deserialize)]
+struct Recent {
+    room: u64,
+    ended: RecentMatch,
+    /// Whether the pool's lobby has been sent it.
+    is_sent: bool,
+}
 
 impl RecentMatches {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn add(&mut self, pool: i32, ended: RecentMatch) {
+    pub fn add(&mut self, pool: i32, room: u64, ended: RecentMatch) {
         let matches = self.0.entry(pool).or_default();
+        if matches.iter().any(|it| it.room == room) {
+            return;
+        }
         if matches.len() == KEPT_MATCHES {
             matches.pop_front();
         }
-        matches.push_back((ended, false));
+        matches.push_back(Recent {
+            room,
+            ended,
+            is_sent: false,
+        });
     }
 
     /// What a newcomer to the lobby has missed. They get the others with the next status.
     pub fn published(&self, pool: i32) -> Vec<RecentMatch> {
         let matches = self.0.get(&pool).into_iter().flatten();
-        matches
-            .filter(|(_, sent)| *sent)
-            .map(|(it, _)| it.clone())
-            .collect()
+        let sent = matches.filter(|it| it.is_sent);
+        sent.map(|it| it.ended.clone()).collect()
     }
 
     /// The matches that the lobby has not been sent yet, which count as sent from here on.
     pub fn publish(&mut self, pool: i32) -> Vec<RecentMatch> {
         let matches = self.0.get_mut(&pool).into_iter().flatten();
         matches
-            .filter_map(|(it, sent)| (!std::mem::replace(sent, true)).then(|| it.clone()))
+            .filter_map(|it| (!std::mem::replace(&mut it.is_sent, true)).then(|| it.ended.clone()))
             .collect()
     }
 }

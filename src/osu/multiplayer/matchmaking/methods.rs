@@ -126,17 +126,10 @@ impl MultiplayerHub {
 
     async fn accept_invitation(&mut self, caller: &Caller) -> Outcome {
         let matchmaking = matchmaking(caller)?;
-        // A draining node hosts no new match, so its players make way for others.
-        let command = match caller.server().is_draining() {
-            true => QueueCommand::Excuse,
-            false => QueueCommand::Accept,
-        };
-        let Some(QueueReply::Pairing(pairing)) = caller.ask::<QueueEntity>(QUEUE, command).await?
-        else {
+        let accepted = caller.ask::<QueueEntity>(QUEUE, QueueCommand::Accept);
+        let Some(QueueReply::Pairing(pairing)) = accepted.await? else {
             return Ok(());
         };
-        // The opponent is waiting for this too.
-        caller.run_to_end();
         let room = new_match::open(caller, matchmaking, pairing).await;
         let players = pairing.players.map(|(user, _)| user);
         let news = QueueCommand::Room(players, room.as_ref().ok().cloned());

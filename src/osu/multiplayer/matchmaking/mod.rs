@@ -1,7 +1,7 @@
 //! Matchmaking for ranked play: pools, lobbies, the queue and duels.
 //!
-//! One [`QueueEntity`](entity::QueueEntity) serves the whole cluster. The last player to accept an
-//! invitation makes the room on their own node, and `room::ranked` plays the match.
+//! One [`QueueEntity`] serves the whole cluster. The last player to accept an
+//! invitation has the room made, on any node, and `room::ranked` plays the match.
 
 mod entity;
 mod lobby;
@@ -15,6 +15,7 @@ pub(crate) mod store;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::entity::QueueEntity;
 pub(super) use self::entity::{QueueCommand, leave_queue};
 pub(super) use self::methods::add_methods;
 pub(super) use self::queue::Pairing;

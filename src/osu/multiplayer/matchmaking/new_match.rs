@@ -1,23 +1,20 @@
 //! Makes the room and the deck for two players who have both accepted.
 
-use std::sync::Arc;
-
 use futures_util::future::try_join;
 use rand::seq::SliceRandom;
 
-use super::store::{Face, HistoryEntry};
+use super::store::Face;
 use super::{Matchmaking, Pairing, methods::open_pool, pairing::draw_near};
 use crate::osu::multiplayer::{
     MultiplayerHub,
     command::Command,
-    entity::{RoomEntity, now},
-    journal::Journal,
+    entity::{RoomEntity, State, now},
     refusal::Refusal,
     room::Room,
     types::Password,
 };
 use crate::osu::wire::ranked::{Card, Guid, Pool};
-use crate::{Connection, EntityId, HubError};
+use crate::{Connection, EntityId, HubError, SavedEntity};
 
 const DECK: usize = 50;
 
@@ -45,26 +42,19 @@ pub(super) async fn open(
     let name = format!("{}: {one} vs {other}", title(&rules.pool));
     let password = Password(Guid(rand::random()).into());
     let rooms = shared.rooms.as_ref().ok_or(Refusal::NoMatchmaking)?;
-    let new = rooms.create_ranked(&name, &password, server).await?;
+    let new = rooms.create_ranked(&name, &password).await?;
 
-    let (id, journal) = (EntityId(new.id), Arc::new(Journal::new(new.record)));
-    let room = Room::ranked(
-        new.settings,
-        new.item,
-        shared.mods.clone(),
-        pairing,
-        cards,
-        now(),
-    );
-    let entity = RoomEntity::new(id, room).stored_in(journal.clone(), new.channel_id);
-    let entity = entity.ranked_by(matchmaking.clone(), server.clone());
-    if let Err(error) = server.ask_or_create(id, || entity, Command::Nothing).await {
-        journal.record.abandon().await;
-        return Err(error);
-    }
-    let created = HistoryEntry::Created { pool: pairing.pool };
-    // Only the website's history shows it, so a failure is no reason to stop.
-    let _ = matchmaking.store.add_history(id.0, created).await;
+    let id = EntityId(new.key.id);
+    let opened = async {
+        let key = matchmaking.store.match_key(id.0).await;
+        let mods = shared.mods.clone();
+        let room = Room::ranked(new.settings, new.item, mods, pairing, cards, now());
+        let state = State::stored(new.key, new.channel_id, room);
+        let state = state.ranked(key.map_err(HubError::internal)?);
+        let make = || RoomEntity::restore(state, shared);
+        server.ask_or_create(id, make, Command::Nothing).await
+    };
+    opened.await.inspect_err(|_| drop(new.record.end(None)))?;
     Ok((id.0.cast_signed(), password))
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use super::pairing::SearchRadius;
 pub(crate) use super::rating::{Rating, rate};
 use crate::osu::Answer;
@@ -28,18 +30,33 @@ pub(crate) trait RankedStore: Send + Sync {
     /// Each user's total score on a playlist item.
     fn scores(&self, item: i64) -> Answer<'_, Vec<(i32, i64)>>;
 
-    /// Stores both players' new ratings exactly once, however often it has to try.
-    fn settle<'a>(&'a self, room: u64, settlement: &'a Settlement) -> Answer<'a, ()>;
+    /// A beatmap's rating as it is now, or the card's if none is stored.
+    fn beatmap_rating<'a>(&'a self, pool: i32, face: &'a Face) -> Answer<'a, Rating>;
 
-    /// Rates a beatmap as a third player beside these two, and stores its rating alone.
-    fn rate_beatmap<'a>(
-        &'a self,
-        pool: i32,
-        face: &'a Face,
-        players: [(Rating, i64); 2],
-    ) -> Answer<'a, ()>;
+    /// The key for a match in this room, of which nothing is stored yet.
+    fn match_key(&self, room: u64) -> Answer<'_, MatchKey>;
 
-    fn add_history(&self, room: u64, entry: HistoryEntry) -> Answer<'_, ()>;
+    /// Stores this in the background, after the match's earlier writes. It takes effect once,
+    /// however often it is given or tried.
+    fn write(&self, key: MatchKey, write: RankedWrite);
+}
+
+/// Names a match, and says where its rows begin. No index of their tables begins with the room.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct MatchKey {
+    pub room: u64,
+    /// The highest ids in the history of matches and in that of ratings, before the match.
+    pub after_entry: u64,
+    pub after_result: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum RankedWrite {
+    History(HistoryEntry),
+    /// Rates a beatmap in a pool, as a third player beside these ratings and scores.
+    RateBeatmap(i32, Box<Face>, [(Rating, i64); 2]),
+    /// Stores the players' new ratings, unless it was a duel. A match has one of these at most.
+    Settle(Settlement),
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +76,7 @@ impl PoolRules {
 }
 
 /// An entry of a match's history.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum HistoryEntry {
     Created { pool: i32 },
     Joined { user: i32 },

@@ -49,6 +49,13 @@ impl From<&game::MatchUserState> for Team {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CountdownKind {
+    MatchStart,
+    ServerShuttingDown,
+}
+
 /// A member's state, in the fewer words that tools know.
 pub(crate) fn status(state: game::UserState) -> &'static str {
     use game::UserState::*;
@@ -289,8 +296,8 @@ events! {
     UserModsChanged { user_id: i32, mods: Vec<ApiMod> },
     UserStyleChanged { user_id: i32, beatmap_id: Option<i32>, ruleset_id: Option<i32> },
     UserTeamChanged { user_id: i32, team: Team },
-    CountdownStarted { countdown_id: i32, seconds: f64, r#type: &'static str },
-    CountdownStopped { countdown_id: i32, r#type: &'static str },
+    CountdownStarted { countdown_id: i32, seconds: f64, r#type: CountdownKind },
+    CountdownStopped { countdown_id: i32, r#type: CountdownKind },
     MatchStarted {
         playlist_item_id: i64, r#type: MatchType, teams: Option<BTreeMap<i32, Team>>,
         slots: Option<BTreeMap<i32, usize>>

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{Now, Outcome, Room};
+use crate::Deadline;
 use crate::osu::{
     multiplayer::{
         limits,
@@ -14,25 +16,27 @@ use crate::osu::{
     wire::TimeSpan,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Kind {
     MatchStart,
     ForceGameplayStart,
     ServerShuttingDown,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Running {
     id: i32,
     kind: Kind,
-    deadline: Instant,
+    deadline: Deadline,
 }
 
 impl Running {
     fn as_of(self, now: Instant) -> Countdown {
         let remaining = Remaining {
             id: self.id,
-            time_remaining: self.deadline.saturating_duration_since(now).into(),
+            time_remaining: Instant::from(self.deadline)
+                .saturating_duration_since(now)
+                .into(),
         };
         match self.kind {
             Kind::MatchStart => Countdown::MatchStart(remaining),
@@ -42,7 +46,7 @@ impl Running {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Countdowns {
     running: Vec<Running>,
     last_id: i32,
@@ -50,7 +54,7 @@ pub(super) struct Countdowns {
 
 impl Countdowns {
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.running.iter().map(|it| it.deadline).min()
+        self.running.iter().map(|it| it.deadline.into()).min()
     }
 
     pub(super) fn as_of(&self, now: Instant) -> Vec<Countdown> {
@@ -81,6 +85,12 @@ impl Room {
         self.now = now;
         let left = deadline.saturating_duration_since(now.instant);
         self.start_countdown(Kind::ServerShuttingDown, left);
+    }
+
+    /// The server that was shutting down no longer has the room.
+    pub(in crate::osu::multiplayer) fn handle_restore(&mut self, now: Now) {
+        self.now = now;
+        self.stop_countdown(Kind::ServerShuttingDown);
     }
 
     pub(super) fn count_down(&mut self, caller: i32, span: TimeSpan) -> Outcome {
@@ -120,7 +130,7 @@ impl Room {
         let running = Running {
             id: self.countdowns.last_id,
             kind,
-            deadline: self.now.instant + length,
+            deadline: (self.now.instant + length).into(),
         };
         self.countdowns.running.push(running);
         let countdown = running.as_of(self.now.instant);
@@ -138,7 +148,7 @@ impl Room {
     pub(super) fn expire_countdowns(&mut self) {
         while let Some(kind) = self
             .countdowns
-            .kind_of(|it| it.deadline <= self.now.instant)
+            .kind_of(|it| it.deadline <= self.now.instant.into())
         {
             self.stop_countdown(kind);
             match kind {

@@ -1,5 +1,7 @@
 //! What may enter the playlist, and who may add, edit and remove it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Outcome, Room, mods, settings::Reset};
 use crate::osu::{
     Beatmap, ModTable, RULESETS,
@@ -13,7 +15,7 @@ use crate::osu::{
 };
 
 /// An item that has passed its checks.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Entry {
     pub item: Item,
     pub beatmap: Beatmap,

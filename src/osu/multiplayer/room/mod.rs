@@ -19,19 +19,22 @@ mod updates;
 
 use std::{sync::Arc, time::SystemTime};
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+pub(super) use self::updates::StoreAnswer;
 use self::{countdowns::Countdowns, items::Entry, membership::Guesses};
 use super::{
     command::{Command, Proposal, Reply},
+    limits,
     referee::types::Report,
     refusal::Refusal,
-    store::Saved,
     types::{
         Event, MatchEvent, MatchRequest, RollRequest, RollResult, RoomState, RoomUser, Settings,
         Snapshot, UserState,
     },
 };
+use crate::Deadline;
 use crate::osu::{Beatmap, ModTable, wire::OrNil};
 
 type Outcome<T = ()> = Result<T, Refusal>;
@@ -82,7 +85,7 @@ impl Effects {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Member {
     user: RoomUser,
     /// The facts about `user.beatmap_id`, to check it again when the current item changes.
@@ -101,7 +104,7 @@ impl Member {
 /// After each of [`handle`](Self::handle), [`handle_timer`](Self::handle_timer) and
 /// [`handle_drain`](Self::handle_drain), carry out [`take_effects`](Self::take_effects) and set a
 /// timer for [`next_deadline`](Self::next_deadline).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Room {
     state: RoomState,
     settings: Settings,
@@ -116,19 +119,24 @@ pub(super) struct Room {
     /// Whether a host-only queue that runs out gets its last item again.
     repeats_last_item: bool,
     /// What the store said of the input that is being handled.
-    saved: Option<Saved>,
+    #[serde(skip)]
+    answer: StoreAnswer,
+    #[serde(skip)]
     mods: Arc<ModTable>,
     countdowns: Countdowns,
     /// When those who are still playing are cut off.
-    play_deadline: Option<Instant>,
+    play_deadline: Option<Deadline>,
     /// How many have finished this play, whatever they did afterwards.
     finishers: usize,
+    #[serde(skip)]
     guesses: Guesses,
     /// The mode that stands in front of the room, if any. The room's own rules never read these.
     ranked: Option<Box<ranked::RankedMatch>>,
     tournament: Option<Box<tournament::Tournament>>,
     /// The time of the input that is being handled.
+    #[serde(skip, default = "super::entity::now")]
     now: Now,
+    #[serde(skip)]
     effects: Effects,
 }
 
@@ -142,6 +150,10 @@ impl Room {
         now: Now,
     ) -> Outcome<Self> {
         settings::check(&settings)?;
+        // The website has a lower limit of its own, and is asked next.
+        let is_possible = |limit| (2..=limits::MEMBERS).contains(&usize::from(limit));
+        Refusal::BadParticipantLimit(limits::MEMBERS)
+            .when(!settings.max_participants.is_none_or(is_possible))?;
         let mut room = Self::empty(host, settings, mods, now);
         room.fill_playlist(playlist)?;
         room.rebuild_seating();
@@ -161,7 +173,7 @@ impl Room {
             playlist: Vec::new(),
             last_item_id: 0,
             repeats_last_item: true,
-            saved: None,
+            answer: StoreAnswer::NotAsked,
             mods,
             countdowns: Countdowns::default(),
             play_deadline: None,
@@ -172,6 +184,11 @@ impl Room {
             now,
             effects: Effects::default(),
         }
+    }
+
+    /// Gives a restored room its table of mods back.
+    pub(super) fn set_mods(&mut self, mods: Arc<ModTable>) {
+        self.mods = mods;
     }
 
     /// Runs a command. `dice` gives a random number from 1 up to and including its argument.
@@ -219,7 +236,10 @@ impl Room {
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let countdown = self.countdowns.next_deadline();
-        countdown.into_iter().chain(self.play_deadline).min()
+        countdown
+            .into_iter()
+            .chain(self.play_deadline.map(Into::into))
+            .min()
     }
 
     pub(super) fn handle_timer(&mut self, now: Now) {
@@ -227,7 +247,7 @@ impl Room {
         self.expire_countdowns();
         if self
             .play_deadline
-            .is_some_and(|deadline| deadline <= now.instant)
+            .is_some_and(|deadline| deadline <= now.instant.into())
         {
             self.cut_off_players();
         }
@@ -255,7 +275,7 @@ impl Room {
             state: self.state,
             settings: self.settings.clone(),
             users: self.users().cloned().collect(),
-            host: self.member(self.host).ok().map(|host| host.user.clone()),
+            host: self.host(),
             match_state: OrNil(Some(self.match_state())),
             playlist: self.playlist.iter().map(|it| it.item.clone()).collect(),
             active_countdowns: self.countdowns.as_of(self.now.instant),
@@ -296,6 +316,16 @@ impl Room {
         self.effects
             .announce(Event::Match(MatchEvent::Roll(rolled)));
         Ok(())
+    }
+
+    /// A tournament room keeps a host who has left, and the game needs one all the same.
+    fn host(&self) -> Option<RoomUser> {
+        let absent = RoomUser {
+            user_id: self.host,
+            ..RoomUser::default()
+        };
+        let host = self.member(self.host).map_or(absent, |it| it.user.clone());
+        (self.host != NO_HOST).then_some(host)
     }
 
     fn is_open(&self) -> bool {

@@ -138,7 +138,7 @@ impl Room {
             }
             RoomState::Playing if self.count(Playing) == 0 => self.end_play(),
             RoomState::Playing if self.finishers > self.count(Playing) => {
-                let soon = self.now.instant + limits::STRAGGLING;
+                let soon = (self.now.instant + limits::STRAGGLING).into();
                 self.play_deadline = self.play_deadline.map(|deadline| deadline.min(soon));
             }
             _ => {}
@@ -210,7 +210,8 @@ impl Room {
     fn enter(&mut self, state: RoomState) {
         self.state = state;
         self.finishers = 0;
-        self.play_deadline = (state == RoomState::Playing).then(|| self.now.instant + limits::PLAY);
+        self.play_deadline =
+            (state == RoomState::Playing).then(|| (self.now.instant + limits::PLAY).into());
         self.effects.announce(Event::RoomStateChanged(state));
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Room, items::Entry, settings::Reset};
+use super::{Room, StoreAnswer, items::Entry, settings::Reset};
 use crate::osu::multiplayer::{
     limits,
     types::{Event, Item, QueueMode},
@@ -36,15 +36,16 @@ impl Room {
 
     /// `None` if the store is away, and so has given no id.
     pub(super) fn new_item_id(&mut self) -> Option<i64> {
-        self.last_item_id = self
-            .saved
-            .as_ref()
-            .map_or(Some(self.last_item_id + 1), |saved| saved.item_id)?;
+        self.last_item_id = match &self.answer {
+            StoreAnswer::NotAsked => self.last_item_id + 1,
+            StoreAnswer::Saved(saved) => saved.item_id?,
+            StoreAnswer::Failed => return None,
+        };
         Some(self.last_item_id)
     }
 
     pub(super) fn append(&mut self, mut entry: Entry) {
-        // `handle_repeat` makes up for an item that has no id.
+        // `handle_retry` makes up for an item that has no id.
         let Some(id) = self.new_item_id() else {
             return;
         };
@@ -92,7 +93,10 @@ impl Room {
 
     pub(super) fn finish_item(&mut self) {
         self.reset(Reset::NewBeatmap);
-        let stored = self.saved.as_mut().and_then(|saved| saved.finished.take());
+        let stored = match &mut self.answer {
+            StoreAnswer::Saved(saved) => saved.finished.take(),
+            _ => None,
+        };
         let played_at = stored.as_ref().map_or(self.now.date, |it| it.played_at);
         if let Some(entry) = self.entry_mut(self.settings.playlist_item_id) {
             entry.item.expired = true;

@@ -31,9 +31,6 @@ pub(super) fn check(settings: &Settings) -> Outcome {
     if let QueueMode::Undefined(_) = settings.queue_mode {
         return Err(Refusal::Unexpected("an undefined queue mode"));
     }
-    if let Some(limit) = settings.max_participants {
-        Refusal::BadParticipantLimit.when(!limits::PARTICIPANTS.contains(&limit))?;
-    }
     Refusal::BadName.when(name.trim().is_empty() || name.chars().count() > limits::NAME_CHARS)?;
     Refusal::PasswordTooLong.when(password.0.chars().count() > limits::PASSWORD_CHARS)?;
     countdowns::length(settings.auto_start_duration).map(drop)
@@ -44,8 +41,13 @@ impl Room {
         self.require_host(caller)?;
         Refusal::SettingsDuringPlay.when(!self.is_open())?;
         check(&new)?;
-        if let Some(limit) = new.max_participants {
-            Refusal::LimitBelowMembers.when(usize::from(limit) < self.members.len())?;
+        // A room that was made with a higher limit may keep it.
+        if new.max_participants != self.settings.max_participants
+            && let Some(limit) = new.max_participants.map(usize::from)
+        {
+            Refusal::BadParticipantLimit(limits::PARTICIPANTS)
+                .when(!(2..=limits::PARTICIPANTS).contains(&limit))?;
+            Refusal::LimitBelowMembers.when(limit < self.members.len())?;
         }
         new.playlist_item_id = self.settings.playlist_item_id;
         if new == self.settings {

@@ -1,16 +1,39 @@
 //! What a store needs to know of a step, and what the room takes from the store's answer.
 
-use super::{Effect, Member, Room};
+use super::{Effect, Member, Room, ranked::RankedMatch};
 use crate::osu::multiplayer::{
-    store::{History, Lineup, Saved, Update},
+    store::{History, Lineup, Listing, Saved},
     types::{Event, MatchRoomState, RoomState},
 };
 
+/// What the store said of the input that is being handled.
+#[derive(Clone, Debug, Default)]
+pub(in crate::osu::multiplayer) enum StoreAnswer {
+    /// The room chooses its own ids and times.
+    #[default]
+    NotAsked,
+    Saved(Saved),
+    /// The room leaves undone what needs the store, until [`Room::handle_retry`].
+    Failed,
+}
+
+/// What a step changes in the store.
+pub(in crate::osu::multiplayer) struct Changes {
+    pub history: Vec<History>,
+    /// The provisional id of a new item.
+    pub appended: Option<i64>,
+    rows_changed: bool,
+}
+
+impl Changes {
+    pub fn is_empty(&self) -> bool {
+        !self.rows_changed && self.appended.is_none() && self.history.is_empty()
+    }
+}
+
 impl Room {
-    /// What the effects that are not yet taken change in the store, if anything. `before` is the
-    /// room without them.
-    pub(in crate::osu::multiplayer) fn update_since(&self, before: &Self) -> Option<Update> {
-        let item = before.settings.playlist_item_id;
+    /// What the effects that are not yet taken change. `item` was the current item before them.
+    pub(in crate::osu::multiplayer) fn changes(&self, item: i64) -> Changes {
         let anyone_finished = (self.effects.0).contains(&Effect::Announce(Event::ResultsReady));
         let (mut history, mut appended, mut rows_changed) = (Vec::new(), None, false);
         for effect in &self.effects.0 {
@@ -42,18 +65,35 @@ impl Room {
                 _ => {}
             }
         }
-        (rows_changed || appended.is_some() || !history.is_empty()).then(|| Update {
-            room: self.snapshot(),
+        Changes {
             history,
             appended,
-            lapses_at: self.lapses_at(),
-        })
+            rows_changed,
+        }
     }
 
-    /// Sets what the store said of the next step, or `None` to let the room choose ids and times.
-    /// With an answer that has no id, the room does not repeat its last item.
-    pub(in crate::osu::multiplayer) fn set_saved(&mut self, saved: Option<Saved>) {
-        self.saved = saved;
+    pub(in crate::osu::multiplayer) fn listing(&self) -> Listing {
+        match self.lapses_at() {
+            Some(at) => Listing::Lapsing(at.saturating_duration_since(self.now.instant)),
+            None if self.members.is_empty() && !self.awaits_players() => Listing::Ended,
+            None => Listing::Open,
+        }
+    }
+
+    /// Runs an input with what the store said of it.
+    pub(in crate::osu::multiplayer) fn with_answer<T>(
+        &mut self,
+        answer: StoreAnswer,
+        input: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.answer = answer;
+        let outcome = input(self);
+        self.answer = StoreAnswer::NotAsked;
+        outcome
+    }
+
+    pub(super) fn has_store_failed(&self) -> bool {
+        matches!(self.answer, StoreAnswer::Failed)
     }
 
     /// Gives the one item of a new room the id that it has in the store.
@@ -64,13 +104,14 @@ impl Room {
         }
     }
 
-    /// Whether the room should repeat its last item, and has not done so.
-    pub(in crate::osu::multiplayer) fn needs_repeat(&self) -> bool {
-        self.has_run_out() && !self.members.is_empty()
+    /// Whether the room has left something undone because the store failed.
+    pub(in crate::osu::multiplayer) fn needs_retry(&self) -> bool {
+        let is_stalled = self.ranked.as_deref().is_some_and(RankedMatch::is_stalled);
+        (self.has_run_out() || is_stalled) && !self.members.is_empty()
     }
 
-    /// Makes up for a repeat that the store could not take at the time.
-    pub(in crate::osu::multiplayer) fn handle_repeat(&mut self) {
+    /// Makes up for a repeat of the last item that the store could not take at the time.
+    pub(in crate::osu::multiplayer) fn handle_retry(&mut self) {
         self.apply_queue_mode();
     }
 

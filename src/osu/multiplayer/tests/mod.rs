@@ -1,5 +1,6 @@
 //! The multiplayer hub's tests, and what they share.
 
+mod faults;
 mod fixtures;
 mod mirror;
 mod moves;
@@ -8,3 +9,4 @@ mod ranked;
 mod rules;
 mod story;
 mod tournament;
+mod website;

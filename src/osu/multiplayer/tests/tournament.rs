@@ -324,7 +324,12 @@ fn a_host_who_leaves_keeps_their_rights_and_joining_twice_harms_nothing() {
         table.names(),
         ["MatchStateChanged", "UserLeft", "RefereeRemoved"]
     );
-    assert_eq!(table.room.snapshot().host, None);
+    let Ok(Reply::Room(joined)) = table.enter(4) else {
+        panic!("a player can join");
+    };
+    let host = joined.host.expect("the game needs a host");
+    assert_eq!((host.user_id, host.role), (HOST, Role::Referee));
+    table.game(4, Command::Leave).unwrap();
 
     table.tool(HOST, Tool::Join).unwrap();
     table.tool(HOST, Tool::Join).unwrap();

@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use mysql_async::Transaction;
+
 use crate::osu::Beatmap;
 use crate::osu::multiplayer::matchmaking::store::{Face, PoolRules, Rating, rate};
 use crate::osu::multiplayer::store::Item;
-use crate::osu::web::database::{Database, sql};
+use crate::osu::web::database::{Database, execute, rows, sql};
 use crate::osu::web::rooms::tables::{mods_from_json, mods_to_json};
 use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ApiMod;
@@ -50,7 +52,7 @@ pub(super) async fn candidates(
 
     let sql = sql!(
         "SELECT beatmap_id, COALESCE(beatmapset_id, 0), COALESCE(checksum, ''), playmode,
-             difficultyrating FROM osu_beatmaps maps JOIN osu_beatmapsets sets USING (beatmapset_id)
+             difficultyrating FROM osu_beatmaps maps JOIN osu_beatmapsets USING (beatmapset_id)
          WHERE playmode = ? AND (? OR diff_size = ?) AND maps.approved IN (1, 2)
              AND hit_length BETWEEN 60 AND 300 AND maps.deleted_at IS NULL
              AND track_id IS NOT NULL AND download_disabled_url IS NULL"
@@ -69,43 +71,50 @@ pub(super) async fn candidates(
     Ok(faces.into())
 }
 
-/// The stored rating is read again, since the one on the card may be an hour old.
+/// The column of mods in a beatmap's row, and its rating. With no row, the card's.
+pub(super) async fn stored(
+    tx: &mut Transaction<'_>,
+    pool: i32,
+    face: &Face,
+) -> Result<(String, Rating), ServiceError> {
+    let sql = sql!(
+        "SELECT mods, rating, rating_sig FROM matchmaking_pool_beatmaps
+         WHERE pool_id = ? AND beatmap_id = ?"
+    );
+    let found: Vec<(String, f64, f64)> = rows(tx, sql, (pool, face.item.beatmap_id)).await?;
+    let wanted = &face.item.required_mods;
+    let is_wanted = |mods: &String| read_mods(mods.clone()).as_ref() == Some(wanted);
+    Ok(match found.into_iter().find(|row| is_wanted(&row.0)) {
+        Some((mods, mu, sig)) => (mods, Rating { mu, sig }),
+        None if wanted.is_empty() => (String::new(), face.rating),
+        None => (mods_to_json(wanted), face.rating),
+    })
+}
+
+/// Does nothing if the rating has changed since the round: then this has been stored, or a later one.
 pub(super) async fn rate_beatmap(
-    database: &Database,
+    tx: &mut Transaction<'_>,
     pool: i32,
     face: &Face,
     [one, other]: [(Rating, i64); 2],
 ) -> Result<(), ServiceError> {
-    let Item {
-        beatmap_id,
-        ruleset_id,
-        required_mods,
-        ..
-    } = &face.item;
-    let sql = sql!(
-        "SELECT mods, rating, rating_sig FROM matchmaking_pool_beatmaps
-               WHERE pool_id = ? AND beatmap_id = ?"
-    );
-    let rows: Vec<(String, f64, f64)> = database.rows(sql, (pool, beatmap_id)).await?;
-    let (mods, rating) = match rows
-        .into_iter()
-        .find(|row| read_mods(row.0.clone()).as_ref() == Some(required_mods))
-    {
-        Some((mods, mu, sig)) => (mods, Rating { mu, sig }),
-        None if required_mods.is_empty() => (String::new(), face.rating),
-        None => (mods_to_json(required_mods), face.rating),
-    };
+    let (mods, rating) = stored(tx, pool, face).await?;
+    if rating != face.rating {
+        return Ok(());
+    }
     // The score that a player of the beatmap's own rating is expected to get.
-    let par = if *ruleset_id == 0 { 550_000 } else { 850_000 };
+    let par = if face.item.ruleset_id == 0 {
+        550_000
+    } else {
+        850_000
+    };
     let [Rating { mu, sig }, ..] = rate([(rating, par), one, other]);
     let sql = sql!(
         "INSERT INTO matchmaking_pool_beatmaps (pool_id, beatmap_id, mods, rating, rating_sig)
-               VALUES (?, ?, ?, ?, ?)
-               ON DUPLICATE KEY UPDATE rating = VALUES(rating), rating_sig = VALUES(rating_sig)"
+         VALUES (?, ?, ?, ?, ?)
+         ON DUPLICATE KEY UPDATE rating = VALUES(rating), rating_sig = VALUES(rating_sig)"
     );
-    database
-        .execute(sql, (pool, beatmap_id, mods, mu, sig))
-        .await
+    execute(tx, sql, (pool, face.item.beatmap_id, mods, mu, sig)).await
 }
 
 /// The column is empty for no mods.

@@ -3,22 +3,31 @@
 mod beatmaps;
 mod cache;
 pub(super) mod ratings;
+mod writes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use mysql_async::Transaction;
+
 use self::cache::Cache;
+use self::writes::MatchWrite;
+use super::writes::{Writer, Writes};
 use super::{Database, Variables};
 use crate::osu::Answer;
 use crate::osu::multiplayer::matchmaking::store::{
-    Face, HistoryEntry, PoolRules, RankedStore, Rating, SearchRadius, Settlement,
+    Face, MatchKey, PoolRules, RankedStore, RankedWrite, Rating, SearchRadius,
 };
 use crate::osu::multiplayer::matchmaking::{Matchmaking, MatchmakingSettings};
 use crate::osu::web::database::sql;
 use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ranked::{Pool, PoolType};
 
-pub(super) fn matchmaking(database: Database, variables: &Variables) -> Matchmaking {
+pub(super) fn matchmaking(
+    database: Database,
+    writes: &Arc<Writes>,
+    variables: &Variables,
+) -> Matchmaking {
     let defaults = MatchmakingSettings::default();
     let seconds = |name| {
         variables
@@ -37,6 +46,7 @@ pub(super) fn matchmaking(database: Database, variables: &Variables) -> Matchmak
         may_skip: variables.switch_or("MATCHMAKING_ALLOW_SKIP", defaults.may_skip),
     };
     let store = Arc::new(Tables {
+        writer: writes.writer(database.clone()),
         database,
         pools: Cache::new(Duration::from_mins(1)),
         distributions: Cache::new(Duration::from_mins(5)),
@@ -46,6 +56,7 @@ pub(super) fn matchmaking(database: Database, variables: &Variables) -> Matchmak
 }
 
 struct Tables {
+    writer: Writer<MatchWrite>,
     database: Database,
     pools: Cache<Arc<[PoolRules]>>,
     distributions: Cache<Vec<(i32, i32)>>,
@@ -137,43 +148,18 @@ impl RankedStore for Tables {
         Box::pin(async move { Ok(self.database.rows(sql, (item,)).await?) })
     }
 
-    fn settle<'a>(&'a self, room: u64, settlement: &'a Settlement) -> Answer<'a, ()> {
-        Box::pin(ratings::settle(&self.database, room, settlement))
-    }
-
-    fn rate_beatmap<'a>(
-        &'a self,
-        pool: i32,
-        face: &'a Face,
-        players: [(Rating, i64); 2],
-    ) -> Answer<'a, ()> {
-        Box::pin(
-            async move { Ok(beatmaps::rate_beatmap(&self.database, pool, face, players).await?) },
-        )
-    }
-
-    fn add_history(&self, room: u64, entry: HistoryEntry) -> Answer<'_, ()> {
-        let (kind, user, item, detail) = match entry {
-            HistoryEntry::Created { pool } => (
-                "room_created",
-                None,
-                None,
-                Some(format!(r#"{{"pool_id":{pool}}}"#)),
-            ),
-            HistoryEntry::Joined { user } => ("user_join", Some(user), None, None),
-            HistoryEntry::Picked { user, item } => ("user_pick", Some(user), Some(item), None),
-        };
-        let sql = sql!(
-            "INSERT INTO matchmaking_room_events
-                       (room_id, event_type, user_id, playlist_item_id, event_detail,
-                        created_at, updated_at)
-                   VALUES (?, ?, ?, ?, ?, NOW(), NOW())"
-        );
+    fn beatmap_rating<'a>(&'a self, pool: i32, face: &'a Face) -> Answer<'a, Rating> {
         Box::pin(async move {
-            Ok(self
-                .database
-                .execute(sql, (room, kind, user, item, detail))
-                .await?)
+            let read = async |tx: &mut Transaction<'_>| beatmaps::stored(tx, pool, face).await;
+            Ok(self.database.transaction(read).await?.1)
         })
+    }
+
+    fn match_key(&self, room: u64) -> Answer<'_, MatchKey> {
+        Box::pin(async move { Ok(writes::match_key(&self.database, room).await?) })
+    }
+
+    fn write(&self, key: MatchKey, write: RankedWrite) {
+        self.writer.add(MatchWrite { key, write });
     }
 }

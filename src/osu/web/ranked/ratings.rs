@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::osu::BackendError;
-use crate::osu::multiplayer::matchmaking::store::{Rating, Settlement, rate};
+use crate::osu::multiplayer::matchmaking::store::{MatchKey, Rating, Settlement, rate};
 use crate::osu::web::database::{Database, Sql, execute, rows, sql};
-use crate::osu::web::service::{ServiceError, persistently};
+use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ranked::Pool;
 
 const READ: Sql = sql!(
@@ -106,31 +106,22 @@ pub(super) async fn distribution(
     database.rows(sql, (pool,)).await
 }
 
-/// An attempt whose answer was lost may have been committed, so a retry first looks for the
-/// match's rows in the rating history.
+/// Stores both players' new ratings, unless it was a duel or they are stored.
 pub(super) async fn settle(
-    database: &Database,
-    room: u64,
-    settlement: &Settlement,
-) -> Result<(), BackendError> {
-    let mut is_retry = false;
-    let attempt = async || {
-        let may_be_stored = std::mem::replace(&mut is_retry, true);
-        database
-            .transaction(async |tx| store_result(tx, room, settlement, may_be_stored).await)
-            .await
-    };
-    Ok(persistently(attempt).await?)
-}
-
-async fn store_result(
     transaction: &mut mysql_async::Transaction<'_>,
-    room: u64,
+    key: MatchKey,
     Settlement { pairing, state }: &Settlement,
-    may_be_stored: bool,
 ) -> Result<(), ServiceError> {
-    // Locking the rows first waits for an earlier attempt that is still running. They are locked in
-    // the order of the users' ids, so that two transactions cannot deadlock.
+    let room = key.room;
+    let sql = sql!("SELECT 1 FROM matchmaking_user_elo_history WHERE id > ? AND room_id = ?");
+    if !pairing.rated
+        || !rows::<u8>(transaction, sql, (key.after_result, room))
+            .await?
+            .is_empty()
+    {
+        return Ok(());
+    }
+    // The rows are locked in the order of the users' ids, so that two transactions cannot deadlock.
     let (pool, mut players) = (pairing.pool, pairing.players);
     players.sort_by_key(|(user, _)| *user);
     let mut stored = Vec::new();
@@ -140,15 +131,6 @@ async fn store_result(
             text.first()
                 .map_or(Ok(EloData::new(as_queued)), |text| EloData::read(text))?,
         );
-    }
-    // No key begins with the room, so only the latest rows are searched.
-    let sql = sql!(
-        "SELECT 1 FROM (SELECT room_id FROM matchmaking_user_elo_history
-                              ORDER BY id DESC LIMIT 100000) latest
-               WHERE room_id = ? LIMIT 1"
-    );
-    if may_be_stored && !rows::<u8>(transaction, sql, (room,)).await?.is_empty() {
-        return Ok(());
     }
 
     let has_won = |index: usize| state.winning_user_id == Some(players[index].0);

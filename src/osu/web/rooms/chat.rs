@@ -1,79 +1,89 @@
-//! Adds users to a room's chat channel and removes them, in order and in the background.
+//! Adds users to a room's chat channel and removes them.
 
-use std::sync::Arc;
+use std::fmt;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use reqwest::Method;
-use serde_json::{Value, json};
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use reqwest::{Method, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::Rooms;
-use crate::ServerHandle;
+use crate::osu::web::database::{Database, sql};
 use crate::osu::web::interop::{Interop, InteropError};
+use crate::osu::web::service::ServiceError;
+use crate::osu::web::writes::Write;
 
-/// How many requests may wait on one server. Further ones are dropped.
-pub(super) const QUEUE: usize = 16_384;
-/// How long a request is tried, its wait for earlier ones included.
-const PATIENCE: Duration = Duration::from_mins(2);
-const PAUSE: Duration = Duration::from_secs(1);
-
-pub(super) struct Chat {
+#[derive(Serialize, Deserialize)]
+pub(super) struct ChatChange {
     room: u64,
-    interop: Interop,
-    queue: Arc<Semaphore>,
-    server: ServerHandle,
-    /// The latest request, which the next one waits for.
-    latest: Mutex<Option<JoinHandle<()>>>,
+    user: i32,
+    joins: bool,
+    /// The room's password when the user joined.
+    #[serde(skip)]
+    password: String,
 }
 
-impl Chat {
-    pub fn new(rooms: &Rooms, room: u64, server: &ServerHandle) -> Self {
+impl ChatChange {
+    pub fn join(room: u64, user: i32, password: String) -> Self {
         Self {
             room,
-            interop: rooms.interop.clone(),
-            queue: rooms.chat_queue.clone(),
-            server: server.clone(),
-            latest: Mutex::default(),
+            user,
+            joins: true,
+            password,
         }
     }
 
-    pub fn join(&self, user: i32, password: &str) {
-        self.send(Method::PUT, user, Some(json!({ "password": password })));
+    pub fn leave(room: u64, user: i32) -> Self {
+        Self {
+            joins: false,
+            ..Self::join(room, user, String::new())
+        }
     }
 
-    pub fn leave(&self, user: i32) {
-        self.send(Method::DELETE, user, None);
-    }
-
-    fn send(&self, method: Method, user: i32, body: Option<Value>) {
-        let route = format!("multiplayer/rooms/{}/users/{user}", self.room);
-        let Ok(permit) = self.queue.clone().try_acquire_owned() else {
-            return log::warn!("dropped {method} {route}: too many requests wait for osu-web");
+    async fn send(&self, interop: &Interop, password: &str) -> Result<String, InteropError> {
+        let route = format!("multiplayer/rooms/{}/users/{}", self.room, self.user);
+        let body = self.joins.then(|| json!({ "password": password }));
+        let method = if self.joins {
+            Method::PUT
+        } else {
+            Method::DELETE
         };
-        let (interop, work) = (self.interop.clone(), self.server.hold_drain());
-        let mut latest = self.latest.lock();
-        let previous = latest.take();
-        *latest = Some(actix::spawn(async move {
-            let _held = (permit, work);
-            let tries = async {
-                if let Some(previous) = previous {
-                    let _ = previous.await;
-                }
-                loop {
-                    match interop.request(method.clone(), &route, body.as_ref()).await {
-                        Err(InteropError::Unavailable(_)) => sleep(PAUSE).await,
-                        outcome => return outcome,
-                    }
-                }
+        interop.once(method, &route, body.as_ref()).await
+    }
+}
+
+impl Write for ChatChange {
+    const KIND: &'static str = "room_chat";
+    const SERVICE: &'static str = "interop";
+    const PATIENCE: Duration = Duration::from_mins(10);
+
+    type Target = (Interop, Database);
+    type Stored = ();
+
+    fn queue(&self) -> Option<String> {
+        Some(format!("chat {}", self.room))
+    }
+
+    /// osu-web wants the password that is stored now, and the host may have changed it.
+    async fn store(&self, (interop, database): &Self::Target, _: bool) -> Result<(), ServiceError> {
+        let mut password = self.password.clone();
+        loop {
+            let refusal = match self.send(interop, &password).await {
+                Ok(_) => return Ok(()),
+                Err(error @ InteropError::Refused(StatusCode::FORBIDDEN, _)) => error,
+                Err(error) => return Err(error.into()),
             };
-            match timeout(PATIENCE, tries).await {
-                Ok(Ok(_)) => {}
-                Ok(Err(error)) => log::warn!("{method} {route} failed: {error}"),
-                Err(_) => log::warn!("gave up {method} {route}: osu-web is unavailable"),
-            }
-        }));
+            let sql = sql!("SELECT COALESCE(password, '') FROM multiplayer_rooms WHERE id = ?");
+            let present: Option<String> = database.row(sql, (self.room,)).await?;
+            let changed = present.filter(|present| *present != password);
+            password = changed.ok_or(refusal)?;
+        }
+    }
+}
+
+impl fmt::Display for ChatChange {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let change = if self.joins { "entry to" } else { "exit from" };
+        let Self { user, room, .. } = self;
+        write!(formatter, "user {user}'s {change} the chat of room {room}")
     }
 }

@@ -2,23 +2,20 @@
 
 use std::time::Duration;
 
-use mysql_async::{Conn, TxOpts};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Rooms;
-use super::record::Record;
 use super::tables::{
-    ItemRow, RoomKey, auto_start_seconds, mods_from_json, mods_to_value, queue_mode_name, type_name,
+    ItemRow, auto_start_seconds, mods_from_json, mods_to_value, queue_mode_name, type_name,
 };
+use crate::HubError;
 use crate::osu::multiplayer::store::{
-    Item, MatchType, NewRoom, Password, QueueMode, Settings, Snapshot,
+    Item, MatchType, NewRoom, Password, QueueMode, RoomKey, RoomStore, Settings, Snapshot,
 };
-use crate::osu::web::database::sql;
+use crate::osu::web::database::{execute, sql};
 use crate::osu::web::interop::InteropError;
-use crate::osu::web::service::ServiceError;
 use crate::osu::{BackendError, Beatmap};
-use crate::{HubError, ServerHandle};
 
 impl Rooms {
     pub(super) async fn open(
@@ -26,10 +23,9 @@ impl Rooms {
         host: i32,
         proposed: &Snapshot,
         is_tournament: bool,
-        server: &ServerHandle,
     ) -> Result<NewRoom, HubError> {
         let id = self.request_room(host, proposed, is_tournament).await?;
-        self.read_room(id, server).await.map_err(|cause| {
+        self.read_room(id).await.map_err(|cause| {
             HubError::internal(format!("cannot read osu-web's new room {id}: {cause}"))
         })
     }
@@ -76,7 +72,7 @@ impl Rooms {
     }
 
     /// Reads what osu-web made of a request: it filters the name, and casts the mods' settings.
-    async fn read_room(&self, id: u64, server: &ServerHandle) -> Result<NewRoom, BackendError> {
+    async fn read_room(&self, id: u64) -> Result<NewRoom, BackendError> {
         let sql = sql!(
             "SELECT name, COALESCE(password, ''), type, queue_mode, auto_start_duration,
                        auto_skip <> 0, max_participants, COALESCE(channel_id, 0),
@@ -94,7 +90,7 @@ impl Rooms {
             i32,
             i64,
         );
-        let room: Option<Room> = self.database.row(sql, (id,)).await?;
+        let room: Option<Room> = self.writers.database.row(sql, (id,)).await?;
         let (name, password, kind, mode, auto_start, auto_skip, limit, channel_id, started) =
             room.ok_or("it is not in this database")?;
         let kinds = [
@@ -119,32 +115,32 @@ impl Rooms {
             max_participants: limit,
             playlist_item_id: 0,
         };
+        let key = RoomKey { id, started };
+        let record = self.record(key);
+        self.leases.announce(key).await;
         let (item, beatmap) = match settings.match_type {
             MatchType::RankedPlay => self.add_placeholder(id).await?,
             _ => self.read_first_item(id).await?,
         };
         Ok(NewRoom {
-            id,
+            key,
             channel_id,
             settings,
             item,
             beatmap,
-            record: Box::new(Record::open(self, RoomKey { id, started }, server).await),
+            record,
         })
     }
 
-    /// Inserts the item with no beatmap that a ranked room starts with.
+    /// Inserts the item with no beatmap that a ranked room starts with. osu-web would let the room
+    /// lapse before its players' time to join is over, so that is lifted too.
     async fn add_placeholder(&self, room: u64) -> Result<(Item, Beatmap), BackendError> {
-        let insert = async |connection: &mut Conn| {
-            let mut tx = connection.start_transaction(TxOpts::new()).await?;
-            ItemRow::of(&Item::default())
-                .write(&mut tx, room, None)
-                .await?;
-            let id = tx.last_insert_id().unwrap_or_default().cast_signed();
-            tx.commit().await?;
-            Ok::<_, ServiceError>(id)
-        };
-        let id = self.database.with(insert).await?;
+        let inserted = self.writers.database.transaction(async |tx| {
+            let sql = sql!("UPDATE multiplayer_rooms SET ends_at = NULL WHERE id = ?");
+            execute(tx, sql, (room,)).await?;
+            ItemRow::of(&Item::default()).insert(tx, room).await
+        });
+        let id = inserted.await?;
         let item = Item {
             id,
             ..Item::default()
@@ -161,7 +157,7 @@ impl Rooms {
         );
         type Text = Option<String>;
         type Row = (i64, i32, i32, Text, Text, bool, i32, Text, i32, f32);
-        let row: Option<Row> = self.database.row(sql, (room,)).await?;
+        let row: Option<Row> = self.writers.database.row(sql, (room,)).await?;
         let (
             id,
             beatmap_id,

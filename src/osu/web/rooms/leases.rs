@@ -2,9 +2,10 @@
 //!
 //! osu-web's tables do not say which server runs a room, so each server holds a lease on its rooms
 //! in osu-web's Redis: a sorted set of rooms, scored by when their leases run out on Redis's clock.
-//! Any server ends a room whose lease has run out. A room that never had a lease is never touched.
+//! Any server ends a room whose lease has run out, unless it can be restored. A room that never had
+//! a lease is never touched.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 use redis::cmd;
 use tokio::time::sleep;
 
-use super::tables::RoomKey;
+use crate::osu::multiplayer::store::RoomKey;
 use crate::osu::web::redis::Redis;
 use crate::osu::web::service::ServiceError;
 
@@ -30,7 +31,8 @@ const SWEEPERS: usize = 8;
 pub(super) struct Leases {
     redis: Redis,
     key: String,
-    held: Mutex<HashSet<RoomKey>>,
+    /// Each room with its number of [`Lease`]s, which is two while it is handed over.
+    held: Mutex<HashMap<RoomKey, usize>>,
     streak: Mutex<Streak>,
 }
 
@@ -60,7 +62,10 @@ pub(super) struct Lease(Arc<Leases>, RoomKey);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.held.lock().remove(&self.1);
+        let mut held = self.0.held.lock();
+        if let Some(count @ 2..) = held.remove(&self.1) {
+            held.insert(self.1, count - 1);
+        }
     }
 }
 
@@ -74,18 +79,21 @@ impl Leases {
         }
     }
 
-    /// A room does not need Redis: if it is away, a later renewal stores the lease.
-    pub async fn take(self: &Arc<Self>, room: RoomKey) -> Lease {
-        self.held.lock().insert(room);
-        let lease = Lease(self.clone(), room);
+    /// The next renewal stores the lease.
+    pub fn hold(self: &Arc<Self>, room: RoomKey) -> Lease {
+        *self.held.lock().entry(room).or_default() += 1;
+        Lease(self.clone(), room)
+    }
+
+    /// Stores a new room's lease at once. A room does not need Redis, so a failure is no matter.
+    pub async fn announce(&self, room: RoomKey) {
         let _ = self.renew(&[room]).await;
-        lease
     }
 
     pub async fn keep_renewing(&self) {
         let mut failing = false;
         loop {
-            let rooms = Vec::from_iter(self.held.lock().iter().copied());
+            let rooms = Vec::from_iter(self.held.lock().keys().copied());
             let renewed = self.renew(&rooms).await;
             match &renewed {
                 Ok(now) => self.streak.lock().renewed(*now),
@@ -97,9 +105,9 @@ impl Leases {
         }
     }
 
-    /// Calls `end` for each room whose lease has run out, until it succeeds. That includes the
+    /// Calls `end` for each room whose lease has run out, until it gives true. That includes the
     /// rooms that ended in the ordinary way, for which `end` finds nothing to do.
-    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Result<(), ServiceError>) {
+    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Result<bool, ServiceError>) {
         loop {
             if !matches!(self.sweep(&end).await, Ok(BATCH)) {
                 sleep(RENEWAL).await;
@@ -110,7 +118,7 @@ impl Leases {
     /// Returns how many leases it has removed.
     async fn sweep(
         &self,
-        end: &impl AsyncFn(RoomKey) -> Result<(), ServiceError>,
+        end: &impl AsyncFn(RoomKey) -> Result<bool, ServiceError>,
     ) -> Result<usize, ServiceError> {
         let Some(until) = self.streak.lock().settled_until() else {
             return Ok(0);
@@ -120,14 +128,15 @@ impl Leases {
         let expired: Vec<String> = self.redis.query(&range).await?;
         let mut ending = stream::iter(expired)
             .map(async |name| match parse(&name) {
-                Some(room) => end(room).await.map(|()| name),
-                None => Ok(name),
+                Some(room) => end(room).await.map(|has_ended| has_ended.then_some(name)),
+                None => Ok(Some(name)),
             })
             .buffer_unordered(SWEEPERS);
         let mut removed = 0;
         while let Some(outcome) = ending.next().await {
             match outcome {
-                Ok(name) => {
+                Ok(None) => {}
+                Ok(Some(name)) => {
                     removed += self
                         .redis
                         .query::<usize>(cmd("ZREM").arg((&self.key, name)))

@@ -2,28 +2,19 @@
 
 use std::time::Duration;
 
-use mysql_async::{Conn, Transaction, TxOpts, Value};
+use mysql_async::{Transaction, Value};
 use serde::Serialize;
 use serde_json::{Map, json};
 
 use crate::encoding::{self, DecodeError, FlatMap, Protocol, RawValue};
 use crate::osu::multiplayer::store::{
-    History, Item, Lineup, MatchType, QueueMode, RoomState, Settings, Snapshot,
+    History, Item, Lineup, Listing, MatchType, QueueMode, RoomKey, RoomState, Settings, Update,
 };
-use crate::osu::web::database::{Database, execute, rows, sql};
+use crate::osu::web::database::{execute, rows, sql};
 use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ApiMod;
 
 type Outcome<T = ()> = Result<T, ServiceError>;
-
-/// Names a room. The time tells it from a room that has the same id in another database, or in this
-/// one after a restore.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::osu::web) struct RoomKey {
-    pub id: u64,
-    /// Its `starts_at`, in Unix seconds.
-    pub started: i64,
-}
 
 #[derive(PartialEq)]
 pub(super) enum RowState {
@@ -31,21 +22,22 @@ pub(super) enum RowState {
     Expiring,
     /// `ends_at` is null: a server runs the room.
     Running,
-    /// `ends_at` has passed, or there is no such row.
+    /// `ends_at` has passed.
     Ended,
 }
 
-/// Locks a room's row. This also waits out any earlier transaction whose outcome is unknown.
-pub(super) async fn lock(tx: &mut Transaction<'_>, room: RoomKey) -> Outcome<RowState> {
+/// Locks a room's row, if it has one. This also waits out any earlier transaction whose outcome is unknown.
+pub(super) async fn lock(tx: &mut Transaction<'_>, room: RoomKey) -> Outcome<Option<RowState>> {
     let sql = sql!(
         "SELECT ends_at > NOW() FROM multiplayer_rooms
                WHERE id = ? AND UNIX_TIMESTAMP(starts_at) = ? FOR UPDATE"
     );
-    Ok(match rows(tx, sql, (room.id, room.started)).await?.pop() {
-        Some(None) => RowState::Running,
-        Some(Some(true)) => RowState::Expiring,
-        Some(Some(false)) | None => RowState::Ended,
-    })
+    let row = rows(tx, sql, (room.id, room.started)).await?.pop();
+    Ok(row.map(|is_ahead| match is_ahead {
+        None => RowState::Running,
+        Some(true) => RowState::Expiring,
+        Some(false) => RowState::Ended,
+    }))
 }
 
 /// The users who are stored as being in a room.
@@ -59,7 +51,7 @@ pub(super) async fn present(tx: &mut Transaction<'_>, room: u64) -> Outcome<Vec<
 pub(super) struct RoomRow(Vec<Value>);
 
 impl RoomRow {
-    pub fn of(room: &Snapshot) -> Self {
+    pub fn of(Update { room, listing, .. }: &Update) -> Self {
         let settings = &room.settings;
         let is_idle = room.state == RoomState::Open;
         Self(vec![
@@ -73,6 +65,7 @@ impl RoomRow {
             settings.max_participants.into(),
             room.users.len().into(),
             if is_idle { "idle" } else { "playing" }.into(),
+            (*listing == Listing::Ended).into(),
         ])
     }
 
@@ -81,7 +74,7 @@ impl RoomRow {
             "UPDATE multiplayer_rooms
                    SET user_id = COALESCE(?, user_id), name = ?, password = ?, type = ?,
                        queue_mode = ?, auto_start_duration = ?, auto_skip = ?, max_participants = ?,
-                       participant_count = ?, status = ?, ends_at = NULL
+                       participant_count = ?, status = ?, ends_at = IF(?, ends_at, NULL)
                    WHERE id = ?"
         );
         execute(tx, sql, [&self.0[..], &[id.into()]].concat()).await
@@ -111,6 +104,12 @@ impl ItemRow {
                 item.playlist_order.into(),
             ],
         }
+    }
+
+    /// Adds the item under a new id, and returns that.
+    pub async fn insert(&self, tx: &mut Transaction<'_>, room: u64) -> Outcome<i64> {
+        self.write(tx, room, None).await?;
+        Ok(tx.last_insert_id().unwrap_or_default().cast_signed())
     }
 
     /// Updates the row with this id, or inserts it if it is gone. With no id, MySQL assigns one.
@@ -176,7 +175,7 @@ pub(super) async fn end(tx: &mut Transaction<'_>, room: u64) -> Outcome {
     );
     execute(tx, sql, (room,)).await?;
     let sql = sql!(
-        "UPDATE multiplayer_rooms SET ends_at = NOW(), status = 'idle',
+        "UPDATE multiplayer_rooms SET ends_at = IF(ends_at < NOW(), ends_at, NOW()), status = 'idle',
                    participant_count =
                        (SELECT COUNT(*) FROM multiplayer_rooms_high WHERE room_id = ?)
                WHERE id = ?"
@@ -189,30 +188,6 @@ pub(super) async fn end_after(tx: &mut Transaction<'_>, room: u64, time: Duratio
     const MARGIN_SECONDS: u64 = 10;
     let sql = sql!("UPDATE multiplayer_rooms SET ends_at = NOW() + INTERVAL ? SECOND WHERE id = ?");
     execute(tx, sql, (time.as_secs() + MARGIN_SECONDS, room)).await
-}
-
-/// Ends a room that no server runs, unless it has ended. Returns the users who were still in it.
-pub(super) async fn end_abandoned(database: &Database, room: RoomKey) -> Outcome<Vec<i32>> {
-    let work = async |connection: &mut Conn| {
-        let mut tx = connection.start_transaction(TxOpts::new()).await?;
-        let state = lock(&mut tx, room).await?;
-        if state == RowState::Ended {
-            return Ok(Vec::new());
-        }
-        let users = present(&mut tx, room.id).await?;
-        let sql = sql!("UPDATE multiplayer_rooms_high SET in_room = 0 WHERE room_id = ?");
-        execute(&mut tx, sql, (room.id,)).await?;
-        end(&mut tx, room.id).await?;
-        let sql = sql!("SELECT user_id FROM multiplayer_rooms WHERE id = ?");
-        if state == RowState::Running
-            && let Some(host) = rows(&mut tx, sql, (room.id,)).await?.pop()
-        {
-            add_history(&mut tx, room.id, &History::Disbanded(host)).await?;
-        }
-        tx.commit().await?;
-        Ok(users)
-    };
-    database.with(work).await
 }
 
 pub(super) fn type_name(match_type: MatchType) -> &'static str {

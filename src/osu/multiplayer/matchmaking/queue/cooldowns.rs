@@ -1,11 +1,17 @@
 //! What players may not do for a while. A cooldown outlasts the player's place in the queue.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+use crate::Deadline;
+
+/// How many may run, so that the queue can be saved. Further ones do not start.
+const MAX_RUNNING: usize = 8000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Cooldown {
     /// This user may not search in any pool.
     Ban(i32),
@@ -22,8 +28,8 @@ impl Cooldown {
 }
 
 /// The time at which each cooldown ends.
-#[derive(Default)]
-pub(super) struct Cooldowns(HashMap<Cooldown, Instant>);
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Cooldowns(BTreeMap<Cooldown, Deadline>);
 
 impl Cooldowns {
     pub fn is_empty(&self) -> bool {
@@ -32,12 +38,14 @@ impl Cooldowns {
 
     /// A cooldown that is running already is never shortened.
     pub fn start(&mut self, cooldown: Cooldown, until: Instant) {
-        let end = self.0.entry(cooldown).or_insert(until);
-        *end = until.max(*end);
+        if self.0.len() < MAX_RUNNING {
+            let end = self.0.entry(cooldown).or_insert(until.into());
+            *end = Deadline::from(until).max(*end);
+        }
     }
 
     pub fn time_left(&self, cooldown: Cooldown, now: Instant) -> Option<Duration> {
-        let end = *self.0.get(&cooldown)?;
+        let end = Instant::from(*self.0.get(&cooldown)?);
         (now < end).then(|| end - now)
     }
 
@@ -46,6 +54,6 @@ impl Cooldowns {
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.0.retain(|_, end| now < *end);
+        self.0.retain(|_, end| now < Instant::from(*end));
     }
 }

@@ -17,7 +17,7 @@ impl Place {
         match self.state {
             State::Invited {
                 accepted, until, ..
-            } if until <= now => Some(accepted),
+            } if until <= now.into() => Some(accepted),
             _ => None,
         }
     }
@@ -100,7 +100,7 @@ impl Queue {
         let invited = State::Invited {
             opponent,
             accepted,
-            until: now + TIMEOUT,
+            until: (now + TIMEOUT).into(),
         };
         self.set_state(user, invited);
     }

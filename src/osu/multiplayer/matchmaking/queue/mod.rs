@@ -17,10 +17,13 @@ use self::cooldowns::{Cooldown, Cooldowns};
 use super::MatchmakingSettings;
 use super::pairing::{self, SearchRadius, Searcher};
 use super::rating::Rating;
+use crate::Deadline;
 use crate::osu::multiplayer::{refusal::Refusal, types::Event};
 use crate::osu::wire::NoFields;
 use crate::osu::wire::ranked::{Guid, QueueStatus};
 
+/// How many players may search or challenge, so that the queue can be saved.
+pub(crate) const MAX_PLACES: usize = 4000;
 const CHALLENGE_TIMEOUT: Duration = Duration::from_mins(5);
 const CHALLENGE_INTERVAL: Duration = Duration::from_secs(30);
 const BAN_FOR_DECLINING: Duration = Duration::from_mins(1);
@@ -51,14 +54,19 @@ pub(crate) enum Effect {
     Dismiss(i32),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Place {
     entrant: Entrant,
-    since: Instant,
+    since: Deadline,
     rated: bool,
     state: State,
 }
 
 impl Place {
+    fn waited(&self, now: Instant) -> Duration {
+        now - Instant::from(self.since)
+    }
+
     fn opponent(&self) -> Option<i32> {
         match self.state {
             State::Matched { opponent } | State::Invited { opponent, .. } => Some(opponent),
@@ -67,7 +75,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum State {
     Searching,
     Challenging {
@@ -81,29 +89,22 @@ enum State {
     Invited {
         opponent: i32,
         accepted: bool,
-        until: Instant,
+        until: Deadline,
     },
 }
 
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Queue {
-    settings: MatchmakingSettings,
+    #[serde(skip)]
+    pub settings: MatchmakingSettings,
     places: BTreeMap<i32, Place>,
     radii: BTreeMap<i32, SearchRadius>,
     cooldowns: Cooldowns,
+    #[serde(skip)]
     effects: Vec<Effect>,
 }
 
 impl Queue {
-    pub fn new(settings: MatchmakingSettings) -> Self {
-        Self {
-            settings,
-            places: BTreeMap::new(),
-            radii: BTreeMap::new(),
-            cooldowns: Cooldowns::default(),
-            effects: Vec::new(),
-        }
-    }
-
     pub fn take_effects(&mut self) -> Vec<Effect> {
         std::mem::take(&mut self.effects)
     }
@@ -138,6 +139,7 @@ impl Queue {
         if let Some(left) = self.cooldowns.time_left(Cooldown::Ban(user), now) {
             return Err(Refusal::QueueBan(left.as_secs() + 1));
         }
+        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
         // If this declines an invitation, the user is banned, and the next pass removes them.
         self.leave(user, now);
         self.radii.insert(entrant.pool, radius);
@@ -174,6 +176,7 @@ impl Queue {
     ) -> Result<(), Refusal> {
         let cooldown = Cooldown::Challenge(user);
         Refusal::TooManyDuels.when(self.cooldowns.is_running(cooldown, now))?;
+        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
         self.cooldowns.start(cooldown, now + CHALLENGE_INTERVAL);
         self.leave(user, now);
         self.add(user, entrant, State::Challenging { duel, target }, now);
@@ -222,7 +225,7 @@ impl Queue {
             match (place.state, self.radii.get(&pool)) {
                 (State::Matched { opponent }, _) if user < opponent => pairs.push([user, opponent]),
                 (State::Searching, Some(radius)) => {
-                    let (mu, radius) = (rating.mu, radius.after(now - place.since, rating.mu));
+                    let (mu, radius) = (rating.mu, radius.after(place.waited(now), rating.mu));
                     let searchers = pools.entry(pool).or_default();
                     searchers.push(Searcher { user, mu, radius });
                 }
@@ -253,7 +256,7 @@ impl Queue {
         let must_go = |(&user, place): (&i32, &Place)| {
             let is_over = match place.state {
                 State::Searching => self.cooldowns.is_running(Cooldown::Ban(user), now),
-                State::Challenging { .. } => place.since + CHALLENGE_TIMEOUT <= now,
+                State::Challenging { .. } => place.waited(now) >= CHALLENGE_TIMEOUT,
                 State::Matched { .. } | State::Invited { .. } => false,
             };
             is_over.then_some(user)
@@ -273,7 +276,7 @@ impl Queue {
     fn add(&mut self, user: i32, entrant: Entrant, state: State, since: Instant) {
         let place = Place {
             entrant,
-            since,
+            since: since.into(),
             rated: state == State::Searching,
             state,
         };

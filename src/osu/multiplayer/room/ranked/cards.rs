@@ -61,7 +61,7 @@ impl RankedMatch {
     }
 
     pub(super) fn choose_card(&mut self, room: &mut Room, user: i32, card: Card) -> Outcome {
-        if self.state.stage == Stage::CardPlay {
+        if self.state.stage == Stage::CardPlay && !self.is_stalled {
             Refusal::NotActivePlayer.when(user != self.active())?;
             Refusal::CardNotInHand.when(!self.player(user).hand.contains(&card))?;
             self.play(room, card);
@@ -77,14 +77,16 @@ impl RankedMatch {
         }
     }
 
-    /// The card's item takes the place of a current item that was never played. A new item needs
-    /// an id from the website, without which the match cannot go on.
+    /// The card's item takes the place of a current item that was never played. The website takes
+    /// scores only for an item that is stored, so the card waits for that.
     fn play(&mut self, room: &mut Room, card: Card) {
         let unplayed = room
             .has_item_to_play()
             .then_some(room.settings.playlist_item_id);
-        let Some(id) = unplayed.or_else(|| room.new_item_id()) else {
-            return self.abandon(room);
+        let id = unplayed.or_else(|| room.new_item_id());
+        let Some(id) = id.filter(|_| !room.has_store_failed()) else {
+            self.selected = Some(card);
+            return self.stall(room);
         };
         self.played = Some(card);
         let face = self.faces[&card].clone();

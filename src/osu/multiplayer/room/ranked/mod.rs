@@ -17,9 +17,11 @@ use tokio::time::Instant;
 
 use super::items::Entry;
 use super::{Effect, NO_HOST, Now, Outcome, Room};
+use crate::Deadline;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
-    matchmaking::{Pairing, Rating, store::HistoryEntry},
+    matchmaking::store::{HistoryEntry, RankedWrite},
+    matchmaking::{Pairing, Rating},
     refusal::Refusal,
     types::{Countdown, Event, Item, MatchEvent, MatchRequest, MatchRoomState, Password, Settings},
 };
@@ -35,8 +37,11 @@ const MULTIPLIER_STEP: f64 = 0.5;
 /// The room numbers its own countdowns from 1, so the stages' begin far above.
 const FIRST_COUNTDOWN_ID: i32 = 1 << 20;
 
+/// How long a match waits for the store to take a card or a round, or to give the scores.
+pub(crate) const STORE_PATIENCE: Duration = Duration::from_mins(2);
+
 /// What is behind a card.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Face {
     pub item: Item,
     pub beatmap: Beatmap,
@@ -44,16 +49,36 @@ pub(crate) struct Face {
 }
 
 /// Something that a match needs done.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Task {
-    /// Find the scores on this item. Answer with `handle_scores`.
-    FetchScores(i64),
-    AddHistory(HistoryEntry),
-    /// Rate a beatmap in a pool, against the players' ratings and scores.
-    RateBeatmap(i32, Face, [(Rating, i64); 2]),
+    Store(RankedWrite),
     Ban(i32),
-    /// The match is decided. This comes once at most.
-    Settle(Settlement),
+    /// Tell the operator why the match has no result.
+    Void(String),
+}
+
+impl From<HistoryEntry> for Task {
+    fn from(entry: HistoryEntry) -> Self {
+        Self::Store(RankedWrite::History(entry))
+    }
+}
+
+/// A round that has been played.
+pub(crate) struct Round {
+    pub pool: i32,
+    pub item: i64,
+    pub face: Face,
+}
+
+/// What the store has of a [`Round`].
+#[derive(Clone, Debug)]
+pub(crate) struct Findings {
+    /// Each user's total score.
+    pub scores: Vec<(i32, i64)>,
+    /// The one on the card may be an hour old.
+    pub beatmap_rating: Rating,
+    /// Whether a read failed before this one was answered.
+    pub was_interrupted: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,7 +87,7 @@ pub(crate) struct Settlement {
     pub state: RankedState,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct RankedMatch {
     pairing: Pairing,
     state: RankedState,
@@ -71,7 +96,7 @@ pub(crate) struct RankedMatch {
     deck: Vec<Card>,
     first_hand: usize,
     /// When the stage's countdown ends, if it has one.
-    deadline: Option<Instant>,
+    deadline: Option<Deadline>,
     /// The id of the latest countdown.
     countdown_id: i32,
     /// Those who have joined, whether or not they are still here.
@@ -81,8 +106,12 @@ pub(crate) struct RankedMatch {
     selected: Option<Card>,
     /// The card of this round. It stays in its owner's hand until the round is over.
     played: Option<Card>,
+    /// Whether the stage is over, and the match waits for the store to take what comes next.
+    is_stalled: bool,
     awaits_scores: bool,
-    /// Who left while the scores were awaited. They forfeit afterwards, unless the match is over.
+    /// Whether the store failed during this round's play, when a score may have been lost.
+    saw_outage: bool,
+    /// Who left first while the scores were awaited. They forfeit afterwards, unless the match is over.
     deserter: Option<i32>,
     round_winner: Option<i32>,
     /// Whether the match is decided, with a result or without.
@@ -136,8 +165,23 @@ impl Room {
             .is_some_and(|game| game.state.stage == Stage::WaitForJoin)
     }
 
+    /// The scores decide a round even if both players have left.
+    pub(in crate::osu::multiplayer) fn awaits_scores(&self) -> bool {
+        self.ranked.as_ref().is_some_and(|game| game.awaits_scores)
+    }
+
+    /// The round whose scores the match waits for. Answer with `handle_findings`.
+    pub(in crate::osu::multiplayer) fn round_to_score(&self) -> Option<Round> {
+        let game = self.ranked.as_ref().filter(|game| game.awaits_scores)?;
+        Some(Round {
+            pool: game.pairing.pool,
+            item: self.settings.playlist_item_id,
+            face: game.faces.get(&game.played?)?.clone(),
+        })
+    }
+
     pub(in crate::osu::multiplayer) fn stage_deadline(&self) -> Option<Instant> {
-        self.ranked.as_ref()?.deadline
+        self.ranked.as_ref()?.deadline.map(Into::into)
     }
 
     pub(in crate::osu::multiplayer) fn take_tasks(&mut self) -> Vec<Task> {
@@ -179,17 +223,19 @@ impl RankedMatch {
             deck: cards.iter().rev().map(|(card, _)| *card).collect(),
             first_hand: cards::HAND.min(cards.len() / 2),
             faces: cards.into_iter().collect(),
-            deadline: Some(now.instant + stages::JOINING),
+            deadline: Some((now.instant + stages::JOINING).into()),
             countdown_id: FIRST_COUNTDOWN_ID,
             joined: Vec::new(),
             discarded: Vec::new(),
             selected: None,
             played: None,
+            is_stalled: false,
             awaits_scores: false,
+            saw_outage: false,
             deserter: None,
             round_winner: None,
             settled: false,
-            tasks: Vec::new(),
+            tasks: vec![HistoryEntry::Created { pool: pairing.pool }.into()],
         }
     }
 
@@ -209,6 +255,7 @@ impl RankedMatch {
             Command::Leave => self.leave(room, caller, true),
             Command::DiscardCards(cards) => self.discard(room, caller, &cards)?,
             Command::PlayCard(card) => self.choose_card(room, caller, card)?,
+            Command::SkipStage if self.is_stalled => {}
             Command::SkipStage => self.expire(room),
             Command::Request(MatchRequest::RankedPlay(replay)) => self.relay(room, caller, replay),
             Command::AddItem(_) | Command::EditItem(_) | Command::RemoveItem(_) => {}
@@ -225,10 +272,22 @@ impl RankedMatch {
 
     pub(in crate::osu::multiplayer) fn handle_timer(&mut self, room: &mut Room) {
         room.handle_timer(room.now);
-        if self
-            .deadline
-            .is_some_and(|deadline| deadline <= room.now.instant)
-        {
+        match self.time_left(room) {
+            Some(Duration::ZERO) if self.is_stalled => {
+                self.void(room, "its card or round could not be stored");
+            }
+            Some(Duration::ZERO) => self.expire(room),
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_stalled(&self) -> bool {
+        self.is_stalled
+    }
+
+    /// Tries again to end a stage that is stalled.
+    pub(in crate::osu::multiplayer) fn handle_retry(&mut self, room: &mut Room) {
+        if self.is_stalled {
             self.expire(room);
         }
     }
@@ -246,8 +305,7 @@ impl RankedMatch {
         room.check_password(user, password)?;
 
         self.joined.push(user);
-        self.tasks
-            .push(Task::AddHistory(HistoryEntry::Joined { user }));
+        self.tasks.push(HistoryEntry::Joined { user }.into());
         room.admit(user);
         self.deal(room, user, self.first_hand);
         if self.joined.len() == 2 {
@@ -266,17 +324,13 @@ impl RankedMatch {
             return;
         }
         let first_effect = room.effects.0.len();
-        let is_last = room.members.len() == 1;
         match self.state.stage {
             Stage::Ended => {}
             _ if self.settled => {}
             Stage::WaitForJoin => self.enter(room, Stage::Ended),
-            _ if !is_to_blame => self.abandon(room),
-            _ if self.awaits_scores && !is_last => self.deserter = Some(user),
-            Stage::Gameplay | Stage::Results => {
-                let first_to_leave = self.deserter.take().unwrap_or(user);
-                self.forfeit(room, first_to_leave);
-            }
+            _ if !is_to_blame => self.void(room, "a player's server has failed or stopped"),
+            _ if self.awaits_scores => self.deserter = self.deserter.or(Some(user)),
+            Stage::Gameplay | Stage::Results => self.forfeit(room, user),
             _ => {
                 self.forfeit(room, user);
                 self.enter(room, Stage::Ended);
@@ -288,7 +342,7 @@ impl RankedMatch {
     }
 
     fn relay(&mut self, room: &mut Room, user_id: i32, HandReplay { frames }: HandReplay) {
-        if self.state.active_user_id == Some(user_id) {
+        if self.state.active_user_id == Some(user_id) && !self.is_stalled {
             let cards = frames
                 .iter()
                 .flatten()
@@ -319,7 +373,7 @@ impl RankedMatch {
     }
 
     fn time_left(&self, room: &Room) -> Option<Duration> {
-        Some(self.deadline?.saturating_duration_since(room.now.instant))
+        Some(Instant::from(self.deadline?).saturating_duration_since(room.now.instant))
     }
 
     fn announce_state(&self, room: &mut Room) {

@@ -1,6 +1,6 @@
 //! Damage, forfeits, and how a match is decided.
 
-use super::{FULL_LIFE, RankedMatch, Room, Settlement, Task};
+use super::{FULL_LIFE, Face, Findings, RankedMatch, RankedWrite, Rating, Room, Settlement, Task};
 use crate::osu::multiplayer::matchmaking::rate;
 use crate::osu::wire::ranked::{DamageInfo, Stage};
 
@@ -10,15 +10,28 @@ const BONUS_DAMAGE: i32 = 50_000;
 const DELAY_DAMAGE: f64 = 100_000.0;
 
 impl RankedMatch {
-    /// Takes the users' total scores on the round's item. A player without one has 0.
-    pub(in crate::osu::multiplayer) fn handle_scores(
+    /// Decides a round by what the store has, or with `None`, could not give. A missing score is 0,
+    /// unless the store failed while the player may have been submitting it.
+    pub(in crate::osu::multiplayer) fn handle_findings(
         &mut self,
         room: &mut Room,
-        scores: &[(i32, i64)],
+        found: Option<Findings>,
     ) {
-        if !std::mem::take(&mut self.awaits_scores) || self.state.stage != Stage::Gameplay {
+        if !self.awaits_scores {
             return;
         }
+        let Some(found) = found else {
+            return self.void(room, "a round's scores could not be read");
+        };
+        let has_score = |user| found.scores.iter().any(|it| it.0 == user);
+        if (self.saw_outage || found.was_interrupted) && !self.players().into_iter().all(has_score)
+        {
+            return self.void(room, "a score is missing after an outage of the database");
+        }
+        self.score_round(room, &found.scores, found.beatmap_rating);
+    }
+
+    fn score_round(&mut self, room: &mut Room, scores: &[(i32, i64)], rating: Rating) {
         let best = |user| {
             scores
                 .iter()
@@ -32,11 +45,12 @@ impl RankedMatch {
                 .pairing
                 .players
                 .map(|(user, rating)| (rating, best(user)));
-            self.tasks.push(Task::RateBeatmap(
-                self.pairing.pool,
-                self.faces[&card].clone(),
-                players,
-            ));
+            let face = Box::new(Face {
+                rating,
+                ..self.faces[&card].clone()
+            });
+            let write = RankedWrite::RateBeatmap(self.pairing.pool, face, players);
+            self.tasks.push(Task::Store(write));
         }
         self.remove_played_card(room);
 
@@ -101,8 +115,10 @@ impl RankedMatch {
     }
 
     /// Ends a match that the server cannot carry on, with no winner and no change of rating.
-    pub(super) fn abandon(&mut self, room: &mut Room) {
-        self.settled = true;
+    pub(super) fn void(&mut self, room: &mut Room, cause: &str) {
+        if !std::mem::replace(&mut self.settled, true) {
+            self.tasks.push(Task::Void(cause.into()));
+        }
         self.enter(room, Stage::Ended);
     }
 
@@ -129,7 +145,8 @@ impl RankedMatch {
             }
         }
         let (pairing, state) = (self.pairing, self.state.clone());
-        self.tasks.push(Task::Settle(Settlement { pairing, state }));
+        let write = RankedWrite::Settle(Settlement { pairing, state });
+        self.tasks.push(Task::Store(write));
     }
 }
 

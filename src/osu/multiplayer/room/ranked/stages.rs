@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::{MULTIPLIER_STEP, RankedMatch, Room, Task};
+use super::{MULTIPLIER_STEP, RankedMatch, Room, STORE_PATIENCE};
 use crate::osu::multiplayer::matchmaking::store::HistoryEntry;
 use crate::osu::multiplayer::types::{
     CountdownId, DownloadState, Event, MatchEvent, Started, UserState,
@@ -22,6 +22,7 @@ impl RankedMatch {
     pub(super) fn enter(&mut self, room: &mut Room, stage: Stage) {
         self.state.stage = stage;
         self.selected = None;
+        (self.is_stalled, self.awaits_scores, self.saw_outage) = (false, false, false);
         let seconds = match stage {
             RoundWarmup => self.begin_round(room),
             CardDiscard => Some(30),
@@ -32,8 +33,7 @@ impl RankedMatch {
             FinishCardPlay | GameplayWarmup => Some(120),
             Gameplay => {
                 let (user, item) = (self.active(), room.settings.playlist_item_id);
-                self.tasks
-                    .push(Task::AddHistory(HistoryEntry::Picked { user, item }));
+                self.tasks.push(HistoryEntry::Picked { user, item }.into());
                 room.begin_loading();
                 None
             }
@@ -61,6 +61,8 @@ impl RankedMatch {
             CardDiscard => self.enter(room, FinishCardDiscard),
             FinishCardDiscard => self.enter(room, CardPlay),
             CardPlay => self.play_for_active_player(room),
+            // While the store is away, the website could not take the players' scores either.
+            GameplayWarmup if room.has_store_failed() => self.stall(room),
             GameplayWarmup if self.prepared(room).len() == 2 => self.enter(room, Gameplay),
             FinishCardPlay | GameplayWarmup => {
                 if let [prepared] = self.prepared(room)[..] {
@@ -86,15 +88,21 @@ impl RankedMatch {
     /// Ends the stages that wait for the members or for the room's play.
     pub(super) fn follow_room(&mut self, room: &mut Room) {
         match self.state.stage {
+            _ if self.is_stalled => {}
             FinishCardPlay if self.prepared(room).len() == 2 => self.enter(room, GameplayWarmup),
             GameplayWarmup if self.prepared(room).len() == 2 => self.shorten(room, ALL_READY),
-            Gameplay if room.is_open() && !self.awaits_scores => {
-                self.awaits_scores = true;
-                self.tasks
-                    .push(Task::FetchScores(room.settings.playlist_item_id));
+            Gameplay => {
+                self.awaits_scores = room.is_open();
+                self.saw_outage |= room.has_store_failed();
             }
             _ => {}
         }
+    }
+
+    /// Stays in a stage that is over until the store is back. The players see how long that may be.
+    pub(super) fn stall(&mut self, room: &mut Room) {
+        self.is_stalled = true;
+        self.count_down(room, Some(STORE_PATIENCE));
     }
 
     /// Never lengthens a countdown, or a player could delay the match for ever.
@@ -111,7 +119,7 @@ impl RankedMatch {
             });
             room.effects.announce(Event::Match(stopped));
         }
-        self.deadline = length.map(|length| room.now.instant + length);
+        self.deadline = length.map(|length| (room.now.instant + length).into());
         self.countdown_id += 1;
         if let Some(countdown) = self.countdown(room) {
             room.effects

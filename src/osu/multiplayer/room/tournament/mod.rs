@@ -10,12 +10,14 @@ mod reports;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{Effect, NO_HOST, Now, Outcome, Room};
+use crate::Deadline;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
-    referee::types::Report,
+    referee::types::{CountdownKind, Report},
     refusal::Refusal,
     types::{Event, MatchRequest, MatchType, Password, Role, RoomUser, UserState},
 };
@@ -23,17 +25,18 @@ use crate::osu::multiplayer::{
 /// How long an empty room waits for somebody to join.
 const EMPTY_TIMEOUT: Duration = Duration::from_mins(30);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Tournament {
     /// Who has rights, whether or not they have joined.
     referees: BTreeSet<i32>,
     banned: BTreeSet<i32>,
     /// When the room ends, while it is empty.
-    lapses_at: Option<Instant>,
+    lapses_at: Option<Deadline>,
     is_closed: bool,
     /// The kind of each running countdown that referees know of, by its id.
-    countdowns: BTreeMap<i32, &'static str>,
+    countdowns: BTreeMap<i32, CountdownKind>,
     /// A report to send after all others that the current input causes.
+    #[serde(skip)]
     last_report: Option<Report>,
 }
 
@@ -64,7 +67,7 @@ impl Room {
         tournament.report(self, first_effect, caller.unwrap_or(NO_HOST), item);
         if tournament
             .lapses_at
-            .take_if(|at| *at <= now.instant)
+            .take_if(|at| *at <= now.instant.into())
             .is_some()
         {
             tournament.referees.clear();
@@ -81,7 +84,7 @@ impl Room {
 
     /// When the room ends unless somebody joins, if it is an empty tournament room.
     pub(in crate::osu::multiplayer) fn lapses_at(&self) -> Option<Instant> {
-        self.tournament.as_ref()?.lapses_at
+        self.tournament.as_ref()?.lapses_at.map(Into::into)
     }
 
     fn is_referee(&self, user: i32) -> bool {
@@ -145,11 +148,10 @@ impl Tournament {
             }
             command if is_referee => {
                 refuse_taking_part(room, caller, &command)?;
-                let host = room.host;
                 let mut reply =
                     room.as_host(caller, |room| room.handle(caller, command, now, dice))?;
                 if let Reply::Room(described) = &mut reply {
-                    described.host = room.member(host).ok().map(|host| host.user.clone());
+                    described.host = room.host();
                 }
                 return Ok(reply);
             }
@@ -169,7 +171,14 @@ impl Tournament {
         } else {
             self.admit(room, user, Role::Player);
         }
-        Ok(room.description())
+        let mut described = room.snapshot();
+        if let Some(host) = &mut described.host
+            && room.member(host.user_id).is_err()
+            && self.referees.contains(&host.user_id)
+        {
+            host.role = Role::Referee;
+        }
+        Ok(Reply::Room(described.into()))
     }
 
     fn admit(&mut self, room: &mut Room, user_id: i32, role: Role) {
@@ -201,7 +210,7 @@ impl Tournament {
         };
         room.as_host(NO_HOST, |room| room.remove(user, departure));
         if room.members.is_empty() && !self.is_closed {
-            self.lapses_at = Some(room.now.instant + EMPTY_TIMEOUT);
+            self.lapses_at = Some((room.now.instant + EMPTY_TIMEOUT).into());
             room.free_slot(user);
             room.advance();
             room.effects.announce(departure(leaver));

@@ -2,7 +2,7 @@
 
 use super::{Effect, Room, Tournament};
 use crate::osu::multiplayer::{
-    referee::types::{Report, State, Team, status},
+    referee::types::{CountdownKind, Report, State, Team, status},
     types::{Countdown, Event, MatchEvent, MatchType, RollResult, RoomState, UserState},
 };
 
@@ -109,8 +109,10 @@ impl Tournament {
             },
             MatchEvent::CountdownStarted(started) => {
                 let (r#type, remaining) = match started.countdown {
-                    Countdown::MatchStart(remaining) => ("match_start", remaining),
-                    Countdown::ServerShuttingDown(remaining) => ("server_shutting_down", remaining),
+                    Countdown::MatchStart(remaining) => (CountdownKind::MatchStart, remaining),
+                    Countdown::ServerShuttingDown(remaining) => {
+                        (CountdownKind::ServerShuttingDown, remaining)
+                    }
                     _ => return None,
                 };
                 self.countdowns.insert(remaining.id, r#type);

@@ -1,5 +1,6 @@
 //! Ranked play and its queue, by example and at random.
 
+mod outages;
 mod queue;
 mod random;
 mod stages;
@@ -13,10 +14,10 @@ use super::fixtures::{DOWNLOADED, beatmap, item};
 use super::mirror::Mirror;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
-    matchmaking::{Pairing, Rating},
+    matchmaking::{Pairing, Rating, store::RankedWrite},
     refusal::Refusal,
-    room::ranked::{Face, RankedMatch, Settlement, Task},
-    room::{Effect, Now, Room},
+    room::ranked::{Face, Findings, RankedMatch, Settlement, Task},
+    room::{Effect, Now, Room, StoreAnswer},
     types::*,
 };
 use crate::osu::wire::ranked::{Card, Guid, RankedState, Stage};
@@ -28,6 +29,14 @@ const PLAYERS: [i32; 2] = [FIRST, SECOND];
 
 fn rating(mu: f64) -> Rating {
     Rating { mu, sig: 150.0 }
+}
+
+fn found(scores: &[(i32, i64)]) -> Findings {
+    Findings {
+        scores: scores.into(),
+        beatmap_rating: rating(1200.0),
+        was_interrupted: false,
+    }
 }
 
 fn card(number: u128) -> Card {
@@ -144,7 +153,19 @@ impl Table {
 
     fn finish_play(&mut self, [first, second]: [i64; 2]) {
         self.play_through();
-        self.input(|game, room| game.handle_scores(room, &[(FIRST, first), (SECOND, second)]));
+        self.score(&[(FIRST, first), (SECOND, second)]);
+    }
+
+    fn score(&mut self, scores: &[(i32, i64)]) {
+        self.input(|game, room| game.handle_findings(room, Some(found(scores))));
+    }
+
+    /// Gives an input of which the store said this.
+    fn answered(&mut self, answer: StoreAnswer, input: impl FnOnce(&mut RankedMatch, &mut Room)) {
+        let now = self.now;
+        self.room
+            .with_answer(answer, |room| room.play_ranked(now, input));
+        self.deliver(None);
     }
 
     fn both(&mut self, command: Command) {
@@ -281,7 +302,7 @@ impl Table {
 
     fn settlements(&self) -> Vec<&Settlement> {
         let settlements = self.tasks.iter().filter_map(|task| match task {
-            Task::Settle(settlement) => Some(settlement),
+            Task::Store(RankedWrite::Settle(settlement)) => Some(settlement),
             _ => None,
         });
         settlements.collect()

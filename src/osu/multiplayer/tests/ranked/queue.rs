@@ -3,9 +3,9 @@
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::*;
+use crate::encoding::{self, Layout, Protocol};
 use crate::osu::multiplayer::matchmaking::{
-    MatchmakingSettings,
-    queue::{Effect, Entrant, Queue},
+    queue::{Effect, Entrant, MAX_PLACES, Queue},
     store::SearchRadius,
 };
 
@@ -44,10 +44,8 @@ fn entrant(mu: f64) -> Entrant {
 
 impl Lobby {
     fn new(bans: bool) -> Self {
-        let mut queue = Queue::new(MatchmakingSettings {
-            bans,
-            ..Default::default()
-        });
+        let mut queue = Queue::default();
+        queue.settings.bans = bans;
         queue.set_pools([(POOL, RADIUS)].into());
         Self {
             queue,
@@ -271,16 +269,25 @@ fn under_random_calls_invitations_come_in_pairs_and_everything_ends() {
 }
 
 #[test]
-#[ignore = "a benchmark: see docs/osu/ranked-play.md"]
-fn time_a_pass_over_ten_thousand_players() {
+fn a_full_queue_refuses_the_next_player_and_can_still_be_saved() {
     let mut lobby = Lobby::new(true);
-    for user in 0..10_000 {
-        let mu = lobby.dice.random_range(900.0..2100.0);
-        lobby.join(user, mu).unwrap();
+    let users = (30_000_000..).take(MAX_PLACES);
+    for user in users.clone() {
+        let entrant = entrant(lobby.dice.random_range(900.0..2100.0));
+        lobby.queue.join(user, entrant, RADIUS, lobby.now).unwrap();
     }
-    lobby.queue.take_effects();
-    let began = std::time::Instant::now();
+    for user in 0..10_000 {
+        let players = [user + 20_000_000, 10_000_000];
+        lobby.queue.handle_match(POOL, players, lobby.now);
+    }
+    let refused = lobby.queue.join(1, entrant(1500.0), RADIUS, lobby.now);
+    assert_eq!(refused, Err(Refusal::MatchmakingFull));
+
     lobby.queue.pass(lobby.now, &mut lobby.dice);
-    println!("one pass took {:?}", began.elapsed());
-    assert!(lobby.queue.take_effects().len() > 29_000);
+    let saved = encoding::to_vec(Protocol::MessagePack, Layout::Named, &lobby.queue).unwrap();
+    assert!(
+        saved.len() < 800 << 10,
+        "{} bytes leave the lobbies too few",
+        saved.len()
+    );
 }

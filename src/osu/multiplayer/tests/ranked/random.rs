@@ -25,7 +25,7 @@ fn act(table: &mut Table, dice: &mut StdRng) {
         }
         30..60 => {
             let scores = PLAYERS.map(|user| (user, dice.random_range(0..4) * 200_000));
-            return table.input(|game, room| game.handle_scores(room, &scores));
+            return table.score(&scores);
         }
         60..100 => Command::Join(Password("secret".into())),
         100..110 => Command::DiscardCards(hand[..hand.len().min(2)].into()),
@@ -57,12 +57,13 @@ fn every_match_ends_and_is_settled_once_at_most() {
         }
         // Left alone, with whatever scores it waits for, the match ends by its timers.
         while !table.views.is_empty() && table.stage() != Stage::Ended {
-            table.input(|game, room| game.handle_scores(room, &[]));
+            table.score(&[]);
             if table.stage() != Stage::Ended {
                 table.wait();
             }
         }
         table.both(Command::Leave);
+        table.score(&[]);
 
         let settlements = table.settlements();
         assert!(

@@ -145,11 +145,14 @@ fn the_first_card_overwrites_the_placeholder_and_later_ones_are_new_items() {
     assert_eq!(heard(&mut table), expected);
 
     table.go_to(Stage::CardPlay);
-    table.room.set_saved(Some(Saved {
+    let saved = Saved {
         item_id: Some(555),
         ..Saved::default()
-    }));
-    table.call(SECOND, Command::PlayCard(card(7))).unwrap();
+    };
+    table.answered(StoreAnswer::Saved(saved), |game, room| {
+        game.handle(room, SECOND, Command::PlayCard(card(7)))
+            .unwrap();
+    });
     let items = table.views[&FIRST]
         .room
         .0
@@ -157,16 +160,6 @@ fn the_first_card_overwrites_the_placeholder_and_later_ones_are_new_items() {
         .iter()
         .map(|it| (it.id, it.beatmap_id, it.expired));
     assert_eq!(Vec::from_iter(items), [(100, 12, true), (555, 17, false)]);
-}
-
-#[test]
-fn a_card_that_the_website_cannot_store_ends_the_match_with_no_result() {
-    let mut table = Table::at(Stage::Results);
-    table.wait();
-    table.room.set_saved(Some(Saved::default()));
-    table.wait();
-    assert_eq!(table.stage(), Stage::Ended);
-    assert!(table.settlements().is_empty());
 }
 
 #[test]
@@ -253,7 +246,7 @@ fn the_loser_of_a_round_takes_the_difference_times_both_multipliers() {
         table
             .tasks
             .iter()
-            .filter(|it| matches!(it, Task::RateBeatmap(..)))
+            .filter(|it| matches!(it, Task::Store(RankedWrite::RateBeatmap(..))))
             .count(),
         2
     );
@@ -323,7 +316,7 @@ fn a_winner_who_leaves_while_the_scores_are_awaited_has_still_won() {
     table.go_to(Stage::Gameplay);
     table.play_through();
     table.call(FIRST, Command::Leave).unwrap();
-    table.input(|game, room| game.handle_scores(room, &[(FIRST, 5)]));
+    table.score(&[(FIRST, 5)]);
     assert_eq!(table.state().winning_user_id, Some(FIRST));
     assert!(table.banned().is_empty());
 }
@@ -341,7 +334,7 @@ fn a_duel_changes_no_rating_and_bans_nobody() {
         !table
             .tasks
             .iter()
-            .any(|it| matches!(it, Task::Ban(_) | Task::RateBeatmap(..)))
+            .any(|it| matches!(it, Task::Ban(_) | Task::Store(RankedWrite::RateBeatmap(..))))
     );
 }
 

@@ -90,3 +90,23 @@ fn type_queue_mode_and_limit_take_effect_in_that_order() {
          teams [1 2 _ _], settings #2"
     );
 }
+
+#[test]
+fn a_room_can_be_made_for_32_and_keeps_that_limit_through_other_changes() {
+    let open = |limit| {
+        let settings = with(settings(), |it| it.max_participants = Some(limit));
+        let (playlist, now) = (
+            vec![propose(item(10))],
+            crate::osu::multiplayer::entity::now(),
+        );
+        Room::open(1, settings, playlist, Default::default(), now).map(|room| (room, now))
+    };
+    let refusal = open(129).unwrap_err().to_string();
+    assert_eq!(refusal, "Max participants must be between 2 and 128.");
+
+    let (mut room, now) = open(32).unwrap();
+    let renamed = with(room.settings().clone(), |it| it.name = "Finals".into());
+    room.handle(1, ChangeSettings(renamed), now, |max| max)
+        .unwrap();
+    assert_eq!(room.settings().max_participants, Some(32));
+}

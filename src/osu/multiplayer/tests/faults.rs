@@ -1,0 +1,268 @@
+//! Ranked matches and their queue on a cluster, while the database is away and nodes die or drain.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::fixtures::seconds;
+use super::website::Website;
+use crate::osu::multiplayer::entity::RoomEntity;
+use crate::osu::multiplayer::store::History;
+use crate::osu::wire::ranked::{RankedState, Stage};
+use crate::testing::{Client, TestCluster, TestServer};
+
+/// Users 1 and 2 on `edge`, and an empty second node.
+struct Ladder {
+    website: Website,
+    cluster: TestCluster,
+    home: TestServer,
+    edge: TestServer,
+    players: [Client; 2],
+    state: RankedState,
+    room: u64,
+}
+
+impl Ladder {
+    async fn new() -> Self {
+        let (website, cluster) = (Website::default(), TestCluster::new());
+        let edge = cluster.start(website.server()).await;
+        let home = cluster.start(website.server()).await;
+        website.tables().scores = vec![(1, 900_000), (2, 100_000)];
+        Self {
+            players: [connect(&edge, 1).await, connect(&edge, 2).await],
+            state: RankedState::default(),
+            room: 0,
+            website,
+            cluster,
+            home,
+            edge,
+        }
+    }
+
+    /// A match on `home`, at its first card. `edge` has the queue, and so more entities.
+    async fn playing() -> Self {
+        let mut ladder = Self::new().await;
+        ladder.both("MatchmakingJoinQueue", (1,)).await;
+        sleep(seconds(5)).await;
+        ladder.meet().await;
+        assert_eq!(rooms_on(&ladder.home), 1);
+        ladder.reach(Stage::CardPlay).await;
+        ladder
+    }
+
+    async fn both(&mut self, method: &str, arguments: impl serde::Serialize + Clone) {
+        for player in &mut self.players {
+            player.call_ok(method, arguments.clone()).await;
+        }
+    }
+
+    async fn meet(&mut self) {
+        self.both("MatchmakingAcceptInvitation", ()).await;
+        for player in &mut self.players {
+            let (room, password): (u64, String) = next(player, "MatchmakingRoomReady").await;
+            player
+                .call_ok("JoinRoomWithPassword", (room, password))
+                .await;
+            self.room = room;
+        }
+    }
+
+    /// Lets time pass, and gives the stage that the first player then knows of.
+    async fn after(&mut self, time: Duration) -> Stage {
+        sleep(time).await;
+        for event in self.players[0].take_events().await {
+            if event.target() == "MatchRoomStateChanged" {
+                (self.state,) = event.arguments();
+            }
+        }
+        self.state.stage
+    }
+
+    async fn reach(&mut self, stage: Stage) {
+        for _ in 0..100 {
+            if self.after(seconds(1)).await == stage {
+                return;
+            }
+        }
+        panic!("{stage:?} never came after {:?}", self.state);
+    }
+
+    async fn play_card(&mut self) {
+        let active = self.state.active_user_id.unwrap();
+        let card = self.state.users[&active].hand[0];
+        self.players[active as usize - 1]
+            .call_ok("PlayCard", (card,))
+            .await;
+    }
+
+    async fn get_ready(&mut self) {
+        self.reach(Stage::FinishCardPlay).await;
+        self.both("ChangeBeatmapAvailability", (json!({ "state": 4 }),))
+            .await;
+        self.both("ChangeState", (1,)).await;
+    }
+
+    /// Both load and begin to play.
+    async fn load(&mut self) {
+        self.reach(Stage::Gameplay).await;
+        self.both("ChangeState", (3,)).await;
+        self.both("ChangeState", (4,)).await;
+    }
+
+    async fn finish_in_an_outage(&mut self) {
+        self.play_card().await;
+        self.get_ready().await;
+        self.load().await;
+        self.set_away(true);
+        self.both("ChangeState", (6,)).await;
+    }
+
+    fn set_away(&self, is_away: bool) {
+        self.website.tables().is_away = is_away;
+    }
+
+    fn games(&self) -> Vec<&'static str> {
+        let history = self.website.tables().histories[&self.room].clone();
+        let games = history.into_iter().filter_map(|entry| match entry {
+            History::GameStarted(..) => Some("started"),
+            History::GameCompleted(_) => Some("completed"),
+            _ => None,
+        });
+        games.collect()
+    }
+}
+
+async fn connect(server: &TestServer, user: i32) -> Client {
+    server.login(&user.to_string()).join("multiplayer").await
+}
+
+/// The arguments of the next event with this name.
+async fn next<T: serde::de::DeserializeOwned>(client: &mut Client, target: &str) -> T {
+    loop {
+        let event = client.next_event().await;
+        if event.target() == target {
+            return event.arguments();
+        }
+    }
+}
+
+fn rooms_on(server: &TestServer) -> usize {
+    let metrics = server.metrics();
+    let mut values = metrics
+        .lines()
+        .filter_map(|line| line.strip_prefix("oneseat_rooms "));
+    values.next().unwrap().parse().unwrap()
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_match_waits_out_an_outage_at_its_card_at_its_rounds_start_and_at_its_scores() {
+    let mut ladder = Ladder::playing().await;
+    ladder.set_away(true);
+    ladder.play_card().await;
+    assert_eq!(ladder.after(seconds(100)).await, Stage::CardPlay);
+    ladder.set_away(false);
+    ladder.get_ready().await;
+
+    ladder.set_away(true);
+    assert_eq!(ladder.after(seconds(100)).await, Stage::GameplayWarmup);
+    ladder.set_away(false);
+    ladder.load().await;
+
+    ladder.set_away(true);
+    ladder.both("ChangeState", (6,)).await;
+    assert_eq!(ladder.after(seconds(100)).await, Stage::Gameplay);
+    ladder.set_away(false);
+    ladder.reach(Stage::Results).await;
+    assert_eq!(ladder.state.users[&2].life, 150_000);
+    assert_eq!(ladder.games(), ["started", "completed"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_match_whose_scores_stay_unknown_is_void_and_its_history_is_stored_later() {
+    let mut ladder = Ladder::playing().await;
+    ladder.finish_in_an_outage().await;
+    assert_eq!(ladder.after(seconds(121)).await, Stage::Ended);
+    ladder.set_away(false);
+    ladder.both("LeaveRoom", ()).await;
+
+    sleep(seconds(1)).await;
+    assert!(ladder.state.winning_user_id.is_none() && ladder.website.tables().winners.is_empty());
+    assert_eq!(ladder.games(), ["started", "completed"]);
+    assert!(
+        ladder
+            .edge
+            .handle()
+            .list::<RoomEntity>(None, 1)
+            .await
+            .entities
+            .is_empty()
+    );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_match_whose_node_dies_or_drains_in_an_outage_reads_its_scores_on_another() {
+    for dies in [true, false] {
+        let mut ladder = Ladder::playing().await;
+        ladder.finish_in_an_outage().await;
+        match dies {
+            true => ladder.cluster.kill(&ladder.home).await,
+            false => ladder.home.drain().await,
+        }
+        assert_eq!(ladder.after(seconds(20)).await, Stage::Gameplay);
+        assert!(ladder.home.has_exited().await);
+
+        ladder.set_away(false);
+        ladder.reach(Stage::Results).await;
+        assert_eq!(ladder.state.users[&2].life, 150_000);
+        assert_eq!(ladder.games(), ["started", "completed"]);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_result_that_dies_unstored_with_its_node_is_stored_by_the_next_and_shown_once() {
+    let mut ladder = Ladder::playing().await;
+    ladder.set_away(true);
+    ladder.players[1].call_ok("LeaveRoom", ()).await;
+    ladder.reach(Stage::Ended).await;
+    ladder.cluster.kill(&ladder.home).await;
+    ladder.set_away(false);
+
+    sleep(seconds(20)).await;
+    assert_eq!(
+        ladder.website.tables().winners,
+        [(ladder.room, Some(1))].into()
+    );
+    let loser = &mut ladder.players[1];
+    loser.call_ok("MatchmakingJoinLobby", ()).await;
+    let (status,): (Value,) = next(loser, "MatchmakingLobbyStatusChanged").await;
+    assert_eq!(status["recentMatches"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_queue_keeps_its_places_and_bans_when_its_node_dies_or_drains() {
+    for dies in [true, false] {
+        let mut ladder = Ladder::new().await;
+        let mut founder = connect(&ladder.home, 3).await;
+        for player in [&mut founder, &mut ladder.players[0]] {
+            player.call_ok("MatchmakingJoinQueue", (1,)).await;
+        }
+        let () = next(&mut founder, "MatchmakingRoomInvited").await;
+        founder.call_ok("MatchmakingDeclineInvitation", ()).await;
+        assert_eq!(rooms_on(&ladder.home), 1);
+        match dies {
+            true => ladder.cluster.kill(&ladder.home).await,
+            false => ladder.home.drain().await,
+        }
+
+        let mut founder = connect(&ladder.edge, 3).await;
+        let refusal = founder.call::<()>("MatchmakingJoinQueue", (1,)).await;
+        assert!(refusal.unwrap_err().contains("You can queue again in"));
+        ladder.players[1]
+            .call_ok("MatchmakingJoinQueue", (1,))
+            .await;
+        sleep(seconds(2)).await;
+        ladder.meet().await;
+        ladder.reach(Stage::RoundWarmup).await;
+    }
+}

@@ -1,0 +1,96 @@
+//! The last write of a room that did not end with a stored departure, or whose server is gone.
+
+use std::fmt;
+
+use mysql_async::Transaction;
+use serde::{Deserialize, Serialize};
+
+use super::chat::ChatChange;
+use super::rows::Rows;
+use super::tables::{self, RowState};
+use crate::osu::multiplayer::store::{History, RoomKey, Update};
+use crate::osu::web::database::{Database, execute, rows, sql};
+use crate::osu::web::service::ServiceError;
+use crate::osu::web::writes::{Write, Writer};
+
+/// No node has the room any more, so this may be stored however late.
+#[derive(Serialize, Deserialize)]
+pub(super) struct RoomEnd {
+    pub room: RoomKey,
+    /// What the room could not store while it ran.
+    pub last: Option<Update>,
+}
+
+impl RoomEnd {
+    /// Returns the users who were still in the room.
+    async fn write(&self, tx: &mut Transaction<'_>) -> Result<Vec<i32>, ServiceError> {
+        let (id, Some(mut state)) = (self.room.id, tables::lock(tx, self.room).await?) else {
+            return Ok(Vec::new());
+        };
+        // This replaces the history of a room that was taken for abandoned meanwhile.
+        if let Some(last) = &self.last {
+            Rows::write(tx, id, None, last).await?;
+            state = RowState::Running;
+        }
+        let sql = sql!(
+            "SELECT event_type = 'room_disbanded' FROM multiplayer_realtime_room_events
+             WHERE room_id = ? ORDER BY id DESC LIMIT 1"
+        );
+        let is_disbanded: Option<bool> = rows(tx, sql, (id,)).await?.pop();
+        if is_disbanded.unwrap_or(state == RowState::Ended) {
+            return Ok(Vec::new());
+        }
+
+        let users = tables::present(tx, id).await?;
+        let sql = sql!("UPDATE multiplayer_rooms_high SET in_room = 0 WHERE room_id = ?");
+        execute(tx, sql, (id,)).await?;
+        tables::end(tx, id).await?;
+        // A room that never opened has no history.
+        if is_disbanded.is_some() || state == RowState::Running {
+            let sql = sql!("SELECT user_id FROM multiplayer_rooms WHERE id = ?");
+            let host = rows(tx, sql, (id,))
+                .await?
+                .pop()
+                .filter(|_| !users.is_empty());
+            tables::add_history(tx, id, &host.map_or(History::Lapsed, History::Disbanded)).await?;
+        }
+        Ok(users)
+    }
+}
+
+impl Write for RoomEnd {
+    const KIND: &'static str = "room_end";
+
+    type Target = (Database, Writer<ChatChange>);
+    type Stored = ();
+
+    fn queue(&self) -> Option<String> {
+        Some(format!("room {}", self.room.id))
+    }
+
+    async fn store(&self, (database, chat): &Self::Target, _: bool) -> Result<(), ServiceError> {
+        let present = database
+            .transaction(async |tx| self.write(tx).await)
+            .await?;
+        if !present.is_empty() {
+            log::info!(
+                "ended room {}, which was lost with its members",
+                self.room.id
+            );
+        }
+        for user in present {
+            chat.add(ChatChange::leave(self.room.id, user));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for RoomEnd {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "the end of room {}", self.room.id)?;
+        let Some(last) = &self.last else {
+            return Ok(());
+        };
+        write!(formatter, ", with the history {:?}", last.history)
+    }
+}
