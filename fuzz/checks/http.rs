@@ -80,7 +80,7 @@ pub fn requests(data: &[u8]) {
                     let (ours, theirs) = io::duplex(1);
                     open_sockets.push(ours);
                     let socket = Box::new(io::join(theirs, io::sink()));
-                    gate.start_websocket(upgrade, socket, &body, &[], None);
+                    gate.start_websocket(upgrade, socket, &body, &[]);
                     sleep(Duration::from_millis(1)).await;
                 }
                 Err(refusal) => assert!(!refusal.status_code().is_server_error()),

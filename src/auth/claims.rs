@@ -27,6 +27,18 @@ pub struct Claims {
     fingerprint: u64,
 }
 
+/// How claims cross nodes. They are not `Deserialize` themselves, so that no route reads any from a
+/// request's body.
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(remote = "Claims")]
+pub(crate) struct StoredClaims {
+    user: UserId,
+    token_id: Option<Box<str>>,
+    payload: Box<str>,
+    expires_at: SystemTime,
+    fingerprint: u64,
+}
+
 impl Claims {
     /// The user that the token was issued to: its `sub`, or the claim that `--jwt-user-claim`
     /// names.

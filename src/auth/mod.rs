@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 pub use claims::Claims;
 pub(crate) use claims::MAX_ID_BYTES;
+pub(crate) use claims::StoredClaims;
 pub(crate) use error::{KeyError, TokenError};
 pub(crate) use issuer::Issuer;
 pub use rules::TokenRules;

@@ -8,6 +8,7 @@ mod groups;
 mod nodes;
 mod ownership;
 pub(crate) mod page;
+mod refresh;
 pub(crate) mod store;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) use self::entities::{
 pub(crate) use self::groups::GroupRouting;
 pub(crate) use self::nodes::{Evict, Nodes, Request};
 pub(crate) use self::ownership::{OwnershipStore, StoredOwnership};
+pub(crate) use self::refresh::Refresh;
 use self::store::{Store, StoreError};
 use crate::delivery::groups::Groups;
 use crate::environment::Environment;

@@ -76,6 +76,8 @@ pub(crate) enum Request {
     IsWorking(UserId),
     /// Replies with the number of connections retired.
     Evict { user: UserId, evict: Evict },
+    /// Replies with whether the node has the connection.
+    Refresh(super::Refresh),
     /// Puts a ban or a revocation in force. Replies with the number of connections retired.
     Deny { subject: Subject, until: Until },
     /// Lifts a ban or a revocation.

@@ -172,6 +172,7 @@ fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, B
             body(async move { cluster.supervisor.take_seat(user, connection, seat).await })
         }
         Request::IsWorking(user) => body(async move { cluster.supervisor.is_working(&user).await }),
+        Request::Refresh(refresh) => body(async move { cluster.supervisor.refresh(refresh).await }),
         Request::Evict { user, evict } => {
             body(async move { cluster.supervisor.evict(Some(user), evict).await })
         }

@@ -22,7 +22,7 @@ use crate::delivery::question::{Asker, InvokeError, Unanswered};
 use crate::delivery::wake_queue::WakeQueue;
 use crate::delivery::work::Workload;
 use crate::rules::close::{ClosePolicy, CloseReason};
-use crate::rules::ids::{ConnectionId, EntityId, InstanceId, Stamp, UserId};
+use crate::rules::ids::{ConnectionId, EntityId, Fingerprint, InstanceId, Stamp, UserId};
 use crate::rules::ownership::Candidate;
 use crate::signalr::Protocol;
 use crate::telemetry::{ConnectionInfo, HubInfo, STRAY_ERRORS};
@@ -34,7 +34,11 @@ pub(crate) type Attachment = Option<Box<dyn Any + Send + Sync>>;
 pub(crate) struct Login {
     pub id: ConnectionId,
     pub hub: Arc<HubInfo>,
-    pub claims: Arc<Claims>,
+    /// Those of the token that it was opened with. See [`claims`](Self::claims).
+    pub first_claims: Arc<Claims>,
+    pub refreshed: Mutex<Option<Arc<Claims>>>,
+    /// Stands for the request's `id`, by which a refresh names the connection.
+    pub opened_with: Fingerprint,
     pub instance: InstanceId,
     pub address: IpAddr,
     /// When the client negotiated, or upgraded if it skipped that.
@@ -46,7 +50,13 @@ pub(crate) struct Login {
 
 impl Login {
     pub fn user(&self) -> &UserId {
-        self.claims.user()
+        self.first_claims.user()
+    }
+
+    /// The claims of its latest token.
+    pub fn claims(&self) -> Arc<Claims> {
+        let refreshed = self.refreshed.lock();
+        refreshed.as_ref().unwrap_or(&self.first_claims).clone()
     }
 
     pub fn info(&self) -> ConnectionInfo<'_> {
@@ -64,8 +74,8 @@ impl Login {
             connection: self.id,
             hub: self.hub.name.clone(),
             instance: self.instance.clone(),
-            token: self.claims.fingerprint(),
-            token_id: self.claims.token_id().map(Box::from),
+            token: self.claims().fingerprint(),
+            token_id: self.claims().token_id().map(Box::from),
             began: self.began,
         }
     }

@@ -29,18 +29,18 @@ const LEAVING_DEADLINE: Duration = Duration::from_secs(2);
 const TOO_LONG: &str = "took too long and was dropped; see --cleanup-timeout";
 
 // Each stage is boxed, so that an idle connection does not carry the largest of them.
-pub(super) async fn drive<H: Hub>(connection: Rc<Connection<H>>, inbox: Rc<Inbox>) {
+pub(super) async fn drive<H: Hub>(mut connection: Rc<Connection<H>>, inbox: Rc<Inbox>) {
     let began = Instant::now();
     let mut hub = Box::pin(connect(&connection, &inbox)).await;
     inbox.lost_time.add(began.into(), Instant::now().into());
     if let Some(hub) = &mut hub {
         let rate = connection.env().config.limits.max_calls_per_second.get();
         let mut allowance = TokenBucket::new(rate, Duration::from_secs(1) / rate);
-        while let Some(serving) = next_call(&connection, &inbox)
-            .await
-            .map(|call| Box::pin(serve(hub, &connection, &inbox, call, &mut allowance)))
-        {
-            serving.await;
+        while next_call(&connection, &inbox).await {
+            if let Some(unshared) = Rc::get_mut(&mut connection) {
+                unshared.forget_old_claims();
+            }
+            Box::pin(serve(hub, &connection, &inbox, &mut allowance)).await;
         }
     }
     if let Some(streams) = inbox.streams() {
@@ -89,19 +89,17 @@ async fn connect<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> Option<H>
     None
 }
 
-/// Waits for a call, and for the client to have read enough of what earlier calls sent.
-fn next_call<H: Hub>(
-    connection: &Connection<H>,
-    inbox: &Inbox,
-) -> impl Future<Output = Option<Invocation>> {
+/// Waits for a call, and for the client to have read enough of what earlier calls sent. Gives false
+/// once the connection is retired.
+fn next_call<H: Hub>(connection: &Connection<H>, inbox: &Inbox) -> impl Future<Output = bool> {
     poll_fn(|_| {
         if connection.peer.retired().is_some() {
-            return Poll::Ready(None);
+            return Poll::Ready(false);
         }
         let ready = !inbox.is_empty() && connection.peer.has_room();
         inbox.between_calls.set(!ready);
         if ready {
-            Poll::Ready(inbox.pop())
+            Poll::Ready(true)
         } else {
             Poll::Pending
         }
@@ -112,9 +110,11 @@ async fn serve<H: Hub>(
     hub: &mut H,
     connection: &Rc<Connection<H>>,
     inbox: &Inbox,
-    call: Invocation,
     allowance: &mut TokenBucket,
 ) {
+    let Some(call) = inbox.pop() else {
+        return;
+    };
     let (peer, env) = (&connection.peer, connection.env());
     let method = connection.definition.method(&call.target);
     let started = Instant::now();

@@ -199,6 +199,12 @@ impl SessionState {
         }
     }
 
+    pub fn handle_new_token(&mut self, token_life: Option<Duration>, now: Instant) {
+        if self.phase == Phase::Serving {
+            self.enter(Phase::Serving, token_life.unwrap_or(NEVER), now);
+        }
+    }
+
     pub fn handle_message(&mut self, now: Instant) {
         self.last_heard = now;
     }

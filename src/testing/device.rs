@@ -293,7 +293,6 @@ impl Device {
             Box::new(tokio::io::join(input.chain(Reset), output)),
             &[],
             &[],
-            None,
         );
         Ok(ours)
     }

@@ -7,10 +7,12 @@ use actix::Addr;
 use actix_http::RequestHead;
 use actix_http::header::{HOST, ORIGIN};
 use dashmap::DashMap;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
+use super::pending::PendingSockets;
 use super::sticky::StickyConnections;
-use super::{negotiate, paths, request};
+use super::{negotiate, paths, refresh, request};
 use crate::actors::session::{Arrivals, Link, NewSession, SessionActor};
 use crate::actors::supervisor::Supervisor;
 use crate::auth::refusal::Refusal;
@@ -27,14 +29,13 @@ use crate::rules::ids::{ConnectionId, UserId};
 pub(crate) struct Gate {
     pub env: Arc<Environment>,
     pub backplane: Arc<dyn Backplane>,
-    supervisor: Supervisor,
+    pub(super) supervisor: Supervisor,
     pub auth: Authenticator,
     pub hubs: Vec<Arc<Endpoint>>,
     pub sticky: StickyConnections,
     /// One permit for each connection that `--max-connections` allows.
     connections: Arc<Semaphore>,
-    /// One permit for each socket that may be waiting to finish its handshake.
-    pub pending_sockets: Arc<Semaphore>,
+    pub pending_sockets: Arc<PendingSockets>,
     arrivals: Arrivals,
     /// For the sessions of each thread. Another thread's starts with its first session.
     wake_queues: DashMap<ThreadId, WakeQueue>,
@@ -48,12 +49,12 @@ impl Gate {
         auth: Authenticator,
         hubs: Vec<Arc<Endpoint>>,
     ) -> Self {
-        let permits = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
         let limits = &env.config.limits;
+        let connections = limits.max_connections.get().min(Semaphore::MAX_PERMITS);
         Self {
-            connections: permits(limits.max_connections.get()),
-            pending_sockets: permits(limits.max_pending_sockets.get() as usize),
-            arrivals: Arrivals::default(),
+            connections: Arc::new(Semaphore::new(connections)),
+            pending_sockets: PendingSockets::new(limits.max_pending_sockets.get() as usize),
+            arrivals: Arrivals::new(connections),
             wake_queues: DashMap::from_iter([(thread::current().id(), WakeQueue::start())]),
             sticky: StickyConnections::new(),
             env,
@@ -78,7 +79,7 @@ impl Gate {
         let refuse = |refusal| self.refuse(head, Some(&claims), refusal);
         let instance = request::instance(head, &claims).map_err(refuse)?;
         // A burst passes the earlier check together, before any of it is counted.
-        let arriving = self.arrivals.add(claims.user());
+        let arriving = self.arrivals.add(claims.user()).map_err(refuse)?;
         self.check_room(claims.user()).await.map_err(refuse)?;
         let permit = self.connections.clone().try_acquire_owned();
         let permit = permit.map_err(|_| refuse(Refusal::Full))?;
@@ -94,34 +95,26 @@ impl Gate {
             instance,
             address,
             began: negotiate::began(head).map_or(arrived, |began| began.min(arrived)),
-            claims,
+            opened_with: request::parameter(head, "id")
+                .map_or(0, |id| refresh::fingerprint_of(&id)),
+            first_claims: claims,
+            refreshed: Mutex::default(),
             attachment,
             wake_queue: wake_queue.or_insert_with(WakeQueue::start).clone(),
         };
         Ok(NewSession {
             hub: hub.clone(),
-            login,
+            login: Arc::new(login),
             permit,
             resumable: false,
+            sticky_entry: None,
             arriving,
         })
     }
 
-    /// Starts an approved session on this thread. `pending` is held until the handshake is
-    /// answered.
-    pub(super) fn start(
-        &self,
-        session: NewSession,
-        link: Box<dyn Link>,
-        pending: Option<OwnedSemaphorePermit>,
-    ) -> Addr<SessionActor> {
-        SessionActor::spawn(
-            self.env.clone(),
-            self.supervisor.clone(),
-            session,
-            link,
-            pending,
-        )
+    /// Starts an approved session on this thread.
+    pub(super) fn start(&self, session: NewSession, link: Box<dyn Link>) -> Addr<SessionActor> {
+        SessionActor::spawn(self.env.clone(), self.supervisor.clone(), session, link)
     }
 
     pub fn hub_at(&self, head: &RequestHead) -> Result<&Arc<Endpoint>, Refusal> {
@@ -155,7 +148,11 @@ impl Gate {
         let refuse = |refusal| self.refuse(head, None, refusal);
         let token = request::bearer_token(head).ok_or_else(|| refuse(Refusal::NoToken))?;
         let verified = self.auth.verifier.verify(&token, rules).await;
-        verified.map_err(|error| refuse(error.into()))
+        let claims = verified.map_err(|error| refuse(error.into()))?;
+        if let Some(from) = head.peer_addr {
+            self.pending_sockets.identify(from, claims.user());
+        }
+        Ok(claims)
     }
 
     /// Who the request's token says that it is from.
@@ -195,6 +192,20 @@ impl Gate {
             Ok(()) => Ok(applicant),
             Err(refusal) => Err(self.refuse(head, Some(&applicant.claims), refusal)),
         }
+    }
+
+    /// The checks on a token that is to stand for an open connection. Neither a drain nor a full
+    /// server refuses it, since the connection is not new.
+    pub(super) async fn check_new_token(
+        &self,
+        head: &RequestHead,
+        hub: &Endpoint,
+        applicant: &mut Applicant,
+    ) -> Result<(), Refusal> {
+        hub.authorize(&head.headers, applicant).await?;
+        self.auth
+            .denylist
+            .check(&applicant.claims, self.env.clock.now())
     }
 
     /// Registration checks again, and decides. A refusal here has a status, which balancers read.

@@ -14,13 +14,12 @@ use std::time::Duration;
 
 use actix_http::error::{DispatchError, ParseError};
 use actix_service::{Service, ServiceFactory};
-use actix_web::HttpRequest;
 use futures_util::TryFutureExt;
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::pending::{PendingPlace, PendingSockets};
 use super::tls::Tls;
 use crate::actors::session::ByteStream;
 use crate::delivery::wake_queue::WakeQueue;
@@ -31,6 +30,8 @@ const BACKLOG: i32 = 4096;
 /// An HTTP exchange is dropped when nothing was written to it for a whole such interval, plus the
 /// time that an idle connection is kept.
 const ANSWER_CHECK: Duration = Duration::from_secs(15);
+/// A request is large once this much has been read with no answer.
+const LARGE_REQUEST: usize = 16 * 1024;
 /// The pause after a failed accept, as when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -57,11 +58,11 @@ pub(crate) fn bind(
     })
 }
 
-/// Serves `http` until the server has finished. Each socket takes one of the `permits`.
+/// Serves `http` until the server has finished. Each socket takes a place among the `pending`.
 pub(crate) async fn serve<F>(
     env: &Arc<Environment>,
     listener: std::net::TcpListener,
-    permits: Arc<Semaphore>,
+    pending: Arc<PendingSockets>,
     keep_alive: Duration,
     tls: Option<Tls>,
     http: F,
@@ -81,28 +82,32 @@ where
             match listener.accept().await {
                 Ok((stream, from)) => {
                     // Taken after the accept, so that an idle thread holds none.
-                    let permit = permits.clone().acquire_owned().await.ok();
-                    let place = PendingPlace {
-                        permit: Rc::new(permit.into()),
-                        permits: permits.clone(),
-                    };
+                    let place = pending.admit(from).await;
                     let (env, http, tls) = (env.clone(), http.clone(), tls.clone());
                     actix::spawn(wake_queue.clone().pace(async move {
-                        let stream = match tls {
-                            None => Box::new(stream),
-                            // Boxed, or every plain socket would carry room for the handshake.
-                            Some(tls) => Box::pin(tls.accept(&env, stream, from)).await?,
+                        let serving = async {
+                            let stream = match tls {
+                                None => Box::new(stream),
+                                // Boxed, or every plain socket would carry room for the handshake.
+                                Some(tls) => Box::pin(tls.accept(&env, stream, from)).await?,
+                            };
+                            let socket = Accepted {
+                                stream,
+                                place: place.clone(),
+                                unanswered: 0,
+                            };
+                            let exchange = http.call((socket, Some(from)));
+                            let exchange =
+                                exchange.inspect_err(|it| report_bad_http(&env, from, it));
+                            while_answered(exchange, &place.is_answered, ANSWER_CHECK + keep_alive)
+                                .await;
+                            Some(())
                         };
-                        let answered = Rc::new(Cell::new(false));
-                        let socket = Accepted {
-                            stream,
-                            place,
-                            answered: answered.clone(),
-                        };
-                        let exchange = http.call((socket, Some(from)));
-                        let exchange = exchange.inspect_err(|it| report_bad_http(&env, from, it));
-                        while_answered(exchange, answered, ANSWER_CHECK + keep_alive).await;
-                        Some(())
+                        tokio::select! {
+                            biased;
+                            () = place.evicted() => report_eviction(&env, from),
+                            _ = serving => {}
+                        }
                     }));
                 }
                 Err(error) => {
@@ -133,40 +138,24 @@ fn report_bad_http(env: &Environment, from: SocketAddr, error: &DispatchError) {
         .refused("bad_request", &cause, from.ip().to_canonical(), None);
 }
 
+fn report_eviction(env: &Environment, from: SocketAddr) {
+    let cause = "closed to make room for another socket; see --max-pending-sockets";
+    env.journal
+        .refused("evicted", &cause, from.ip().to_canonical(), None);
+}
+
 /// Ends an exchange in which nothing is written any more, as behind a body that never comes.
-async fn while_answered(exchange: impl Future, answered: Rc<Cell<bool>>, patience: Duration) {
+async fn while_answered(exchange: impl Future, answered: &Cell<bool>, patience: Duration) {
     let mut exchange = pin!(exchange);
     while tokio::time::timeout(patience, &mut exchange).await.is_err() && answered.take() {}
 }
 
-/// A socket, and its place among those that have not finished a handshake.
+/// A socket, and its place among those that are not a connection yet.
 pub(crate) struct Accepted {
     pub stream: Box<dyn ByteStream>,
-    pub place: PendingPlace,
-    answered: Rc<Cell<bool>>,
-}
-
-/// A socket's place under `--max-pending-sockets`, which its requests share.
-#[derive(Clone)]
-pub(crate) struct PendingPlace {
-    permit: Rc<Cell<Option<OwnedSemaphorePermit>>>,
-    permits: Arc<Semaphore>,
-}
-
-impl PendingPlace {
-    pub fn of(request: &HttpRequest) -> Option<&Self> {
-        request.conn_data()
-    }
-
-    pub fn take(&self) -> Option<OwnedSemaphorePermit> {
-        self.permit.take()
-    }
-
-    /// Gives a place to a socket whose own was taken. If there is none, the socket must close.
-    pub fn take_back(&self) -> bool {
-        let permit = self.permits.clone().try_acquire_owned();
-        permit.map(|permit| self.permit.set(Some(permit))).is_ok()
-    }
+    pub place: Rc<PendingPlace>,
+    /// The bytes read since the last write.
+    unanswered: usize,
 }
 
 impl ByteStream for TcpStream {
@@ -188,7 +177,17 @@ impl AsyncRead for Accepted {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
+        if (LARGE_REQUEST..usize::MAX).contains(&self.unanswered) {
+            self.unanswered = usize::MAX;
+            self.place.note_large_request();
+            // The sockets that this evicts close before it takes more memory.
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+        self.unanswered = self.unanswered.saturating_add(buf.filled().len() - before);
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -199,7 +198,8 @@ impl AsyncWrite for Accepted {
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write(cx, buf));
-        self.answered.set(true);
+        self.place.is_answered.set(true);
+        self.unanswered = 0;
         Poll::Ready(written)
     }
 
@@ -218,7 +218,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_exchange_lasts_only_while_it_is_answered() {
-        let answered = Rc::new(Cell::new(false));
+        let answered = Cell::new(false);
         let exchange = async {
             for _ in 0..6 {
                 answered.set(true);
@@ -227,7 +227,7 @@ mod tests {
             std::future::pending::<()>().await;
         };
         let began = tokio::time::Instant::now();
-        while_answered(exchange, answered.clone(), ANSWER_CHECK).await;
+        while_answered(exchange, &answered, ANSWER_CHECK).await;
         assert_eq!(began.elapsed().as_secs(), 75);
     }
 }

@@ -19,7 +19,7 @@ use serde_json::json;
 use super::gate::Gate;
 use super::route_tokens::dev_token;
 use super::sticky::StickyId;
-use super::{polling, request};
+use super::{polling, refresh, request};
 use crate::auth::refusal::Refusal;
 use crate::config::Transport;
 use crate::config::allows_origin;
@@ -51,6 +51,13 @@ pub(crate) fn routes(gate: &Gate, app: &mut ServiceConfig) {
 /// The routes that an author's own win over.
 pub(crate) fn fallback_routes(gate: &Gate, app: &mut ServiceConfig) {
     for hub in &gate.hubs {
+        let refreshing = web::resource(format!("{}/refresh", hub.path));
+        let refreshing = refreshing.wrap(cors(gate)).wrap(from_fn(check_origin));
+        app.service(
+            refreshing
+                .app_data(Data::from(hub.clone()))
+                .post(refresh::refresh),
+        );
         app.service(
             web::resource(hub.path)
                 .app_data(Data::from(hub.clone()))
@@ -124,12 +131,13 @@ async fn negotiate(
     } else {
         ""
     };
+    let lifetime = gate.token_lifetime(&claims);
     let body = match version.map_or(Ok(0), |version| version.parse::<i32>()) {
         Ok(0) => format!(
             r#"{{"negotiateVersion":0,"connectionId":"{id}","availableTransports":[{offers}]{grant}}}"#
         ),
         Ok(1..) => format!(
-            r#"{{"negotiateVersion":1,"connectionId":"{}","connectionToken":"{id}","availableTransports":[{offers}]{grant}}}"#,
+            r#"{{"negotiateVersion":1,"connectionId":"{}","connectionToken":"{id}","availableTransports":[{offers}],"tokenLifetimeSeconds":{lifetime}{grant}}}"#,
             negotiation_id(now)
         ),
         other => {

@@ -15,7 +15,7 @@ use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
 use super::gate::Gate;
-use super::listener::PendingPlace;
+use super::pending::PendingPlace;
 use super::request;
 use super::sticky::{ENDED, Handle, StickyId};
 use crate::actors::session::{Ended, Pipe};
@@ -45,14 +45,17 @@ pub(super) async fn serve(
     };
     let Some((entry, claims)) = found else {
         if let Some(id) = id.filter(|_| head.method == Method::GET) {
-            return open(gate, request, id).await;
+            return match gate.sticky.has_ended(id) {
+                true => Ok(HttpResponse::NoContent().finish()),
+                false => open(gate, request, id).await,
+            };
         }
         let claims = gate.authorize(head, gate.hub_at(head)?).await?.claims;
         return Err(gate.refuse(head, Some(&claims), gate.sticky.why_unknown(id)));
     };
+    gate.adopt_if_newer(&entry.login, &claims);
     let answer = match (entry.handle, &head.method) {
-        (Some(Handle::Http(pipe)), &Method::POST) if !pipe.has_session() => Err(ENDED),
-        (Some(Handle::Http(pipe)), &Method::POST) => receive(&pipe, body).await,
+        (Some(Handle::Http(pipe)), &Method::POST) => receive(&pipe, request, body).await,
         (Some(Handle::Http(pipe)), &Method::DELETE) => {
             pipe.end(InputEnd::CloseFrame);
             Ok(HttpResponse::Accepted().finish())
@@ -80,10 +83,9 @@ async fn open(gate: &Gate, request: &HttpRequest, id: StickyId) -> Result<HttpRe
     let (head, transport) = (request.head(), transport_of(request));
     gate.check_transport(head, transport)?;
     let session = gate.approve_sticky(head, id).await?;
-    // The session takes over this socket's place among those that have not finished a handshake.
-    let place = PendingPlace::of(request).and_then(PendingPlace::take);
+    give_up_place(request);
     let pipe = Pipe::new(transport);
-    gate.start(session, pipe.link(), place);
+    gate.start(session, pipe.link());
     gate.sticky.attach(id, Handle::Http(pipe.clone()));
     Ok(match transport {
         Transport::Sse => event_stream(pipe),
@@ -91,9 +93,13 @@ async fn open(gate: &Gate, request: &HttpRequest, id: StickyId) -> Result<HttpRe
     })
 }
 
+/// A waiting GET counts under `--max-connections`, as its connection's one socket.
+fn give_up_place(request: &HttpRequest) {
+    PendingPlace::of(request).inspect(|place| place.give_up());
+}
+
 async fn poll(pipe: &Pipe, request: &HttpRequest) -> HttpResponse {
-    // A waiting poll counts under `--max-connections`, as its connection's one socket.
-    drop(PendingPlace::of(request).and_then(PendingPlace::take));
+    give_up_place(request);
     match timeout(QUIET_LIMIT, pipe.read(pipe.begin_reading())).await {
         Ok(Ok(messages)) => answer_poll(request, HttpResponse::Ok(), messages),
         Err(_quiet) => answer_poll(request, HttpResponse::Ok(), Bytes::new()),
@@ -106,7 +112,7 @@ fn answer_poll(
     mut answer: HttpResponseBuilder,
     messages: Bytes,
 ) -> HttpResponse {
-    if !PendingPlace::of(request).is_some_and(PendingPlace::take_back) {
+    if !PendingPlace::of(request).is_some_and(|place| place.take()) {
         answer.force_close();
     }
     answer
@@ -117,8 +123,8 @@ fn answer_poll(
 
 fn event_stream(pipe: Arc<Pipe>) -> HttpResponse {
     let reader = pipe.begin_reading();
-    let events = stream::unfold(BreakOnDrop(Some(pipe)), move |guard| async move {
-        let event = match timeout(QUIET_LIMIT, guard.0.as_ref()?.read(reader)).await {
+    let events = stream::unfold(EndOnDrop(pipe), move |guard| async move {
+        let event = match timeout(QUIET_LIMIT, guard.0.read(reader)).await {
             Ok(messages) => event(&messages.ok()?),
             Err(_quiet) => COMMENT,
         };
@@ -149,25 +155,46 @@ fn event(messages: &[u8]) -> Bytes {
 }
 
 /// Hands a POST's body to the session, no faster than the session reads.
-async fn receive(pipe: &Arc<Pipe>, mut body: Payload) -> Result<HttpResponse, Refusal> {
+async fn receive(
+    pipe: &Arc<Pipe>,
+    request: &HttpRequest,
+    mut body: Payload,
+) -> Result<HttpResponse, Refusal> {
     let _only_sender = pipe.sender.try_lock().map_err(|_| Refusal::InUse)?;
-    // What follows half a body could not be read as messages.
-    let mut guard = BreakOnDrop(Some(pipe.clone()));
+    let mut guard = BreakOnDrop(Some(pipe));
     while let Some(bytes) = body.next().await {
         let bytes = bytes.map_err(|_| ENDED)?;
         // A client that is leaving may still be sending. It hears of the end where it receives.
-        let (Ok(()) | Err(Ended)) = pipe.write(bytes).await;
+        let mut is_taken = false;
+        while !is_taken {
+            match timeout(QUIET_LIMIT, pipe.write(&bytes)).await {
+                Ok(Err(Ended)) => break,
+                written => is_taken = written.is_ok(),
+            }
+            // The listener must not drop a POST for being taken slowly.
+            PendingPlace::of(request).inspect(|place| place.is_answered.set(true));
+        }
     }
     guard.0 = None;
     Ok(HttpResponse::Ok().content_type("text/plain").finish())
 }
 
-/// Ends a connection whose request was dropped before its end.
-struct BreakOnDrop(Option<Arc<Pipe>>);
+/// Ends a connection whose event stream is lost.
+struct EndOnDrop(Arc<Pipe>);
 
-impl Drop for BreakOnDrop {
+impl Drop for EndOnDrop {
     fn drop(&mut self) {
-        if let Some(pipe) = &self.0 {
+        self.0.end(InputEnd::Broken);
+    }
+}
+
+/// Ends a connection whose POST is lost. What follows half a body could not be read as messages.
+struct BreakOnDrop<'a>(Option<&'a Pipe>);
+
+impl Drop for BreakOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(pipe) = self.0 {
+            pipe.close_input();
             pipe.end(InputEnd::Broken);
         }
     }

@@ -20,7 +20,7 @@ use crate::actors::session::{NewSession, Pipe, SessionActor};
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
 use crate::delivery::peer::Login;
-use crate::rules::ids::{Fingerprint, HubName, InstanceId, Stamp, UserId};
+use crate::rules::ids::{Stamp, UserId};
 
 /// How long after its negotiate an id may open a connection.
 const ID_LIFE: Duration = Duration::from_secs(30);
@@ -71,10 +71,7 @@ impl StickyId {
 /// What later requests need of a connection.
 #[derive(Clone)]
 pub(super) struct Entry {
-    user: UserId,
-    hub: HubName,
-    token: Fingerprint,
-    pub instance: InstanceId,
+    pub login: Arc<Login>,
     pub handle: Option<Handle>,
 }
 
@@ -88,13 +85,23 @@ pub(crate) struct StickyConnections {
     key: hmac::Key,
     /// Tells this process's ids from another's, for the log.
     server: u32,
-    table: Mutex<Table>,
+    table: Arc<Mutex<Table>>,
 }
 
+#[derive(Default)]
 struct Table {
-    /// An ended connection stays while its id is young, so that the id cannot open another.
-    entries: HashMap<StickyId, Entry>,
-    swept: Stamp,
+    /// Of an ended connection only the id stays, while it is young, so that it opens no other.
+    entries: HashMap<StickyId, Option<Entry>>,
+    swept: Option<Stamp>,
+}
+
+/// Empties an entry when its session drops it.
+struct Entered(Arc<Mutex<Table>>, StickyId);
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        self.0.lock().entries.insert(self.1, None);
+    }
 }
 
 impl StickyConnections {
@@ -102,10 +109,7 @@ impl StickyConnections {
         Self {
             key: hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>()),
             server: rand::random(),
-            table: Mutex::new(Table {
-                entries: HashMap::new(),
-                swept: Stamp(0),
-            }),
+            table: Arc::default(),
         }
     }
 
@@ -129,7 +133,11 @@ impl StickyConnections {
         }
     }
 
-    fn enter(&self, id: StickyId, login: &Login, now: Stamp) -> Result<(), Refusal> {
+    pub(super) fn has_ended(&self, id: StickyId) -> bool {
+        matches!(self.table.lock().entries.get(&id), Some(None))
+    }
+
+    fn enter(&self, id: StickyId, login: &Arc<Login>, now: Stamp) -> Result<Entered, Refusal> {
         let genuine = self.issue(id.began, login.user(), &login.hub.name, id.resumable);
         if id.server != self.server || now.since(id.began) > ID_LIFE {
             return Err(self.why_unknown(Some(id)));
@@ -139,23 +147,17 @@ impl StickyConnections {
 
         let mut table = self.table.lock();
         table.sweep(now);
-        if table.entries.contains_key(&id) {
-            return Err(Refusal::InUse);
+        if let Some(entry) = table.entries.get(&id) {
+            return Err(entry.as_ref().map_or(ENDED, |_| Refusal::InUse));
         }
-        let entry = Entry {
-            user: login.user().clone(),
-            hub: login.hub.name.clone(),
-            token: login.claims.fingerprint(),
-            instance: login.instance.clone(),
-            handle: None,
-        };
-        table.entries.insert(id, entry);
-        Ok(())
+        let (login, handle) = (login.clone(), None);
+        table.entries.insert(id, Some(Entry { login, handle }));
+        Ok(Entered(self.table.clone(), id))
     }
 
     /// Completes the entry that [`Gate::approve_sticky`] made, once its session has started.
     pub(super) fn attach(&self, id: StickyId, handle: Handle) {
-        if let Some(entry) = self.table.lock().entries.get_mut(&id) {
+        if let Some(Some(entry)) = self.table.lock().entries.get_mut(&id) {
             entry.handle = Some(handle);
         }
     }
@@ -163,17 +165,14 @@ impl StickyConnections {
 
 impl Table {
     fn sweep(&mut self, now: Stamp) {
-        if now.since(self.swept) < ID_LIFE {
+        if self.swept.is_some_and(|swept| now.since(swept) < ID_LIFE) {
             return;
         }
-        self.swept = now;
+        self.swept = Some(now);
         // Twice the life leaves a margin for a request that read the clock before this one.
-        self.entries.retain(|id, entry| match &entry.handle {
-            _ if now.since(id.began) <= 2 * ID_LIFE => true,
-            Some(Handle::Resumable(session)) => session.connected(),
-            Some(Handle::Http(pipe)) => pipe.has_session(),
-            None => false,
-        });
+        let is_young = |id: &StickyId| now.since(id.began) <= 2 * ID_LIFE;
+        self.entries
+            .retain(|id, entry| entry.is_some() || is_young(id));
     }
 }
 
@@ -187,19 +186,21 @@ impl Gate {
         // These come first, so that a balancer takes a draining server's 503 to the right server.
         let session = self.approve(head).await?;
         match self.sticky.enter(id, &session.login, self.env.clock.now()) {
-            Ok(()) => Ok(session),
-            Err(refusal) => Err(self.refuse(head, Some(&session.login.claims), refusal)),
+            Ok(entered) => Ok(NewSession {
+                sticky_entry: Some(Box::new(entered)),
+                ..session
+            }),
+            Err(refusal) => Err(self.refuse(head, Some(&session.login.claims()), refusal)),
         }
     }
 
-    /// The connection that has used `id`, if the request is its user's. Neither a drain nor a full
-    /// server refuses this, since the connection is not new.
+    /// The connection that has used `id`, if the request is its user's.
     pub(super) async fn find_sticky(
         &self,
         head: &RequestHead,
         id: StickyId,
     ) -> Result<Option<(Entry, Arc<Claims>)>, Refusal> {
-        let Some(entry) = self.sticky.table.lock().entries.get(&id).cloned() else {
+        let Some(Some(entry)) = self.sticky.table.lock().entries.get(&id).cloned() else {
             return Ok(None);
         };
         let hub = self.hub_at(head)?;
@@ -207,16 +208,13 @@ impl Gate {
         let mut applicant = self.identify(head, hub).await?;
         let checks = async {
             // The connection's own token passes even after a ban, of which its client must be told.
-            if applicant.claims.fingerprint() != entry.token {
-                hub.authorize(&head.headers, &mut applicant).await?;
-                self.auth
-                    .denylist
-                    .check(&applicant.claims, self.env.clock.now())?;
-                if *applicant.claims.user() != entry.user {
+            if applicant.claims.fingerprint() != entry.login.claims().fingerprint() {
+                self.check_new_token(head, hub, &mut applicant).await?;
+                if applicant.claims.user() != entry.login.user() {
                     return Err(OF_ANOTHER_USER);
                 }
             }
-            (hub.info.name == entry.hub)
+            (hub.info.name == entry.login.hub.name)
                 .then_some(())
                 .ok_or(OF_ANOTHER_USER)
         };
@@ -232,33 +230,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_table_keeps_young_ids_and_open_connections() {
+    fn the_id_of_an_ended_connection_is_kept_only_while_it_is_young() {
         let (connections, user) = (StickyConnections::new(), UserId::from("13"));
         let second = |count: u64| Stamp(count * 1_000_000);
-        let open = Pipe::new(crate::Transport::Sse);
-        let ended = || {
-            let pipe = Pipe::new(crate::Transport::Sse);
-            drop(pipe.link());
-            pipe
-        };
-        let mut table = connections.table.lock();
-        for (began, pipe) in [(0, open), (1, ended()), (90, ended())] {
-            let entry = Entry {
-                user: user.clone(),
-                hub: "Hub".into(),
-                token: 0,
-                instance: "desktop".into(),
-                handle: Some(Handle::Http(pipe)),
-            };
-            table
-                .entries
-                .insert(connections.issue(second(began), &user, "Hub", false), entry);
-        }
+        let ids = [1, 90].map(|began| connections.issue(second(began), &user, "Hub", false));
+        drop(ids.map(|id| Entered(connections.table.clone(), id)));
 
-        table.sweep(second(100));
+        connections.table.lock().sweep(second(100));
 
-        let mut kept: Vec<_> = table.entries.keys().map(|id| id.began).collect();
-        kept.sort();
-        assert_eq!(kept, [second(0), second(90)]);
+        assert_eq!(ids.map(|id| connections.has_ended(id)), [false, true]);
     }
 }

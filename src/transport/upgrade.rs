@@ -45,13 +45,7 @@ pub(crate) async fn take_socket<B: MessageBody + 'static>(
             parts
                 .codec
                 .encode((switching, BodySize::None).into(), unwritten)?;
-            gate.start_websocket(
-                approved,
-                parts.io.stream,
-                &parts.read_buf,
-                unwritten,
-                parts.io.place.take(),
-            );
+            gate.start_websocket(approved, parts.io.stream, &parts.read_buf, unwritten);
             Ok(())
         }
         Err(refusal) => answer(parts, refusal.error_response()).await,

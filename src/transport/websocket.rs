@@ -2,7 +2,6 @@
 
 use actix::Addr;
 use actix_http::RequestHead;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::gate::Gate;
 use super::request;
@@ -40,20 +39,19 @@ impl Gate {
                 Some(id),
             ));
         };
-        let resumed = approve_resume(head, &claims, entry).await;
+        let resumed = approve_resume(head, &claims, &entry).await;
+        let resumed = resumed.inspect(|_| self.adopt_if_newer(&entry.login, &claims));
         resumed.map_err(|refusal| self.refuse(head, Some(&claims), refusal))
     }
 
     /// Starts a session on this thread, or hands the socket to the one that it resumes. `unread`
-    /// and `unwritten` are what the HTTP exchange left over, and `pending` is held until the
-    /// handshake is answered.
+    /// and `unwritten` are what the HTTP exchange left over.
     pub fn start_websocket(
         &self,
         upgrade: Upgrade,
         io: Box<dyn ByteStream>,
         unread: &[u8],
         unwritten: &[u8],
-        pending: Option<OwnedSemaphorePermit>,
     ) {
         let max_message = self.env.config.limits.max_message_size;
         let max_frame = max_message.saturating_mul(MESSAGES_PER_FRAME);
@@ -61,7 +59,7 @@ impl Gate {
         match upgrade {
             Upgrade::Resume(session) => session.do_send(Resume(socket)),
             Upgrade::New(session, id) => {
-                let session = self.start(session, Box::new(socket), pending);
+                let session = self.start(session, Box::new(socket));
                 if let Some(id) = id {
                     self.sticky.attach(id, Handle::Resumable(session));
                 }
@@ -73,12 +71,15 @@ impl Gate {
 async fn approve_resume(
     head: &RequestHead,
     claims: &Claims,
-    entry: Entry,
+    entry: &Entry,
 ) -> Result<Upgrade, Refusal> {
-    if request::instance(head, claims)? != entry.instance {
+    // With no id of its own, an instance is named after its first token, which a refresh replaces.
+    let has_same_token = claims.fingerprint() == entry.login.claims().fingerprint();
+    let is_refreshed = has_same_token && entry.login.refreshed.lock().is_some();
+    if request::instance(head, claims)? != entry.login.instance && !is_refreshed {
         return Err(Refusal::NoConnection("it is for another client instance"));
     }
-    let Some(Handle::Resumable(session)) = entry.handle else {
+    let Some(Handle::Resumable(session)) = entry.handle.clone() else {
         return Err(Refusal::InUse);
     };
     match session.send(MayResume).await {

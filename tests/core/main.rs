@@ -11,6 +11,7 @@ mod handover;
 mod hubs;
 mod limits;
 mod probe;
+mod refresh;
 mod resume;
 mod routes;
 mod rule;

@@ -91,6 +91,7 @@ impl<const N: usize> Hub for Probe<N> {
             .add("Add", Self::add)
             .add("Take", Self::take)
             .add("Note", Self::note)
+            .add("Claim", Self::claim)
             .add("Wait", Self::wait)
             .add("Pay", Self::pay)
             .add("Do", Self::misbehave)
@@ -153,6 +154,14 @@ impl<const N: usize> Probe<N> {
         sleep(Duration::from_millis(after_ms)).await;
         connection.shared().note(text);
         Ok(())
+    }
+
+    async fn claim(
+        &mut self,
+        connection: &Connection<Self>,
+        name: String,
+    ) -> Result<Option<Value>, HubError> {
+        Ok(connection.claims().get(&name))
     }
 
     async fn wait(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {

@@ -4,8 +4,10 @@ use oneseat::actix_web::web;
 use oneseat::{Config, HubError, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use crate::probe::{Probe, Trace};
+use crate::probe::{Probe, Trace, seconds};
 
 #[tokio::test(flavor = "local")]
 async fn an_authors_routes_win_but_cannot_hide_a_hub() {
@@ -52,4 +54,43 @@ async fn an_authors_routes_win_but_cannot_hide_a_hub() {
         }
     };
     server.run_until(requests).await.unwrap();
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_route_finishes_after_its_client_has_hung_up() {
+    let mut config = Config::default();
+    config.dev = true;
+    config.transport.transports.push(oneseat::Transport::Sse);
+    (config.listen, config.admin_listen) =
+        ("127.0.0.1:0".parse().ok(), "127.0.0.1:0".parse().unwrap());
+    static DEBITED: Notify = Notify::const_new();
+    static HUNG_UP: Notify = Notify::const_new();
+    static GRANTED: Notify = Notify::const_new();
+    let buy = async || {
+        DEBITED.notify_one();
+        HUNG_UP.notified().await;
+        GRANTED.notify_one();
+        "bought"
+    };
+    let server = Server::new(config).routes(move |app| _ = app.route("/buy", web::get().to(buy)));
+    let server = server
+        .hub::<Probe<0>>(Trace::default())
+        .bind()
+        .await
+        .unwrap();
+
+    let address = server.address();
+    let buying = async {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        socket
+            .write_all(b"GET /buy HTTP/1.1\r\nhost: x\r\n\r\n")
+            .await
+            .unwrap();
+        DEBITED.notified().await;
+        socket.shutdown().await.unwrap();
+        assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
+        HUNG_UP.notify_one();
+        timeout(seconds(30), GRANTED.notified()).await.unwrap();
+    };
+    server.run_until(buying).await.unwrap();
 }

@@ -11,15 +11,12 @@ import { startServer } from "./helpers/server.js";
 import { tokenFor } from "./helpers/tokens.js";
 import {
   CLOSED_WITH_AN_ERROR,
-  RawSocket,
   bearer,
   call,
   connect,
-  handshake,
   negotiate,
   stranger,
   tryUpgrade,
-  upgrade,
 } from "./helpers/wire.js";
 
 /** A TCP connection that says nothing. */
@@ -52,20 +49,6 @@ test("of many upgrades at once, exactly --max-connections get in", async (t) => 
 
   const statuses = answers.map(({ status }) => status).sort();
   assert.deepEqual(statuses, [...Array(5).fill(101), ...Array(25).fill(503)]);
-});
-
-test("beyond --max-pending-sockets a client waits for a handshake to finish", async (t) => {
-  const server = await startServer(t, ["--max-pending-sockets", "2", "--handshake-timeout", "1h"]);
-  const established = await connect(t, server);
-  const [dawdler] = [await upgrade(t, server), await upgrade(t, server)];
-
-  const waiting = new RawSocket(t, server);
-  // Far more round trips than an upgrade takes.
-  for (let trip = 0; trip < 100; trip++) await established.expectServed();
-  assert.equal(await server.metric("oneseat_sockets"), 3);
-
-  dawdler.send(handshake());
-  assert.deepEqual(await within("the upgrade", waiting.answer), { status: 101 });
 });
 
 test("a socket that never sends a request gives up its place", async (t) => {
@@ -154,4 +137,16 @@ test("running out of file descriptors is survived", async (t) => {
   hoard.forEach((socket) => socket.destroy());
   await (await login(t, server, 14)).assertSeated();
   assert.equal((await server.admin("/readyz")).status, 200);
+});
+
+test("small messages are joined into websocket messages of 65,535 bytes at most", async (t) => {
+  const socket = await connect(t, await startServer(t, ["--max-calls-in-flight", "500"]));
+  const ids = Array.from({ length: 450 }, (_, id) => String(id));
+
+  // Each is answered with a longer error.
+  socket.send(ids.map((id) => call(id, "x".repeat(40))).join(""));
+
+  for (const id of ids) assert.equal((await socket.replies.take("a reply")).invocationId, id);
+  const largest = Math.max(...socket.frames.all.map(({ data }) => data.length));
+  assert(largest > 65_000 && largest <= 65_535, `${largest} bytes`);
 });

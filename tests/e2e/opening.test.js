@@ -20,7 +20,7 @@ import {
 const ID = "an id of 22 characters";
 const availableTransports = [{ transport: "WebSockets", transferFormats: ["Text", "Binary"] }];
 const VERSION_0 = { negotiateVersion: 0, connectionId: ID, availableTransports };
-const VERSION_1 = { ...VERSION_0, negotiateVersion: 1, connectionToken: ID };
+const VERSION_1 = { ...VERSION_0, negotiateVersion: 1, connectionToken: ID, tokenLifetimeSeconds: "an hour" };
 
 const NEGOTIATIONS = [
   ["", VERSION_0],
@@ -44,7 +44,8 @@ test("negotiation", async (t) => {
       assert.equal(response.status, 200);
       assert.equal(response.headers.get("content-type"), "application/json");
       const text = await response.text();
-      assert.deepEqual(JSON.parse(text.replace(/"[\w-]{22}"/g, `"${ID}"`)), expected);
+      const described = text.replace(/"[\w-]{22}"/g, `"${ID}"`).replace(/:35\d\d\b/, ':"an hour"');
+      assert.deepEqual(JSON.parse(described), expected);
 
       const { connectionId, connectionToken = connectionId } = JSON.parse(text);
       if (!connectionToken) return;

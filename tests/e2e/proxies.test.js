@@ -100,7 +100,9 @@ test("a balancer can check health on the traffic port, and keep its connections"
   t.after(() => kept.destroy());
   assert.match(await check(kept), /^HTTP\/1.1 200.*keep-alive: timeout=75/s);
   assert.match(await check(dropped), /^HTTP\/1.1 200.*keep-alive: timeout=2/s);
+  const answered = performance.now();
   await once(dropped, "close");
+  assert(performance.now() - answered >= 2000, "it closed sooner than it said");
 
   await login(t, patient, 13);
   await patient.beginDrain();

@@ -4,10 +4,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { login } from "./helpers/device.js";
+import { eventually } from "./helpers/inbox.js";
 import { finishMatch, gather, startMatch } from "./helpers/osu.js";
 import { startRelay } from "./helpers/relay.js";
 import { startServer } from "./helpers/server.js";
-import { RS, echo, echoed, handshake, negotiate, stranger, tryUpgrade } from "./helpers/wire.js";
+import { RS, call, echo, echoed, handshake, negotiate, stranger, tryUpgrade } from "./helpers/wire.js";
 
 const ALL = ["--transports", "websockets,sse,long-polling"];
 const hubs = ["metadata"];
@@ -27,6 +28,7 @@ for (const options of [
       await finishMatch(...players);
       await Promise.all(players.map((player) => player.stop()));
       await server.metricReaches("oneseat_sockets", 0);
+      await server.metricReaches('oneseat_closes_total{reason="client_closed"}', 6);
     });
 
     await t.test("is displaced", async (t) => {
@@ -106,13 +108,19 @@ test("the requests of an HTTP transport", async (t) => {
     assert.deepEqual(JSON.parse((await answer.text()).slice(0, -1)), echoed(1));
   });
 
+  await t.test("POSTs are taken while earlier calls are paced, as a websocket's bytes are", async () => {
+    const request = await longPolling(server);
+    // These take a minute, which is longer than the listener keeps a request.
+    const body = Array.from({ length: 250 }, (_, index) => call("", "UpdateStatus", 1 + (index % 2))).join("");
+    for (let post = 0; post < 3; post++) assert.equal((await request("POST", { body })).status, 200);
+  });
+
   await t.test("after DELETE the id opens nothing", async () => {
     const request = await longPolling(server);
     assert.equal((await request("GET", { headers: EVENTS })).status, 409);
     assert.equal((await request("DELETE")).status, 202);
-    await server.logged("all connections closed");
+    await eventually("the end", async () => (await request("POST", { body: "" })).status === 404);
     assert.equal((await request("GET")).status, 204);
-    assert.equal((await request("POST", { body: echo(1) })).status, 404);
   });
 
   await t.test("an event stream refuses MessagePack", async () => {
@@ -122,7 +130,7 @@ test("the requests of an HTTP transport", async (t) => {
     assert.match(await events.text(), /^:\r\ndata: \{"error":"Cannot use the 'messagepack' protocol.*\r\n\r\n$/);
   });
 
-  await t.test("a lost event stream ends its connection at once", async (t) => {
+  await t.test("a lost event stream ends its connection", async (t) => {
     const relay = await startRelay(t, server);
     await login(t, relay, 13, { transport: "ServerSentEvents", protocol: "json", hubs });
     relay.cut();

@@ -1,6 +1,7 @@
 //! `SessionActor` owns one connection, from its handshake to its close, and runs its hub's code.
 //!
-//! The user's actor writes to its mailbox twice at most, and so does each upgrade that resumes it.
+//! The user's actor writes to its mailbox twice and once for each new token, and so does each
+//! upgrade that resumes it.
 //! Events reach it through its [`Peer`]'s outbox instead, which has a byte cap. This is the only
 //! module that uses actix-web-actors.
 
@@ -14,6 +15,7 @@ mod resume;
 mod socket;
 mod streams;
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -50,19 +52,19 @@ type SessionContext = WebsocketContext<SessionActor>;
 /// A request for a connection that has passed every check.
 pub(crate) struct NewSession {
     pub hub: Arc<Endpoint>,
-    pub login: Login,
+    pub login: Arc<Login>,
     /// Its place under `--max-connections`.
     pub permit: OwnedSemaphorePermit,
     /// Its negotiate granted stateful reconnect.
     pub resumable: bool,
     pub arriving: Arriving,
+    /// Lets later requests find the session, until it is dropped.
+    pub sticky_entry: Option<Box<dyn Any>>,
 }
 
 /// What a session needs only until its handshake is answered.
 struct Opening {
     supervisor: Supervisor,
-    /// Its place under `--max-pending-sockets`.
-    _pending: Option<OwnedSemaphorePermit>,
     _arriving: Arriving,
 }
 
@@ -89,7 +91,7 @@ pub(crate) struct SessionActor {
     timer_set_in: Phase,
     /// The latest websocket ping that has not been answered.
     ping: Option<Box<Bytes>>,
-    _open: (OwnedSemaphorePermit, Counted),
+    _open: (OwnedSemaphorePermit, Counted, Option<Box<dyn Any>>),
 }
 
 /// The answer to a registration.
@@ -102,6 +104,11 @@ pub(crate) struct Admission(pub Result<RegistrationGuard, Refusal>);
 #[rtype("()")]
 pub(crate) struct Cut;
 
+/// The connection has a new token, which may expire at another time.
+#[derive(Message)]
+#[rtype("()")]
+pub(crate) struct TokenChanged;
+
 impl SessionActor {
     /// Starts a session on this thread.
     pub fn spawn(
@@ -109,22 +116,24 @@ impl SessionActor {
         supervisor: Supervisor,
         new: NewSession,
         link: Box<dyn Link>,
-        pending: Option<OwnedSemaphorePermit>,
     ) -> Addr<Self> {
         let link = Rc::new(RefCell::new(link));
         let state = SessionState::new(env.timeouts.clone(), now());
         let session = Self {
-            _open: (new.permit, Counted::new(&env.metrics.sockets)),
+            _open: (
+                new.permit,
+                Counted::new(&env.metrics.sockets),
+                new.sticky_entry,
+            ),
             timer: Box::pin(sleep_until(state.next_deadline().into())),
             timer_set_in: state.phase(),
             env,
             opening: Some(Box::new(Opening {
                 supervisor,
-                _pending: pending,
                 _arriving: new.arriving,
             })),
             hub: new.hub,
-            login: Arc::new(new.login),
+            login: new.login,
             state,
             link: link.clone(),
             close_code: CloseCode::Normal,
@@ -307,5 +316,14 @@ impl Handler<Cut> for SessionActor {
             self.write_close(reason, ctx);
         }
         self.hang_up();
+    }
+}
+
+impl Handler<TokenChanged> for SessionActor {
+    type Result = ();
+
+    fn handle(&mut self, _: TokenChanged, _: &mut SessionContext) {
+        self.state.handle_new_token(self.token_life(), now());
+        self.set_timer();
     }
 }

@@ -83,6 +83,10 @@ impl SessionActor {
         if let Some(peer) = self.peer() {
             peer.reply(write::ping(self.protocol));
         }
+        if !self.wants_input() && !self.hub.is_serving() {
+            // Its pings are unread behind calls that wait for an outage to end.
+            self.state.handle_message(now());
+        }
         if self.state.answers_probes() {
             self.probe(ctx);
         } else if self.state.is_mute() && self.wants_input() {
@@ -118,7 +122,7 @@ impl SessionActor {
     /// How much longer the connection may last, if its token's expiry ends it.
     pub(super) fn token_life(&self) -> Option<Duration> {
         self.env.config.close_on_token_expiry.then(|| {
-            let expiry = self.login.claims.expires_at();
+            let expiry = self.login.claims().expires_at();
             expiry.duration_since(SystemTime::now()).unwrap_or_default()
         })
     }

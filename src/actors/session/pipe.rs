@@ -1,18 +1,27 @@
 //! Joins a session to the HTTP requests of server-sent events or long polling, on any thread.
 //!
-//! Each direction holds one piece at a time, so a slow side holds the other back as a socket would.
+//! Each direction holds little, so a slow side holds the other back as a socket would.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
 use actix_web_actors::ws::{Message, ProtocolError};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::{Sleep, sleep};
 
 use super::{Link, SessionContext};
 use crate::config::Transport;
 use crate::rules::session::InputEnd;
+
+/// A POST waits while this much input is unread.
+const INPUT_SIZE: usize = 64 * 1024;
+/// A client that stops sends its Close message in a POST, which its other requests may overtake.
+const LAST_POST: Duration = Duration::from_secs(1);
 
 /// The requests' end.
 pub(crate) struct Pipe {
@@ -26,16 +35,18 @@ pub(crate) struct Pipe {
 
 #[derive(Default)]
 struct State {
-    input: Option<Bytes>,
-    input_end: Option<InputEnd>,
+    input: Vec<u8>,
+    /// No more input is taken.
+    input_closed: bool,
+    /// How the client has left.
+    left: Option<InputEnd>,
     /// A poll has arrived that the session has not heard of.
     polled: bool,
     /// Counts the readers. Only the latest gets output.
     reader: u64,
     output: Vec<u8>,
-    /// No more output will come, and no more input is taken.
+    /// No more output will come.
     closed: bool,
-    session_ended: bool,
     session: Option<Waker>,
 }
 
@@ -60,21 +71,18 @@ impl Pipe {
         Box::new(PipeLink {
             pipe: self.clone(),
             received: None,
+            last_post: None,
             finished: false,
         })
     }
 
-    pub fn has_session(&self) -> bool {
-        !self.state.lock().session_ended
-    }
-
-    /// Waits until the session has taken the previous bytes, and hands it these.
-    pub async fn write(&self, bytes: Bytes) -> Result<(), Ended> {
-        self.wait(|state| match state.input {
-            _ if state.closed => Some(Err(Ended)),
-            Some(_) => None,
-            None => {
-                state.input = Some(bytes.clone());
+    /// Hands the session these bytes, once it has taken enough of the earlier ones.
+    pub async fn write(&self, bytes: &[u8]) -> Result<(), Ended> {
+        self.wait(|state| match state.input.len() {
+            _ if state.input_closed => Some(Err(Ended)),
+            INPUT_SIZE.. => None,
+            _ => {
+                state.input.extend_from_slice(bytes);
                 Some(Ok(()))
             }
         })
@@ -101,9 +109,16 @@ impl Pipe {
         .await
     }
 
-    /// The client has left, and reads no more.
+    /// The client has left, and reads no more. Its last POST is still taken.
     pub fn end(&self, how: InputEnd) {
-        self.change(|state| state.close(how));
+        self.change(|state| {
+            state.left.get_or_insert(how);
+            (state.output, state.closed) = (Vec::new(), true);
+        });
+    }
+
+    pub fn close_input(&self) {
+        self.change(|state| state.input_closed = true);
     }
 
     async fn wait<T>(&self, mut attempt: impl FnMut(&mut State) -> Option<T>) -> T {
@@ -129,9 +144,8 @@ impl Pipe {
 }
 
 impl State {
-    fn close(&mut self, how: InputEnd) {
-        self.input_end.get_or_insert(how);
-        (self.output, self.closed) = (Vec::new(), true);
+    fn close(&mut self) {
+        (self.closed, self.input_closed) = (true, true);
     }
 
     fn wake_session(&mut self) {
@@ -144,6 +158,7 @@ impl State {
 struct PipeLink {
     pipe: Arc<Pipe>,
     received: Option<Message>,
+    last_post: Option<Pin<Box<Sleep>>>,
     finished: bool,
 }
 
@@ -152,11 +167,18 @@ impl Link for PipeLink {
         let mut state = self.pipe.state.lock();
         if std::mem::take(&mut state.polled) {
             self.received = Some(Message::Nop);
-        } else if let Some(bytes) = state.input.take() {
-            self.received = Some(Message::Binary(bytes));
+        } else if !state.input.is_empty() {
+            self.received = Some(Message::Binary(std::mem::take(&mut state.input).into()));
             self.pipe.changed.notify_waiters();
         } else {
-            return state.input_end.map_or(Ok(()), Err);
+            let Some(end) = state.left else {
+                return Ok(());
+            };
+            let wait = self
+                .last_post
+                .get_or_insert_with(|| Box::pin(sleep(LAST_POST)));
+            let is_over = state.input_closed || wait.poll_unpin(cx).is_ready();
+            return if is_over { Err(end) } else { Ok(()) };
         }
         cx.waker().wake_by_ref();
         Ok(())
@@ -194,7 +216,7 @@ impl Link for PipeLink {
     fn close_if_finished(&mut self) -> bool {
         let closes = std::mem::take(&mut self.finished);
         if closes {
-            self.pipe.change(|state| state.closed = true);
+            self.pipe.change(State::close);
         }
         closes
     }
@@ -206,7 +228,6 @@ impl Link for PipeLink {
 
 impl Drop for PipeLink {
     fn drop(&mut self) {
-        self.pipe
-            .change(|state| (state.closed, state.session_ended) = (true, true));
+        self.pipe.change(State::close);
     }
 }

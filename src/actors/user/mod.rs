@@ -7,6 +7,7 @@ mod drain;
 mod operator;
 mod ownership;
 mod recovery;
+mod refresh;
 mod registration;
 mod seats;
 mod second_login;
@@ -160,7 +161,7 @@ impl UserConnectionsActor {
     /// The checks that do not depend on who owns the user.
     fn check_login(&self, login: &Login) -> Result<(), Refusal> {
         // The upgrade checked this too, but a ban may have come since.
-        self.denylist.check(&login.claims, self.env.clock.now())?;
+        self.denylist.check(&login.claims(), self.env.clock.now())?;
         self.handover.admits(self.env.shutdown.is_draining())?;
         if self.drain.as_ref().is_some_and(|drain| !drain.admits()) {
             return Err(Refusal::Draining);

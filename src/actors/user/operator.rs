@@ -46,7 +46,7 @@ impl Handler<Evict> for UserConnectionsActor {
         self.peers()
             .filter(|peer| peer.retired().is_none())
             .filter(|peer| {
-                token_id.is_none() || token_id.as_deref() == peer.login.claims.token_id()
+                token_id.is_none() || token_id.as_deref() == peer.login.claims().token_id()
             })
             .map(|peer| peer.retire(reason))
             .count()
@@ -62,7 +62,7 @@ impl Handler<Inspect> for UserConnectionsActor {
             hub: peer.login.hub.name.clone(),
             exempt: peer.login.hub.exempt,
             instance: peer.login.instance.clone(),
-            token_id: peer.login.claims.token_id().map(str::to_owned),
+            token_id: peer.login.claims().token_id().map(str::to_owned),
             address: peer.login.address,
             node: peer.id().node.to_string(),
             protocol: peer.protocol.name().to_owned(),

@@ -51,7 +51,7 @@ impl Handler<Resume> for UserConnectionsActor {
         self.review_seats(ctx);
         let (now, notice) = (self.env.clock.now(), Push::from(Notice::Resynchronized));
         for peer in self.peers() {
-            match self.denylist.check(&peer.login.claims, now) {
+            match self.denylist.check(&peer.login.claims(), now) {
                 // This also wakes the session, whose calls have been waiting.
                 Ok(()) => peer.send(&notice),
                 Err(Refusal::Banned) => peer.retire(CloseReason::Banned),

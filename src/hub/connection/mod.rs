@@ -3,6 +3,7 @@
 mod entities;
 mod group_names;
 mod groups;
+mod tokens;
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
@@ -12,7 +13,6 @@ use std::sync::Arc;
 use self::group_names::GroupNames;
 use super::endpoint::Definition;
 use super::{Clients, Hub, HubError, ServerHandle};
-use crate::auth::Claims;
 use crate::backplane::Backplane;
 use crate::delivery::peer::Peer;
 use crate::delivery::push::Push;
@@ -30,6 +30,7 @@ pub struct Connection<H: Hub> {
     pub(super) definition: Arc<Definition<H>>,
     /// Whether the current call may be dropped when the connection is retired.
     pub(super) is_cancellable: Cell<bool>,
+    lent_claims: tokens::Lent,
     /// Whether it has joined the groups for everyone and for its user.
     in_standing_groups: Cell<bool>,
     /// A `RefCell` would make every connection a word larger.
@@ -49,17 +50,13 @@ impl<H: Hub> Connection<H> {
         self.peer.id().to_string()
     }
 
-    /// The claims of the token that the client connected with.
-    pub fn claims(&self) -> &Claims {
-        &self.peer.login.claims
-    }
-
     /// The client's address, as far as trusted proxies tell.
     pub fn address(&self) -> IpAddr {
         self.peer.login.address
     }
 
-    /// What [`Hub::authorize`] [attached](crate::LoginRequest::attach), if it is a `T`.
+    /// What [`Hub::authorize`] [attached](crate::LoginRequest::attach) at the login, if it is a
+    /// `T`. A refresh of the token does not change it.
     pub fn attached<T: 'static>(&self) -> Option<&T> {
         self.peer.login.attachment.as_ref()?.downcast_ref()
     }
@@ -153,6 +150,7 @@ impl<H: Hub> Connection<H> {
             peer,
             definition,
             is_cancellable: Cell::new(false),
+            lent_claims: tokens::Lent::default(),
             in_standing_groups: Cell::new(false),
             groups: Cell::default(),
             asked: RefCell::default(),
