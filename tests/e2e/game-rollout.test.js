@@ -115,7 +115,7 @@ test("every replay is stored, however long a player waits before retrying in a d
   const nginx = await startNginx(t, old, next);
   const waits = [0, 1000, 2000, 3000, 7500];
   const players = [];
-  for (const user of waits.keys().map((index) => index + 1)) {
+  for (const user of waits.map((_, index) => index + 1)) {
     await web.addUser(user);
     players.push(await Game.start(t, nginx, user, { token: await web.issueToken(user), protocol: "json" }));
     await players.at(-1).beginPlay(user);
