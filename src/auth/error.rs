@@ -121,8 +121,10 @@ pub(crate) enum KeyFault {
     NotJwks,
     #[error("the JWK is not valid JSON: {0}")]
     BadJson(serde_json::Error),
-    #[error("the JWK set has no RSA, P-256, P-384 or Ed25519 signing key")]
-    NoUsableJwk,
+    #[error("the JWK set has no keys")]
+    EmptyJwks,
+    #[error("the JWK is no RSA, P-256, P-384 or Ed25519 signing key: {0}")]
+    Jwk(&'static str),
 }
 
 impl KeyFault {

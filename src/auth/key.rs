@@ -82,7 +82,7 @@ impl Key {
 
     /// Reads a published key, if it is a public key meant for signatures with one of our
     /// algorithms.
-    pub fn from_jwk(json: &Value) -> Option<Self> {
+    pub fn from_jwk(json: &Value) -> Result<Self, KeyFault> {
         let mut json = json.clone();
         // Some issuers write plain base64, with its padding.
         for part in ["n", "e", "x", "y"] {
@@ -91,22 +91,25 @@ impl Key {
                 *text = unpadded.replace('+', "-").replace('/', "_");
             }
         }
-        let jwk = Jwk::deserialize(&json).ok()?;
-        let material = DecodingKey::from_jwk(&jwk).ok()?;
+        let unreadable =
+            || KeyFault::Jwk("its `kty`, `crv`, `alg` or key data is missing or unknown");
+        let jwk = Jwk::deserialize(&json).map_err(|_| unreadable())?;
+        let material = DecodingKey::from_jwk(&jwk).map_err(|_| unreadable())?;
         let mut key = match (&jwk.algorithm, material.kind()) {
-            (_, DecodingKeyKind::RsaModulusExponent { n, e }) => Self::rsa(n, e).ok()?,
+            (_, DecodingKeyKind::RsaModulusExponent { n, e }) => Self::rsa(n, e)?,
             (AlgorithmParameters::EllipticCurve(key), _) => match key.curve {
                 EllipticCurve::P256 => Self::new(&[Algorithm::ES256], material),
                 EllipticCurve::P384 => Self::new(&[Algorithm::ES384], material),
-                _ => return None,
+                _ => return Err(unreadable()),
             },
             (AlgorithmParameters::OctetKeyPair(key), _) if key.curve == EllipticCurve::Ed25519 => {
                 Self::new(&[Algorithm::EdDSA], material)
             }
-            _ => return None,
+            _ => return Err(unreadable()),
         };
         if let Some(alg) = json["alg"].as_str() {
-            key = key.restrict(&[algorithm::named(alg)?])?;
+            let fitting = algorithm::named(alg).and_then(|it| key.restrict(&[it]));
+            key = fitting.ok_or(KeyFault::Jwk("its `alg` is unknown or does not fit it"))?;
         }
         let stated = jwk.common;
         let signs = |it: &KeyOperations| matches!(it, KeyOperations::Sign | KeyOperations::Verify);
@@ -117,7 +120,8 @@ impl Key {
                 .key_operations
                 .is_none_or(|all| all.iter().any(signs));
         key.id = stated.key_id;
-        is_for_signatures.then_some(key)
+        let other_use = KeyFault::Jwk("its `use` or `key_ops` is not for signatures");
+        is_for_signatures.then_some(key).ok_or(other_use)
     }
 
     fn rsa(modulus: &[u8], exponent: &[u8]) -> Result<Self, KeyFault> {

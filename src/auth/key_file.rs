@@ -76,20 +76,23 @@ pub(super) fn from_json(text: &str) -> Result<Vec<Key>, KeyFault> {
         key.id = Some(id.clone());
         Some(key)
     };
-    let keys: Vec<Key> = if let Some(jwks) = json["keys"].as_array() {
-        jwks.iter().filter_map(Key::from_jwk).collect()
+    if let Some(jwks) = json["keys"].as_array() {
+        let keys: Vec<_> = jwks.iter().flat_map(Key::from_jwk).collect();
+        // With no usable key, the first one's fault is the likeliest to help.
+        let fault = || jwks.iter().find_map(|it| Key::from_jwk(it).err());
+        or_if_empty(keys, || fault().unwrap_or(KeyFault::EmptyJwks))
     } else if json["kty"].is_string() {
-        Key::from_jwk(&json).into_iter().collect()
+        Ok(vec![Key::from_jwk(&json)?])
     } else {
         let entries = json.as_object().into_iter().flatten();
-        let keys: Vec<_> = entries.filter_map(certificate).collect();
-        Some(keys)
-            .filter(|it| !it.is_empty())
-            .ok_or(KeyFault::NotJwks)?
-    };
-    Some(keys)
-        .filter(|it| !it.is_empty())
-        .ok_or(KeyFault::NoUsableJwk)
+        or_if_empty(entries.filter_map(certificate).collect(), || {
+            KeyFault::NotJwks
+        })
+    }
+}
+
+fn or_if_empty(keys: Vec<Key>, fault: impl FnOnce() -> KeyFault) -> Result<Vec<Key>, KeyFault> {
+    Some(keys).filter(|it| !it.is_empty()).ok_or_else(fault)
 }
 
 /// Reads a shared secret both byte for byte, and as text without the white space around it. Nothing

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::Failure;
 use super::connect::DEFAULT_URL;
 use super::output::say;
+use crate::config::value::{path, switch};
 use crate::osu::web::{self, OsuWeb, Variables};
 use crate::osu::{ModTable, Services, World};
 use crate::{Config, Server};
@@ -13,19 +14,19 @@ use crate::{Config, Server};
 #[derive(clap::Args)]
 pub(super) struct Serve {
     /// TOML file of users, friends and beatmaps [default: every user and beatmap exists]
-    #[arg(long, env = "ONESEAT_WORLD", value_name = "FILE")]
+    #[arg(long, env = "ONESEAT_WORLD", value_name = "FILE", value_parser = path())]
     world: Option<PathBuf>,
 
     /// Run on osu-web's MySQL, Redis and storage, with the variables and key file of osu!'s own server
-    #[arg(long, env = "ONESEAT_OSU_WEB", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long, env = "ONESEAT_OSU_WEB", value_parser = switch)]
     osu_web: bool,
 
     /// osu-web's mods.json, to check the mods of rooms against [default: only acronyms are checked]
-    #[arg(long, env = "ONESEAT_OSU_MODS", value_name = "FILE")]
+    #[arg(long, env = "ONESEAT_OSU_MODS", value_name = "FILE", value_parser = path())]
     osu_mods: Option<PathBuf>,
 
     #[command(flatten)]
-    config: Config,
+    pub config: Config,
 }
 
 impl Serve {
@@ -61,9 +62,7 @@ impl Serve {
         if !self.osu_web {
             return Ok(());
         }
-        let findings = OsuWeb::new(&Variables::from_env(), &self.config.data_dir)?
-            .check()
-            .await;
+        let findings = read_osu_web(&mut self.config.clone())?.check().await;
         for finding in &findings {
             match finding {
                 Ok(works) => say(format_args!("ok: {works}")),
@@ -88,13 +87,21 @@ impl Serve {
             if self.world.is_some() || self.config.dev {
                 return Err("--osu-web takes users and tokens from osu-web, so it cannot go with --world or --dev".into());
             }
-            let (mut config, variables) = (self.config, Variables::from_env());
-            web::apply_defaults(&mut config, &variables);
-            return Ok(OsuWeb::new(&variables, &config.data_dir)?.services(Server::new(config)));
+            let mut config = self.config;
+            return Ok(read_osu_web(&mut config)?.services(Server::new(config)));
         }
         let world = self.world.map(World::load).transpose()?.unwrap_or_default();
         Ok((Server::new(self.config), Services::new(world)))
     }
+}
+
+/// Reads the variables of osu!'s own server, and fills in what `config` leaves open.
+fn read_osu_web(config: &mut Config) -> Result<OsuWeb, String> {
+    let variables = Variables::from_env();
+    web::apply_defaults(config, &variables);
+    let osu_web = OsuWeb::new(&variables, &config.data_dir);
+    // A variable that cannot be read may be the cause of any other error.
+    variables.check().and(osu_web)
 }
 
 fn suggest_next_steps(scheme: &str, address: SocketAddr) {

@@ -38,7 +38,7 @@ impl Serving {
                 Logging::read(given)?.check()?;
                 serve.check().await
             }
-            Self::Health(_settings) => health::check(*given.get_one("admin_listen").unwrap()),
+            Self::Health(serve) => health::check(serve.config.admin_listen),
         }
     }
 }

@@ -189,6 +189,7 @@ impl Server {
     }
 
     /// Finds the mistakes that `bind` would, but binds nothing: another server may be running.
+    #[cfg_attr(not(feature = "osu"), allow(dead_code))]
     pub(crate) async fn check(&self) -> Result<(), ServerError> {
         self.addresses()?;
         self.config.clone().normalize().map_err(ServerError::new)?;

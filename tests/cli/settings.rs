@@ -71,6 +71,15 @@ fn a_misspelt_variable_is_named_and_those_of_kubernetes_are_harmless() {
 }
 
 #[test]
+fn a_variable_of_osu_web_that_cannot_be_read_stops_the_start() {
+    let variables = [("SAVE_REPLAYS", "ture"), ("DB_PASS", "'hush'")];
+    let output = Oneseat::start("check --osu-web", &variables).exits_with(1);
+    assert_holds(&output, "SAVE_REPLAYS: write true or false");
+    assert_holds(&output, "DB_PASS: the quotes");
+    assert!(!output.contains("hush"), "{output}");
+}
+
+#[test]
 fn the_health_check_finds_the_admin_listener_however_it_is_written() {
     let (mut server, _) = Oneseat::serve("--dev", &[]);
     let admin = server.expect("admin on ");

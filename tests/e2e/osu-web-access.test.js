@@ -75,7 +75,7 @@ test("a login with 500 friends makes at most 8 queries and is recorded, and fram
 
 test("with the version check on, every call needs an allowed build or an exempt user", async (t) => {
   const web = await startOsuWeb(t);
-  const server = await web.serve([], { CLIENT_CHECK_VERSION: "True", CLIENT_CHECK_VERSION_EXEMPT_GROUPS: "x, 11,4" });
+  const server = await web.serve([], { CLIENT_CHECK_VERSION: "True", CLIENT_CHECK_VERSION_EXEMPT_GROUPS: "7, 11,4" });
   const [allowed, retired, unknown] = ["ab", "cd", "ef"].map((byte) => byte.repeat(16));
   const addBuild = (hash, allow_bancho) => web.insert("osu_builds", { hash: Buffer.from(hash, "hex"), allow_bancho });
   await Promise.all([addBuild(allowed, 1), addBuild(retired, 0)]);

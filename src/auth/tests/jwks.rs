@@ -195,7 +195,7 @@ async fn a_bad_first_answer_stops_the_start_without_showing_the_query() {
     for (status, body, cause) in [
         ("404 Not Found", "", "404 Not Found"),
         ("200 OK", r#"{"jwks_uri":"elsewhere"}"#, "not a JWK set"),
-        ("200 OK", &" ".repeat(300_000), "size limit"),
+        ("200 OK", &" ".repeat(300_000), "longer than 262144 bytes"),
     ] {
         let error = start_against(status, body).await.err().unwrap();
         assert!(error.contains(cause) && !error.contains("hush"), "{error}");

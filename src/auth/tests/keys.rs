@@ -128,6 +128,8 @@ async fn an_unusable_key_file_is_explained() {
         ),
         (RSA.pem() + &RSA.pem()[..100], "cut short"),
         ("{\n\"kty\": \"RSA\",\n}".into(), "comma at line 3"),
+        (r#"{"keys": [{"kty": "rsa"}]}"#.into(), "its `kty`"),
+        (r#"{"keys": []}"#.into(), "has no keys"),
         (String::new(), "no key found"),
     ] {
         let error = trusting(contents).await.err().unwrap();

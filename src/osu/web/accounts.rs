@@ -118,9 +118,8 @@ impl WebAccounts {
     }
 
     pub fn new(database: Database, writes: &Arc<Writes>, variables: &Variables) -> Self {
-        let groups = variables.text("CLIENT_CHECK_VERSION_EXEMPT_GROUPS");
-        let groups = groups.unwrap_or_default().split(',');
-        let groups = groups.filter_map(|id| Some(id.trim().parse::<u32>().ok()?.to_string()));
+        let groups = variables.numbers("CLIENT_CHECK_VERSION_EXEMPT_GROUPS");
+        let groups = groups.iter().map(u32::to_string);
         let checked = variables.switch("CLIENT_CHECK_VERSION");
         Self {
             logins: writes.writer(database.clone()),
