@@ -77,6 +77,17 @@ install_python_clients() {
     cp "$wanted" "$root/"
 }
 
+# Installs the official Java client and what it needs, unless it is up to date.
+install_java_client() {
+    local root=$TEST_TOOLS/java-client wanted=tests/e2e/java/pom.xml
+    is_installed javac || install_programs default-jdk-headless
+    cmp --silent "$wanted" "$root/pom.xml" && return 0
+    is_installed mvn || install_programs maven
+    rm -rf "$root"
+    step mvn --batch-mode --quiet --file "$wanted" dependency:copy-dependencies "-DoutputDirectory=$root"
+    cp "$wanted" "$root/"
+}
+
 # Installs the npm packages, unless they are newer than the lock file.
 install_npm_packages() {
     if [[ ! tests/e2e/node_modules/.package-lock.json -nt tests/e2e/package-lock.json ]]; then
