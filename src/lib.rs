@@ -47,6 +47,8 @@ pub use config::{
 pub use delivery::question::InvokeError;
 pub use delivery::work::Work;
 pub use error::server::{ServerError, ServerErrorKind};
+#[cfg(feature = "typescript")]
+pub use hub::typescript::{TypedMethods, Typescript};
 pub use hub::{
     Call, Clients, Completion, Connection, Deadline, Download, Ending, Entity, EntityPage, Hub,
     HubError, ListedEntity, LoginError, LoginRequest, Members, Method, Methods, OldState, Restored,

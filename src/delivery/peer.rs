@@ -322,23 +322,35 @@ impl Peer {
 /// The entities that count this connection as a member.
 impl Peer {
     pub fn is_member_of(&self, entity: EntityId) -> bool {
-        self.shared
-            .lock()
-            .memberships
-            .iter()
-            .any(|held| held.entity == entity)
+        self.with_membership(entity, |_| ()).is_some()
+    }
+
+    pub fn with_membership<T>(
+        &self,
+        entity: EntityId,
+        change: impl FnOnce(&mut Membership) -> T,
+    ) -> Option<T> {
+        let memberships = &mut self.shared.lock().memberships;
+        memberships
+            .iter_mut()
+            .find(|held| held.entity == entity)
+            .map(change)
     }
 
     pub fn add_membership(&self, membership: Membership) {
-        let memberships = &mut self.shared.lock().memberships;
-        memberships.retain(|held| held.entity != membership.entity);
-        memberships.push(membership);
+        self.shared.lock().memberships.push(membership);
     }
 
     pub fn remove_membership(&self, entity: EntityId) -> Option<Membership> {
-        let memberships = &mut self.shared.lock().memberships;
-        let index = memberships.iter().position(|held| held.entity == entity)?;
-        Some(memberships.remove(index))
+        let is_it = |held: &mut Membership| held.entity == entity;
+        let removed = self
+            .shared
+            .lock()
+            .memberships
+            .extract_if(.., is_it)
+            .next()?;
+        removed.end_of_view().inspect(|end| self.send(end));
+        Some(removed)
     }
 
     /// Frees the connection from an entity that is gone, and tells its client.

@@ -64,6 +64,10 @@ impl HubError {
         )
     }
 
+    pub(crate) fn busy() -> Self {
+        Self::unavailable("The room is busy. Try again.")
+    }
+
     pub(crate) fn unanswered() -> Self {
         Self::unavailable("The server that holds this room did not answer. Try again.")
     }

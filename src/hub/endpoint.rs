@@ -93,10 +93,7 @@ impl<H: Hub> ErasedHub for Definition<H> {
 
 impl Endpoint {
     pub fn new<H: Hub>(shared: Arc<H::Shared>, context: HubContext) -> Self {
-        let mut methods = Methods {
-            entries: Vec::new(),
-            streams: Vec::new(),
-        };
+        let mut methods = Methods::new();
         H::methods(&mut methods);
         let (method_names, binders): (Vec<_>, Vec<_>) = methods.entries.into_iter().unzip();
         let info = HubInfo {

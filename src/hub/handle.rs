@@ -11,6 +11,7 @@ use crate::backplane::{Backplane, Evict, Request, Unavailable};
 use crate::delivery::work::{Work, Workload};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, UserId};
+use crate::rules::ownership::Seat;
 
 /// A handle on the running server, which acts on every node of a cluster.
 ///
@@ -28,6 +29,9 @@ pub(crate) trait LocalUsers: Send + Sync {
     fn kick(&self, user: UserId, evict: Evict) -> LocalBoxFuture<'_, usize>;
 
     fn is_online<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool>;
+
+    /// The user's seats in entities of this node.
+    fn seats_of<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Vec<Seat>>;
 }
 
 /// The part of another node's report on a connection that tells whether its user is online.

@@ -14,6 +14,8 @@ pub struct Methods<H: Hub> {
     pub(super) entries: Vec<(&'static str, Binder<H>)>,
     /// For each entry, what starts it if it is a stream method.
     pub(super) streams: Vec<Option<StreamBinder<H>>>,
+    #[cfg(feature = "typescript")]
+    pub(super) described: Vec<(&'static str, super::typescript::Describe)>,
 }
 
 /// A call with its arguments decoded. It gives the completion, if the client wants one.
@@ -26,6 +28,15 @@ pub(super) type Binder<H> = Box<
 >;
 
 impl<H: Hub> Methods<H> {
+    pub(super) fn new() -> Self {
+        Self {
+            entries: Vec::new(),
+            streams: Vec::new(),
+            #[cfg(feature = "typescript")]
+            described: Vec::new(),
+        }
+    }
+
     /// Lets clients call `method` as `name`, which they may spell in any case.
     ///
     /// # Panics

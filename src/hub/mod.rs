@@ -12,6 +12,8 @@ mod invoke;
 mod login;
 mod methods;
 mod streams;
+#[cfg(feature = "typescript")]
+pub(crate) mod typescript;
 
 use std::time::Duration;
 

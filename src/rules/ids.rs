@@ -99,6 +99,17 @@ impl EntityId {
 #[serde(transparent)]
 pub(crate) struct InstanceId(Arc<str>);
 
+impl InstanceId {
+    /// Stands for the instance that has yet to take a reserved seat. No client has an empty id.
+    pub fn nobody() -> Self {
+        Self("".into())
+    }
+
+    pub fn is_nobody(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl From<&str> for InstanceId {
     /// GUIDs compare in any case; other ids compare exactly.
     fn from(id: &str) -> Self {

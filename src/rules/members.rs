@@ -28,6 +28,17 @@ pub(crate) enum Tenure {
     AnyConnection,
     /// As long as their client instance comes back within this time of a dropped link.
     HeldSeat(Duration),
+    /// The same, but any instance of the user may come.
+    UsersSeat(Duration),
+}
+
+impl Tenure {
+    pub fn hold_time(self) -> Option<Duration> {
+        match self {
+            Self::HeldSeat(time) | Self::UsersSeat(time) => Some(time),
+            Self::OneConnection | Self::AnyConnection => None,
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,7 +98,7 @@ impl<E> MemberTable<E> {
             (Some(member), _) if *member > connection => Standing::Outdated,
             (Some(member), true) => Standing::Successor(*member, CloseReason::Reconnected),
             (Some(member), _) => Standing::Successor(*member, CloseReason::Displaced),
-            (None, true) => Standing::Returning,
+            (None, is_same) if is_same || self.follows_user(user) => Standing::Returning,
             (None, _) => Standing::Displacer,
         }
     }
@@ -111,6 +122,20 @@ impl<E> MemberTable<E> {
         self.places.insert(user.clone(), place);
     }
 
+    /// Holds a seat for whichever instance of the user comes, unless they are a member.
+    pub fn reserve(&mut self, user: &UserId, until: Duration, if_lost: E) {
+        if !self.contains(user) {
+            let place = Place {
+                connections: Vec::new(),
+                instance: InstanceId::nobody(),
+                if_lost,
+            };
+            self.places.insert(user.clone(), place);
+            self.away
+                .insert(user.clone(), (until, CloseReason::TimedOut));
+        }
+    }
+
     /// Gives the connections through which the user was a member.
     pub fn remove(&mut self, user: &UserId) -> Vec<ConnectionId> {
         self.away.remove(user);
@@ -129,9 +154,11 @@ impl<E> MemberTable<E> {
         let place = self.places.get_mut(user)?;
         let index = place.connections.iter().position(|it| *it == connection)?;
         place.connections.remove(index);
+        let passes_on =
+            reason == CloseReason::Displaced && matches!(self.tenure, Tenure::UsersSeat(_));
         Some(match self.tenure {
             _ if !place.connections.is_empty() => Parting::Stays,
-            Tenure::HeldSeat(time) if may_return(reason) => {
+            Tenure::HeldSeat(time) | Tenure::UsersSeat(time) if may_return(reason) || passes_on => {
                 self.away.insert(user.clone(), (now + time, reason));
                 Parting::Away
             }
@@ -160,7 +187,13 @@ impl<E> MemberTable<E> {
     }
 
     pub fn holds_seats(&self) -> bool {
-        matches!(self.tenure, Tenure::HeldSeat(_))
+        self.tenure.hold_time().is_some()
+    }
+
+    /// Whether any instance of the user may take their seat.
+    pub fn follows_user(&self, user: &UserId) -> bool {
+        let is_unclaimed = self.holder(user).is_some_and(InstanceId::is_nobody);
+        is_unclaimed || matches!(self.tenure, Tenure::UsersSeat(_))
     }
 
     pub fn if_lost(&self, user: &UserId) -> Option<&E> {

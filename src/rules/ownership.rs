@@ -135,7 +135,8 @@ impl Ownership {
     }
 
     pub fn owner(&self) -> Option<&InstanceId> {
-        self.state.as_ref().map(|state| &state.instance)
+        let instance = self.state.as_ref().map(|state| &state.instance);
+        instance.filter(|instance| !instance.is_nobody())
     }
 
     /// Whether `policy` lets the candidate register. An instance that was displaced and does not
@@ -231,10 +232,14 @@ impl Ownership {
     ) -> ConnectionState {
         let (mut state, by) = (ConnectionState::new(&new.instance, now), new.connection);
         state.tokens = self.readmit(&new.instance);
-        if let Some(old) = old {
+        if let Some(mut old) = old {
+            let follows = |seat: &mut Seat| seat.follows_user && !seat.is_kicked;
+            state.seats.extend(old.seats.extract_if(.., follows));
             state.fence = now.max(Stamp(old.fence.0 + 1));
             self.retire(old.ids(), Retirement::Displaced { by });
-            self.remember(old, by);
+            if !old.instance.is_nobody() {
+                self.remember(old, by);
+            }
         }
         state
     }

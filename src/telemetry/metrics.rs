@@ -28,6 +28,7 @@ pub(crate) struct Metrics {
     pub users: Gauge,
     pub sockets: Gauge,
     pub rooms: Gauge,
+    pub late_ticks: Counter,
     pub work: Gauge,
     pub draining: Gauge,
     pub(super) displacements: Counter,
@@ -63,6 +64,11 @@ impl Metrics {
             users: add(to, "users", "Users with a socket on this server"),
             sockets: add(to, "sockets", "Open websockets, registered or not"),
             rooms: add(to, "rooms", "Rooms and other entities on this server"),
+            late_ticks: add(
+                to,
+                "late_ticks",
+                "Ticks that rooms skipped because they were late",
+            ),
             work: add(
                 to,
                 "work",

@@ -40,6 +40,7 @@ mod cluster;
 mod device;
 mod http;
 mod redis;
+mod views;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,6 +49,7 @@ pub use self::client::{Client, Event, PendingCall};
 pub use self::cluster::TestCluster;
 pub use self::device::{Device, Negotiation, Refused};
 pub use self::http::Response;
+pub use self::views::Views;
 use crate::backplane::store::Store;
 use crate::backplane::{Evict, NodeNews};
 use crate::hub::ServerHandle;

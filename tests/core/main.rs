@@ -18,3 +18,5 @@ mod rule;
 mod second_login;
 mod server;
 mod streams;
+#[cfg(feature = "typescript")]
+mod typescript;

@@ -6,6 +6,7 @@ mod io;
 mod listing;
 mod owned;
 mod random;
+mod real_time;
 mod room;
 mod saved;
 mod second_hub;

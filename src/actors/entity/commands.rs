@@ -11,13 +11,10 @@ use crate::delivery::membership::MemberUpdate;
 use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError, Update};
 use crate::rules::close::CloseReason;
 use crate::rules::members::Standing;
+use crate::signalr::msgpack;
 
 /// With this many steps waiting, commands are refused.
 pub(super) const MAX_QUEUE: usize = 4096;
-
-fn busy() -> HubError {
-    HubError::unavailable("The room is busy. Try again.")
-}
 
 impl EntityActor {
     pub(super) fn queue_command(&mut self, ask: Ask, answer: oneshot::Sender<Answer>) {
@@ -31,7 +28,7 @@ impl EntityActor {
         if self.queue.len() < MAX_QUEUE * (1 + usize::from(seen.is_some())) {
             self.queue.push_back(Step::Ask(ask, answer, Instant::now()));
         } else if seen.is_none() {
-            let _ = answer.send(Err(busy().0));
+            let _ = answer.send(Err(HubError::busy().0));
         }
     }
 
@@ -49,7 +46,11 @@ impl EntityActor {
         {
             return self.queue.push_front(Step::Ask(ask, asker, arrived));
         }
-        let runs = settled.is_none() && ask.command.intent != Intent::Return;
+        let intent = ask.command.intent;
+        if let Some(caller) = ask.caller.as_ref().filter(|_| intent == Intent::Refresh) {
+            self.views.0.remove(&caller.connection);
+        }
+        let runs = settled.is_none() && !matches!(intent, Intent::Return | Intent::Refresh);
         self.reply = Some(Reply {
             asker,
             answer: settled.unwrap_or(Ok(None)),
@@ -61,7 +62,20 @@ impl EntityActor {
         }
         let user = ask.caller.as_ref().map(|caller| caller.user.clone());
         self.members.caller = ask.caller;
-        let outcome = self.call(|entity, it| entity.handle(user.as_ref(), &ask.command.body, it));
+        let outcome = self.call(|entity, members| match intent {
+            Intent::Inputs => {
+                let inputs: Vec<ByteBuf> =
+                    msgpack::from_slice(&ask.command.body).unwrap_or_default();
+                for input in inputs {
+                    let refused = entity.handle(user.as_ref(), &input, members).err();
+                    if let Some(error) = refused.filter(|error| error.shown().is_none()) {
+                        members.io.complainer()(format_args!("failed on an input: {error}"));
+                    }
+                }
+                Ok(ByteBuf::new())
+            }
+            _ => entity.handle(user.as_ref(), &ask.command.body, members),
+        });
         if let (Some(reply), Some(outcome)) = (&mut self.reply, outcome) {
             reply.answer = outcome.map(Some).map_err(|error| error.0);
         }
@@ -101,17 +115,17 @@ impl EntityActor {
                 || matches!(self.standing(caller), Some((_, Standing::Outdated)))
         };
         let error = match command.intent {
-            Intent::Ask if !is_this_kind => return Some(Ok(None)),
+            Intent::Ask | Intent::Inputs if !is_this_kind => return Some(Ok(None)),
             Intent::Create if !is_this_kind => HubError::internal(format_args!(
                 "a {} of {} cannot have id {entity}, because a {kind} of {hub} has it",
                 command.kind.1, command.kind.0
             )),
             _ if ask.caller.as_ref().is_some_and(is_retired) => HubError::retired(),
-            Intent::Return => return None,
+            Intent::Return | Intent::Refresh => return None,
             _ if members.io.is_busy()
                 || arrived.max(self.timer.resumed).elapsed() > COMMIT_DEADLINE =>
             {
-                busy()
+                HubError::busy()
             }
             _ => return None,
         };

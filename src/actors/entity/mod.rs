@@ -17,6 +17,7 @@ mod reservations;
 mod saving;
 mod starting;
 mod timer;
+mod views;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -32,6 +33,7 @@ use self::reservations::Reservation;
 use self::saving::Saving;
 pub(crate) use self::starting::restorer;
 use self::timer::Timer;
+use self::views::Views;
 use super::supervisor::SupervisorActor;
 use crate::backplane::{
     Answer, Ask, Backplane, Call, Claim, EntityMessage, Leave, NodeNews, Parcel,
@@ -63,6 +65,7 @@ pub(crate) struct EntityActor {
     /// What the entity's `outlives_members` gave after its last step.
     outlives_members: bool,
     timer: Timer,
+    views: Views,
     saving: Option<Box<Saving>>,
     drain: Option<Box<Drain>>,
 }
@@ -186,7 +189,8 @@ impl EntityActor {
         let entity = self.entity.as_deref_mut()?;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let value = code(entity, &mut self.members);
-            self.timer.follow(entity.next_deadline());
+            self.timer
+                .follow(entity.next_deadline(), entity.tick_interval());
             self.outlives_members = entity.outlives_members();
             value
         }));

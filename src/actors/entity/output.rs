@@ -51,6 +51,8 @@ impl EntityActor {
         if self.entity.is_none() || !self.note_changes() {
             return;
         }
+        let shows_all = self.timer.take_views_due();
+        self.show_views(shows_all);
         let output = self.take_output();
         self.update_reservations();
         let mut was_refused = false;
@@ -100,6 +102,9 @@ impl EntityActor {
             replies.extend(output.reply);
         }
         self.send_parcels();
+        for peer in take(&mut self.recipients.behind) {
+            self.backplane().entities().refresh_view(peer, self.id);
+        }
         for reply in replies {
             // Whoever asked may have given up.
             let _ = reply.asker.send(reply.answer);

@@ -10,11 +10,12 @@ use tokio::time::Instant;
 use super::EntityActor;
 use crate::actors::user::Reserve;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, UserId};
+use crate::rules::ids::{ConnectionId, InstanceId, UserId};
 
 /// Dropping it gives the reservation up.
 pub(super) struct Reservation {
     id: ConnectionId,
+    instance: InstanceId,
     away_until: watch::Sender<Option<Instant>>,
 }
 
@@ -32,15 +33,26 @@ impl EntityActor {
                 self.supervisor.do_send(Reserve {
                     user: user.clone(),
                     instance: instance.clone(),
-                    hub: self.members.name.0,
+                    name: self.members.name,
+                    follows_user: table.follows_user(&user),
                     id,
                     entity: self.id,
                     member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
                     arbiter: Arbiter::try_current(),
                 });
-                Reservation { id, away_until }
+                Reservation {
+                    id,
+                    instance: instance.clone(),
+                    away_until,
+                }
             };
+            // The older one goes only after this one has taken its place in the record.
+            let is_outdated = self
+                .reservations
+                .get(&user)
+                .is_some_and(|it| it.instance != *instance);
+            let _older = is_outdated.then(|| self.reservations.insert(user.clone(), reserve()));
             let reservation = self
                 .reservations
                 .entry(user.clone())

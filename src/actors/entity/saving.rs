@@ -118,7 +118,10 @@ impl EntityActor {
         let is_command = is_command(&output);
         let latest = self.saving.as_ref().map(|it| it.latest.clone());
         self.fail([output], &error);
-        self.go_back(latest.filter(|_| is_command && !matches!(self.phase, Phase::New(_))));
+        match is_command {
+            true => self.go_back(latest.filter(|_| !matches!(self.phase, Phase::New(_)))),
+            false => self.end(Ending::Panicked),
+        }
         false
     }
 
@@ -265,10 +268,10 @@ impl EntityActor {
         }
     }
 
-    /// Restores the entity in place. With nothing to go back to, it ends.
+    /// Restores the entity in place. With nothing to go back to, it has refused its first command.
     fn go_back(&mut self, to: Option<Point>) {
         let (Some(saving), Some(Point(image, origin))) = (&mut self.saving, to) else {
-            return self.end(Ending::Panicked);
+            return self.end(Ending::Empty);
         };
         let Ok(entity) = saving
             .kind
@@ -280,6 +283,7 @@ impl EntityActor {
         saving.latest = Point(image, origin);
         (self.entity, self.members.io.commits) = (Some(entity), 0);
         self.members.io.drop_reads();
+        self.views.0.clear();
         if let Phase::Ending | Phase::Moving = self.phase {
             self.phase = Phase::Running;
         }

@@ -13,8 +13,8 @@ use super::{EntityActor, Phase, Step};
 use crate::actors::supervisor::SupervisorActor;
 use crate::backplane::{Claim, Launch, Restorer};
 use crate::hub::{
-    Answers, EntityMembers, ErasedEntity, HubContext, HubMembers, Image, Io, Recipients, Restored,
-    SavedKind, ServerHandle, Snapshot, Stage, StartEntity,
+    Answers, EntityMembers, ErasedEntity, HubContext, HubError, HubMembers, Image, Io, Recipients,
+    Restored, SavedKind, ServerHandle, Snapshot, Stage, StartEntity,
 };
 use crate::rules::ids::EntityId;
 use crate::rules::members::MemberTable;
@@ -41,13 +41,12 @@ pub(crate) fn restorer(context: HubContext, supervisor: Addr<SupervisorActor>) -
         let is_its_kind = |kind: &&SavedKind| kind.name == (hub, name);
         let kind = context.saved_kinds.iter().find(is_its_kind).cloned();
         let kind = kind.ok_or_else(|| format!("this server saves no {name} of {hub}"))?;
-        let origin = Instant::now().checked_sub(snapshot.age);
-        let origin = origin.filter(|_| !snapshot.image.members.is_empty());
-        let origin = origin.ok_or("its snapshot is damaged")?;
-        let entity = kind.restore(snapshot.version, &snapshot.image.state, origin);
-        let entity = entity.map_err(|error| format!("a {name} of {hub}: {error}"))?;
+        let unreadable = |error| format!("a {name} of {hub}: {error}");
+        let checked = read(&snapshot, &kind).map_err(unreadable)?;
         let (context, supervisor) = (context.clone(), supervisor.clone());
         let launch: Launch = Box::new(move |claim| {
+            // Its deadlines count from now, since taking it over may have waited for the store.
+            let (entity, origin) = read(&snapshot, &kind).unwrap_or(checked);
             let parts = Parts {
                 id,
                 claim,
@@ -63,6 +62,20 @@ pub(crate) fn restorer(context: HubContext, supervisor: Addr<SupervisorActor>) -
         });
         Ok(launch)
     })
+}
+
+/// The entity, and the origin that its age counts from.
+fn read(
+    snapshot: &Snapshot,
+    kind: &SavedKind,
+) -> Result<(Box<dyn ErasedEntity>, Instant), HubError> {
+    let origin = Instant::now().checked_sub(snapshot.age);
+    let origin = origin.filter(|_| !snapshot.image.members.is_empty());
+    let origin = origin.ok_or_else(|| HubError::internal("its snapshot is damaged"))?;
+    Ok((
+        kind.restore(snapshot.version, &snapshot.image.state, origin)?,
+        origin,
+    ))
 }
 
 impl EntityActor {
@@ -116,6 +129,7 @@ impl EntityActor {
                 io,
             ),
             recipients: Recipients::new(id),
+            views: Default::default(),
             reservations: BTreeMap::new(),
             queue: VecDeque::new(),
             reply: None,

@@ -9,6 +9,8 @@ use super::{EntityActor, Phase, Step};
 
 /// How often an entity that is held up, or wants to move, looks whether it can go on.
 const POLL: Duration = Duration::from_millis(100);
+const SHORTEST_TICK: Duration = Duration::from_millis(1);
+const LONGEST_TICK: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Timer {
     /// What the entity's `next_deadline` gave after its last step.
@@ -19,6 +21,9 @@ pub(super) struct Timer {
     lost_time: Duration,
     /// When the entity last found that the node had lost time.
     pub resumed: Instant,
+    /// How often the entity ticks, and when it does next.
+    ticks: Option<(Duration, Instant)>,
+    has_ticked: bool,
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
@@ -29,14 +34,34 @@ impl Timer {
             postponed: Duration::ZERO,
             lost_time,
             resumed: Instant::now(),
+            ticks: None,
+            has_ticked: false,
             alarm: None,
         }
     }
 
-    pub fn follow(&mut self, deadline: Option<Instant>) {
+    pub fn follow(&mut self, deadline: Option<Instant>, tick_interval: Option<Duration>) {
+        let interval = tick_interval.map(|it| it.clamp(SHORTEST_TICK, LONGEST_TICK));
+        if self.ticks.map(|(interval, _)| interval) != interval {
+            self.ticks = interval.map(|interval| (interval, Instant::now() + interval));
+        }
         if self.deadline != deadline {
             (self.deadline, self.postponed) = (deadline, Duration::ZERO);
         }
+    }
+
+    /// An entity that ticks shows its views after each tick, and any other after each step.
+    pub fn take_views_due(&mut self) -> bool {
+        std::mem::take(&mut self.has_ticked) || self.ticks.is_none()
+    }
+
+    /// If a tick is due, moves on to the next that is not, and gives how many that skips.
+    fn take_tick(&mut self, now: Instant) -> Option<u32> {
+        let (interval, next) = self.ticks.as_mut().filter(|(_, next)| *next <= now)?;
+        let skipped = (now - *next).div_duration_f64(*interval) as u32;
+        *next += interval.saturating_mul(skipped.saturating_add(1));
+        self.has_ticked = true;
+        Some(skipped)
     }
 
     fn due(&self) -> Option<Instant> {
@@ -51,6 +76,10 @@ impl EntityActor {
         if !lost.is_zero() {
             (self.timer.lost_time, self.timer.resumed) = (lost_time, Instant::now());
             self.timer.postponed += lost;
+            self.timer
+                .ticks
+                .iter_mut()
+                .for_each(|(_, next)| *next += lost);
             self.members.origin += lost;
             // Their reservations last longer too.
             let table = self.members.table();
@@ -69,10 +98,15 @@ impl EntityActor {
             Phase::New(by) => Some(by),
             _ => None,
         };
-        [self.timer.due(), expiry, first_command]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.timer.due(),
+            self.timer.ticks.map(|it| it.1),
+            expiry,
+            first_command,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// An alarm that is early does no harm, so one is replaced only by an earlier one.
@@ -111,6 +145,11 @@ impl EntityActor {
         let now = Instant::now();
         if matches!(self.phase, Phase::New(by) if by <= now) {
             (self.phase, self.outlives_members) = (Phase::Running, false);
+        } else if let Some(skipped) = self.timer.take_tick(now) {
+            if skipped > 0 {
+                self.env().metrics.late_ticks.inc_by(skipped.into());
+            }
+            self.call(|entity, members| entity.tick(members));
         } else if self.end_expired_seat() {
             self.queue.push_front(Step::Timer);
         } else if self.timer.due().is_some_and(|due| due <= now) {

@@ -5,7 +5,9 @@ use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::oneshot;
 
 use super::{FindUsers, SupervisorActor};
-use crate::actors::user::{ConnectionReport, Inspect, Replace, TakeSeat, UserConnectionsActor};
+use crate::actors::user::{
+    ConnectionReport, Inspect, ListSeats, Replace, TakeSeat, UserConnectionsActor,
+};
 use crate::auth::denylist::{Denylist, Subject, Until};
 use crate::backplane::Evict;
 use crate::hub::LocalUsers;
@@ -81,6 +83,15 @@ impl Supervisor {
 impl LocalUsers for Supervisor {
     fn kick(&self, user: UserId, evict: Evict) -> LocalBoxFuture<'_, usize> {
         Box::pin(self.evict(Some(user), evict))
+    }
+
+    fn seats_of<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Vec<Seat>> {
+        Box::pin(async {
+            match self.users(Some(user.clone())).await.pop() {
+                Some(actor) => actor.send(ListSeats).await.unwrap_or_default(),
+                None => Vec::new(),
+            }
+        })
     }
 
     fn is_online<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool> {

@@ -24,7 +24,7 @@ pub(crate) use self::operator::{ConnectionReport, Inspect};
 pub(crate) use self::recovery::{Reclaim, Resume};
 pub(crate) use self::registration::RegistrationGuard;
 use self::seats::Reservation;
-pub(crate) use self::seats::{Reserve, TakeSeat};
+pub(crate) use self::seats::{ListSeats, Reserve, TakeSeat};
 use crate::actors::session::{Admission, Cut, SessionActor};
 use crate::actors::supervisor::{SupervisorActor, UserFailed, UserIdle};
 use crate::auth::denylist::Denylist;

@@ -24,7 +24,9 @@ use crate::rules::ownership::{Ownership, Retirement, Retiring, Seat};
 pub(crate) struct Reserve {
     pub user: UserId,
     pub instance: InstanceId,
-    pub hub: &'static str,
+    /// The name of the entity's hub, and its kind.
+    pub name: (&'static str, &'static str),
+    pub follows_user: bool,
     pub id: ConnectionId,
     pub entity: EntityId,
     /// The connection through which the user is a member, unless they are away.
@@ -63,7 +65,9 @@ impl Handler<Reserve> for UserConnectionsActor {
         self.reservations.push(Reservation {
             seat: Seat {
                 id,
-                hub: reserve.hub.into(),
+                hub: reserve.name.0.into(),
+                kind: reserve.name.1.into(),
+                follows_user: reserve.follows_user,
                 entity: reserve.entity,
                 is_kicked: false,
             },
@@ -87,6 +91,24 @@ async fn work_while_away(
         if away_until.wait_for(Option::is_none).await.is_err() {
             return;
         }
+    }
+}
+
+/// Replies with the user's seats in entities of this node.
+#[derive(Message)]
+#[rtype("Vec<Seat>")]
+pub(crate) struct ListSeats;
+
+impl Handler<ListSeats> for UserConnectionsActor {
+    type Result = Vec<Seat>;
+
+    fn handle(&mut self, _: ListSeats, _: &mut Context<Self>) -> Vec<Seat> {
+        let is_held = |it: &&Reservation| it.away_until.has_changed().is_ok();
+        self.reservations
+            .iter()
+            .filter(is_held)
+            .map(|it| it.seat.clone())
+            .collect()
     }
 }
 

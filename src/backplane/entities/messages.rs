@@ -98,6 +98,10 @@ pub(crate) enum Intent {
     Ask,
     /// The caller would create the entity, so one of another kind is an error.
     Create,
+    /// The command is a list of commands, whose replies nobody wants.
+    Inputs,
+    /// The caller has skipped changes of its view, and needs all of it. The command is empty.
+    Refresh,
     /// The caller takes back a held seat, if it has one. The command is empty.
     #[default]
     Return,

@@ -11,8 +11,10 @@ mod messages;
 mod single;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, LocalBoxFuture};
+use tokio::time::sleep;
 
 pub(crate) use self::claims::{Claim, Record, SaveError, Unrestored, Version};
 pub(crate) use self::directory::{Directory, Launch, Restorer};
@@ -26,6 +28,9 @@ use crate::delivery::peer::Peer;
 use crate::error::hub::HubError;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{EntityId, NodeId};
+
+/// How often a member that is behind its view is checked for having caught up.
+const REFRESH_PAUSE: Duration = Duration::from_millis(50);
 
 /// A future that borrows nothing, and stays on its thread.
 pub(crate) type Task<T> = LocalBoxFuture<'static, T>;
@@ -102,6 +107,24 @@ impl dyn Entities {
     pub fn return_to_seat(self: &Arc<Self>, peer: &Arc<Peer>, id: EntityId) -> Task<Answer> {
         let ask = Ask::new(Some(peer), Command::default());
         self.clone().call(id, Call::Ask(ask))
+    }
+
+    /// Has a member that has fallen behind sent its whole view, once it has read what it has.
+    pub fn refresh_view(self: Arc<Self>, peer: Arc<Peer>, id: EntityId) {
+        actix::spawn(async move {
+            let is_behind = || peer.with_membership(id, |it| it.view) == Some(Some(false));
+            while is_behind() && peer.retired().is_none() {
+                sleep(REFRESH_PAUSE).await;
+                let command = Command {
+                    intent: Intent::Refresh,
+                    ..Command::default()
+                };
+                let refresh = Call::Ask(Ask::new(Some(&peer), command));
+                if peer.has_room_for_items() && self.clone().call(id, refresh).await.is_ok() {
+                    return;
+                }
+            }
+        });
     }
 
     /// Ends a connection's membership now. The future is the entity's confirmation.

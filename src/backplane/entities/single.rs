@@ -49,6 +49,14 @@ impl LocalEntities {
 
     /// Restores what earlier processes have left.
     async fn sweep(self: &Arc<Self>) -> Result<(), HubError> {
+        let last_id = self.store.read(|store| {
+            store.query_row("SELECT id FROM last_entity_id", [], |row| {
+                row.get::<_, i64>(0)
+            })
+        });
+        let last_id = last_id.await.map_err(unavailable)?.unwrap_or_default();
+        self.last_id.fetch_max(last_id as u64, Relaxed);
+
         let owners = self.store.read(|store| {
             let mut owners = store.prepare("SELECT DISTINCT node FROM entities")?;
             owners.query_map([], |row| row.get(0))?.collect()
@@ -194,11 +202,13 @@ impl Entities for LocalEntities {
                 *running = Some(entered.map_err(|error| unavailable(cause(error)))?);
             }
             let row = [id.0, self.node.0, epoch, seen.epoch, seen.save].map(|it| it as i64);
+            let last_id = self.last_id.load(Relaxed) as i64;
             let taken = self.store.write(move |store| match seen.epoch {
-                0 => store.execute(
-                    "INSERT OR IGNORE INTO entities VALUES (?, ?, ?, 0, x'')",
-                    [row[0], row[1], row[2]],
-                ),
+                0 => {
+                    store.execute("UPDATE last_entity_id SET id = max(id, ?)", [last_id])?;
+                    let sql = "INSERT OR IGNORE INTO entities VALUES (?, ?, ?, 0, x'')";
+                    store.execute(sql, [row[0], row[1], row[2]])
+                }
                 _ => store.execute(
                     "UPDATE entities SET node = ?2, epoch = ?3, save = 0
                      WHERE id = ?1 AND epoch = ?4 AND save = ?5",

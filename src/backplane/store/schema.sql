@@ -30,3 +30,6 @@ CREATE TABLE displaced (
     until INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX displaced_by_end ON displaced (until);
+-- The highest id that the server chose for one, so that none is given twice.
+CREATE TABLE last_entity_id (id INTEGER NOT NULL) STRICT;
+INSERT INTO last_entity_id VALUES (0);

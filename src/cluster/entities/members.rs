@@ -92,7 +92,13 @@ impl RemoteMember {
     }
 
     /// Applies the updates that are new. False if earlier ones are missing.
-    fn receive(&mut self, host: NodeId, parcel: &Parcel, receiver: &Receiver) -> bool {
+    fn receive(
+        &mut self,
+        entities: &Arc<ClusterEntities>,
+        host: NodeId,
+        parcel: &Parcel,
+        receiver: &Receiver,
+    ) -> bool {
         let (Some(peer), from) = (&self.peer, receiver.from) else {
             return true;
         };
@@ -107,7 +113,9 @@ impl RemoteMember {
         };
         let new = receiver.indexes.iter().skip(seen as usize);
         for update in new.filter_map(|index| parcel.updates.get(*index)) {
-            update.clone().apply(parcel.entity, peer);
+            if update.clone().apply(parcel.entity, peer) {
+                <dyn Entities>::refresh_view(entities.clone(), peer.clone(), parcel.entity);
+            }
         }
         let next = next.max(from.next + receiver.indexes.len() as u64);
         self.position = Some(Position { next, ..from });
@@ -140,7 +148,7 @@ impl ClusterEntities {
         for receiver in &parcel.receivers {
             let key = (id, receiver.connection);
             let needs_catching_up = self.members.lock().change(key, |member| {
-                !member.receive(host, &parcel, receiver) && !member.is_catching_up
+                !member.receive(self, host, &parcel, receiver) && !member.is_catching_up
             });
             let last = receiver
                 .indexes

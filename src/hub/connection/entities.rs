@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::Connection;
 use crate::backplane::Command;
-use crate::hub::entity::Asker;
+use crate::hub::entity::{Asker, tell};
 use crate::hub::{Entity, Hub, HubError};
 use crate::rules::ids::EntityId;
 
@@ -55,6 +55,25 @@ impl<H: Hub> Connection<H> {
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
         self.asker().ask_or_create(id, make, command).await
+    }
+
+    /// Gives an entity a command, and waits for nothing. Its reply or refusal is dropped. Inputs
+    /// keep their order, also with this connection's [`ask`](Self::ask)s.
+    ///
+    /// # Errors
+    ///
+    /// If the connection is not a member, the input is over 1 KiB, or 512 are waiting already.
+    pub fn tell<E: Entity>(&self, id: EntityId, input: E::Command) -> Result<(), HubError> {
+        tell::<E>(self.backplane().entities(), &self.peer, id, &input)
+    }
+
+    /// The entity of this kind in which the user has a seat, on any node. Unlike
+    /// [`member_of`](Self::member_of), it also finds one that this connection has yet to take.
+    pub async fn seat_of<E: Entity>(&self) -> Option<EntityId> {
+        match self.member_of::<E>() {
+            None => self.server().seat_of::<E>(self.user()).await,
+            taken => taken,
+        }
     }
 
     /// The entity of this kind that admitted this connection last, if it is still a member.

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::erased::{encode, tenure_of};
+use super::inputs::inputs_sent;
 use super::{Entity, Image, SavedKind, Snapshot, Stage, StartEntity};
 use crate::backplane::{Answer, Ask, Call, Claim, Command, Intent, Unavailable};
 use crate::delivery::peer::Peer;
@@ -82,6 +83,9 @@ impl Asker<'_> {
 
     /// Gives the encoded reply, or `None` if there is no such entity.
     pub async fn send(&self, id: EntityId, command: Command) -> Result<Option<ByteBuf>, HubError> {
+        if let Some(peer) = self.peer() {
+            inputs_sent(peer, id).await;
+        }
         self.check()?;
         let entities = self.context.backplane.entities();
         let answered = entities.call(id, Call::Ask(Ask::new(self.peer(), command)));
@@ -166,7 +170,7 @@ impl Asker<'_> {
             None => env.shutdown.is_draining() || rooms < here,
             // A member whose seat would not be held keeps its own node from exiting.
             Some(_) if env.shutdown.is_draining() => {
-                return matches!(tenure, Tenure::HeldSeat(_)).then_some(home);
+                return tenure.hold_time().is_some().then_some(home);
             }
             Some(_) => false,
         };
@@ -190,7 +194,7 @@ impl Asker<'_> {
     }
 }
 
-fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
+pub(super) fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
     let kind = (E::Hub::NAME.into(), E::KIND.into());
     Command { kind, body, intent }
 }

@@ -19,7 +19,7 @@ use crate::rules::ids::{EntityId, UserId};
 use crate::rules::members::Tenure;
 use crate::signalr::{Layout, msgpack};
 
-const MAX_HOLD_TIME: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const MAX_HOLD_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Asks the supervisor to start an entity's actor on `arbiter`, and give it its first command.
 #[derive(Message)]
@@ -39,6 +39,7 @@ pub(crate) struct StartEntity {
 pub(super) fn tenure_of<E: Entity>(entity: &E) -> Tenure {
     match entity.hold_time().min(MAX_HOLD_TIME) {
         time if time.is_zero() || E::Hub::EXEMPT => Tenure::OneConnection,
+        time if E::SEAT_FOLLOWS_USER => Tenure::UsersSeat(time),
         time => Tenure::HeldSeat(time),
     }
 }
@@ -65,6 +66,10 @@ pub(crate) trait ErasedEntity: Any + Send {
     fn back(&mut self, user: &UserId, members: &mut EntityMembers);
     fn outlives_members(&self) -> bool;
     fn summary(&self) -> serde_json::Result<Value>;
+    /// `None` if the entity has no views.
+    fn view(&self, user: &UserId) -> Option<Result<ByteBuf, HubError>>;
+    fn tick_interval(&self) -> Option<Duration>;
+    fn tick(&mut self, members: &mut EntityMembers);
     fn next_deadline(&self) -> Option<Instant>;
     fn timer(&mut self, members: &mut EntityMembers);
     fn draining(&mut self, deadline: Instant, members: &mut EntityMembers);
@@ -118,6 +123,19 @@ impl<E: Entity> ErasedEntity for E {
 
     fn summary(&self) -> serde_json::Result<Value> {
         serde_json::to_value(Entity::summary(self))
+    }
+
+    fn view(&self, user: &UserId) -> Option<Result<ByteBuf, HubError>> {
+        let view = Entity::view(self, user);
+        (size_of_val(&view) > 0).then(|| encode(&view))
+    }
+
+    fn tick_interval(&self) -> Option<Duration> {
+        Entity::tick_interval(self)
+    }
+
+    fn tick(&mut self, members: &mut EntityMembers) {
+        Entity::tick(self, &mut Members::new(members));
     }
 
     fn next_deadline(&self) -> Option<Instant> {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::erased::MAX_HOLD_TIME;
 use super::io::Io;
 use super::outgoing::{Feed, Update};
 use crate::backplane::Caller;
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::push::Push;
 use crate::hub::{Hub, ServerHandle};
-use crate::rules::ids::{HubName, UserId};
+use crate::rules::ids::{ConnectionId, HubName, UserId};
 use crate::rules::members::{MemberTable, Tenure};
 
 /// The members on each hub, by its name. The entity's own hub is the first.
@@ -155,6 +156,27 @@ impl<'a, H: Hub> Members<'a, H> {
         self.inner.caller = Some(caller);
     }
 
+    /// Holds a seat for a user for `time`, unless they have one. They are a member, and
+    /// [away](Self::is_away) until they connect to the hub from any device, or at once if they are
+    /// connected: then [`back`](crate::Entity::back) runs. `if_lost` is as in
+    /// [`admit_caller`](Self::admit_caller).
+    ///
+    /// # Panics
+    ///
+    /// Unless the entity [holds seats](crate::Entity::hold_time) on this hub.
+    pub fn reserve(&mut self, user: &UserId, time: Duration, if_lost: H::Event) {
+        assert!(
+            self.table().holds_seats(),
+            "reserving a seat needs a hold_time"
+        );
+        let (until, if_lost) = (
+            self.inner.age() + time.min(MAX_HOLD_TIME),
+            Push::new(if_lost, H::LAYOUT),
+        );
+        self.inner.hubs[self.hub].1.reserve(user, until, if_lost);
+        self.inner.changed.push(user.clone());
+    }
+
     /// Ends a user's membership, without calling [`Entity::left`](crate::Entity::left).
     pub fn remove(&mut self, user: &UserId) {
         self.inner.remove(self.hub, user, &MemberUpdate::Removed);
@@ -165,17 +187,13 @@ impl<'a, H: Hub> Members<'a, H> {
         let (table, users) = (self.table(), users.into_iter());
         let to = users.flat_map(|user| table.connections_of(user)).copied();
         let to = to.collect();
-        self.inner
-            .updates
-            .push(Update::Event(to, Push::new(event, H::LAYOUT)));
+        self.send_to(to, event);
     }
 
     /// Sends to every member.
     pub fn send_all(&mut self, event: H::Event) {
         let to = self.table().connections().map(|(_, it)| it).collect();
-        self.inner
-            .updates
-            .push(Update::Event(to, Push::new(event, H::LAYOUT)));
+        self.send_to(to, event);
     }
 
     /// The members, in the order of their ids.
@@ -206,6 +224,11 @@ impl<'a, H: Hub> Members<'a, H> {
     /// The server, for I/O that reaches other entities or users.
     pub fn server(&self) -> &ServerHandle {
         &self.inner.server
+    }
+
+    fn send_to(&mut self, to: Vec<ConnectionId>, event: H::Event) {
+        let event = MemberUpdate::Event(Push::new(event, H::LAYOUT));
+        self.inner.updates.push(Update::Event(to, event));
     }
 
     fn table(&self) -> &MemberTable<Push> {

@@ -3,6 +3,7 @@
 mod asker;
 mod deadline;
 mod erased;
+mod inputs;
 mod io;
 mod members;
 mod outgoing;
@@ -19,6 +20,7 @@ use tokio::time::Instant;
 pub(super) use self::asker::Asker;
 pub use self::deadline::Deadline;
 pub(crate) use self::erased::{ErasedEntity, StartEntity};
+pub(super) use self::inputs::tell;
 pub(crate) use self::io::{COMMIT_DEADLINE, Continuation, Finished, Io};
 pub use self::members::Members;
 pub(crate) use self::members::{EntityMembers, HubMembers};
@@ -46,6 +48,11 @@ use crate::rules::ids::UserId;
 pub trait Entity: Send + Sized + 'static {
     /// Tells this kind of entity from the hub's others, such as `room`.
     const KIND: &'static str;
+
+    /// Whether a [held seat](Self::hold_time) passes to the user's newer client instance, so that a
+    /// match goes on in another tab or on another device. The entity then hears of a displacement
+    /// as [`away`](Self::away) and [`back`](Self::back).
+    const SEAT_FOLLOWS_USER: bool = false;
 
     /// The hub whose connections use it, and whose events it sends. [`Members::on`] serves others.
     type Hub: Hub;
@@ -128,6 +135,26 @@ pub trait Entity: Send + Sized + 'static {
     /// What [`ServerHandle::list`](crate::ServerHandle::list) and the admin API show of it, so it
     /// must hold no secret. An entity whose summary is `()` or `None` is left out of `list`.
     fn summary(&self) -> impl Serialize {}
+
+    /// What one member on the entity's own hub may see. Their client gets the whole view when they
+    /// arrive, and then what has changed after each step, or if the entity ticks, after each tick.
+    /// A client that reads slowly skips to the present. The default, `()`, sends nothing.
+    ///
+    /// Key what comes and goes by a map: removing from the middle of a list changes all that follows.
+    fn view(&self, user: &UserId) -> impl Serialize {
+        let _ = user;
+    }
+
+    /// How often [`tick`](Self::tick) runs, if it does. Asked after every step. Ticks keep their
+    /// pace without drift, and one that is a whole interval late is skipped and counted.
+    fn tick_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Advances the game by one [`tick_interval`](Self::tick_interval).
+    fn tick(&mut self, members: &mut Members<'_, Self::Hub>) {
+        let _ = members;
+    }
 
     /// When [`timer`](Self::timer) should run next. Asked after every step. The time for which the
     /// node is out of touch with its cluster is added to it.

@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use crate::backplane::{Caller, Parcel, Position, Receiver};
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::peer::Peer;
-use crate::delivery::push::Push;
 use crate::rules::ids::{ConnectionId, EntityId, NodeId, Stamp, UserId};
 use crate::signalr::Protocol;
 
@@ -25,7 +24,7 @@ const PARCEL_SIZE: usize = 32 * 1024;
 pub(crate) enum Update {
     /// The feed is used if the connection turns out to need one.
     Admit(Caller, Feed, MemberUpdate),
-    Event(Vec<ConnectionId>, Push),
+    Event(Vec<ConnectionId>, MemberUpdate),
     /// Ends a connection's membership with this last update.
     End(ConnectionId, MemberUpdate),
 }
@@ -47,6 +46,8 @@ pub(crate) struct Recipients {
     entity: EntityId,
     pub peers: BTreeMap<ConnectionId, Arc<Peer>>,
     pub feeds: BTreeMap<ConnectionId, Feed>,
+    /// The members here who have just fallen behind their views.
+    pub behind: Vec<Arc<Peer>>,
     /// What has yet to be sent to each node. The last of its parcels is being filled.
     packing: BTreeMap<NodeId, Packing>,
 }
@@ -84,6 +85,7 @@ impl Recipients {
             entity,
             peers: BTreeMap::new(),
             feeds: BTreeMap::new(),
+            behind: Vec::new(),
             packing: BTreeMap::new(),
         }
     }
@@ -105,7 +107,7 @@ impl Recipients {
             }
             Update::Event(to, event) => {
                 for connection in to {
-                    self.tell_one(connection, MemberUpdate::Event(event.clone()));
+                    self.tell_one(connection, event.clone());
                 }
             }
             Update::End(connection, last) => {
@@ -167,7 +169,9 @@ impl Recipients {
 
     fn tell_one(&mut self, connection: ConnectionId, update: MemberUpdate) {
         if let Some(peer) = self.peers.get(&connection) {
-            update.apply(self.entity, peer);
+            if update.apply(self.entity, peer) {
+                self.behind.push(peer.clone());
+            }
         } else if let Some(feed) = self.feeds.get_mut(&connection) {
             let packing = self.packing.entry(connection.node).or_default();
             packing.add(
@@ -196,8 +200,12 @@ impl Packing {
         next: u64,
         update: Option<&MemberUpdate>,
     ) {
-        let last = self.parcels.last().and_then(|it| event(it.updates.last()?));
-        let is_packed = (last.zip(update.and_then(event))).is_some_and(|(a, b)| a.is_same(b));
+        let last = self
+            .parcels
+            .last()
+            .and_then(|it| it.updates.last()?.event());
+        let is_packed =
+            (last.zip(update.and_then(MemberUpdate::event))).is_some_and(|(a, b)| a.is_same(b));
         let mut parcel = match self
             .parcels
             .pop_if(|_| is_packed || self.size < PARCEL_SIZE)
@@ -225,7 +233,9 @@ impl Packing {
             });
         if let Some(update) = update {
             if !is_packed {
-                let size = event(update).map_or(0, |it| it.bytes(Protocol::Json).len());
+                let size = update
+                    .event()
+                    .map_or(0, |it| it.bytes(Protocol::Json).len());
                 self.size += size_of::<Receiver>() + size;
                 parcel.updates.push(update.clone());
             }
@@ -234,12 +244,5 @@ impl Packing {
                 .push(parcel.updates.len() - 1);
         }
         self.parcels.push(parcel);
-    }
-}
-
-fn event(update: &MemberUpdate) -> Option<&Push> {
-    match update {
-        MemberUpdate::Event(event) => Some(event),
-        _ => None,
     }
 }

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::{Asker, Entity};
 use crate::backplane::EntityQuery;
 use crate::hub::{Hub, HubError, ServerHandle};
-use crate::rules::ids::EntityId;
+use crate::rules::ids::{EntityId, UserId};
+use crate::rules::ownership::Seat;
 
 /// One page of [`ServerHandle::list`].
 #[derive(Clone, Debug, Serialize)]
@@ -73,6 +74,16 @@ impl ServerHandle {
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
         self.asker().ask_or_create(id, make, command).await
+    }
+
+    /// The entity of this kind, on any node, that [holds](Entity::hold_time) or has
+    /// [reserved](crate::Members::reserve) a seat for the user, whether or not they are connected.
+    pub async fn seat_of<E: Entity>(&self, user: &UserId) -> Option<EntityId> {
+        let here = self.context.users.seats_of(user).await;
+        let record = self.context.backplane.shared_ownership(user).await;
+        let is_it = |seat: &&Seat| *seat.hub == *E::Hub::NAME && *seat.kind == *E::KIND;
+        let seats = here.iter().chain(record.seats()).filter(is_it);
+        seats.max_by_key(|seat| seat.id).map(|seat| seat.entity)
     }
 
     /// The entities of this kind that have a [summary](Entity::summary), on all nodes. A page has

@@ -13,7 +13,10 @@ use crate::rules::ids::{ConnectionId, EntityId, HubName, InstanceId, Stamp};
 pub(crate) struct Seat {
     pub id: ConnectionId,
     pub hub: HubName,
+    pub kind: Box<str>,
     pub entity: EntityId,
+    /// A displacement passes the seat to the new instance, and does not end it.
+    pub follows_user: bool,
     /// The user was kicked while away. The seat has ended, and stays only until they are told.
     pub is_kicked: bool,
 }
@@ -26,14 +29,20 @@ impl Ownership {
         seat: &Seat,
         instance: &InstanceId,
     ) -> Result<Option<ConnectionId>, CloseReason> {
-        if self.displacer(instance).is_some() {
+        let is_displaced = self.displacer(instance).is_some();
+        if is_displaced && !seat.follows_user {
             return Err(CloseReason::Displaced);
         }
+        let nobody = InstanceId::nobody();
+        let instance = if is_displaced { &nobody } else { instance };
         // The state was lost with the entity's node. Any claim from a real login is newer.
         let restored = || ConnectionState::new(instance, Stamp(0));
         let state = self.state.get_or_insert_with(restored);
         let is_older = |held: &Seat| held.entity == seat.entity;
-        if state.instance != *instance {
+        if state.instance.is_nobody() {
+            state.instance = instance.clone();
+        }
+        if state.instance != *instance && !seat.follows_user {
             return Err(CloseReason::Displaced);
         }
         if state.seats.iter().any(|it| it.is_kicked && is_older(it)) {

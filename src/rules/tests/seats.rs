@@ -11,6 +11,8 @@ fn reserve(record: &mut Ownership, number: u64) -> Result<Option<ConnectionId>, 
         id: id(number),
         hub: "a".into(),
         entity: EntityId(7),
+        kind: "room".into(),
+        follows_user: false,
         is_kicked: false,
     };
     record.reserve(&seat, &"desktop".into())

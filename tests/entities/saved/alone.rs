@@ -153,3 +153,18 @@ async fn in_a_rollout_a_match_stays_and_an_empty_room_passes_to_the_new_process(
     player.close().await;
     assert!(old.has_exited().await);
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_id_is_not_given_again_after_a_restart() {
+    let ((log, mut server), mut ids) = (started().await, Vec::new());
+    for _ in 0..2 {
+        let make = |id: EntityId| {
+            ids.push(id.0);
+            Game::<FIRST>::new(&log)
+        };
+        server.handle().create(make, Command::Moves).await.unwrap();
+        pass(1).await;
+        server = server.restart(release::<FIRST>(&log)).await;
+    }
+    assert_eq!(ids, [1, 2]);
+}
