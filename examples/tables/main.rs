@@ -5,7 +5,7 @@
 //! | File | Shows |
 //! |---|---|
 //! | `board` | The game's rules, which know nothing of the server |
-//! | `table` | An entity with a turn timer, held seats, and a result saved before it is sent |
+//! | `table` | A saved entity with a turn timer, held seats, and a result saved before it is sent |
 //! | `players` | A hub with a login check, a rate limit and a room list |
 //! | `stewards` | A second hub at the same tables, with its own scope and a role check |
 //! | `routes` | A signed webhook, a route that checks tokens, and admin routes |
@@ -13,6 +13,8 @@
 //! | `store` | SQLite, kept off the server's threads |
 
 mod board;
+#[path = "../common/mod.rs"]
+mod common;
 mod players;
 mod routes;
 mod stewards;
@@ -31,6 +33,7 @@ use oneseat::{Config, Server};
 use self::players::Player;
 use self::stewards::Steward;
 use self::store::Store;
+use self::table::Table;
 
 #[derive(clap::Args)]
 struct Settings {
@@ -65,6 +68,7 @@ fn server(config: Config, store: Store, shop_secret: Option<String>) -> Server {
         .metric("tables_games", "Finished games", app.games_played.clone())
         .hub::<Player>(app)
         .hub::<Steward>(())
+        .saved::<Table>()
         .routes(move |routes| routes::public(&public, routes))
         .admin_routes(move |routes| routes::admin(&admin, routes))
         .task("house table", async move |server| {

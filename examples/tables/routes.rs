@@ -9,24 +9,18 @@ use oneseat::{Claims, EntityId, ServerHandle, UserId};
 use serde::Deserialize;
 
 use crate::App;
+use crate::common::serve_page;
 use crate::players::{Event, LOBBY, Player};
 use crate::table::{Command, Table, View};
 
 pub fn public(app: &App, routes: &mut ServiceConfig) {
-    let file = |kind: &'static str, text: &'static str| {
-        web::get().to(move || async move { HttpResponse::Ok().content_type(kind).body(text) })
-    };
+    serve_page(
+        routes,
+        include_str!("page/index.html"),
+        include_str!("page/game.js"),
+    );
     routes
         .app_data(Data::new(app.clone()))
-        .route("/", file("text/html", include_str!("page/index.html")))
-        .route(
-            "/game.js",
-            file("text/javascript", include_str!("page/game.js")),
-        )
-        .route(
-            "/hub.js",
-            file("text/javascript", include_str!("page/hub.js")),
-        )
         .route("/wins", web::get().to(wins))
         .route("/shop", web::post().to(shop));
 }

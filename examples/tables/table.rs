@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use oneseat::{CloseReason, Ending, Entity, EntityId, Hub, HubError, Members, UserId};
+use oneseat::{
+    CloseReason, Deadline, Ending, Entity, EntityId, Hub, HubError, Members, Restored, SavedEntity,
+    UserId,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
@@ -18,6 +21,12 @@ pub const HOLD_TIME: Duration = Duration::from_secs(20);
 
 pub struct Table {
     app: App,
+    state: State,
+}
+
+/// All that must survive the process.
+#[derive(Serialize, Deserialize)]
+pub struct State {
     id: EntityId,
     name: String,
     /// The server's own tables stay when nobody sits at them.
@@ -27,7 +36,7 @@ pub struct Table {
     /// The id of the game that is played here, or was last.
     game: String,
     /// Set while a game is in progress.
-    turn_ends: Option<Instant>,
+    turn_ends: Option<Deadline>,
     /// Results that the database did not take. The end hook tries them again.
     unsaved: Vec<GameResult>,
 }
@@ -71,6 +80,7 @@ type Players<'a> = Members<'a, Player>;
 
 impl Entity for Table {
     const KIND: &str = "table";
+    const SEAT_FOLLOWS_USER: bool = true;
     type Hub = Player;
     type Command = Command;
     type Reply = View;
@@ -98,14 +108,14 @@ impl Entity for Table {
     ) -> Result<View, HubError> {
         if let Command::Close = command {
             tell_all(Event::TableClosed, players);
-            self.permanent = false;
+            self.state.permanent = false;
             self.clear(players);
         }
         Ok(self.view())
     }
 
     fn outlives_members(&self) -> bool {
-        self.permanent
+        self.state.permanent
     }
 
     fn hold_time(&self) -> Duration {
@@ -123,44 +133,61 @@ impl Entity for Table {
     fn departed(&mut self, user: &UserId, hub: &str, why: CloseReason, players: &mut Players<'_>) {
         if hub == Player::NAME {
             let how = match why {
-                CloseReason::ConnectionLost | CloseReason::TimedOut => "lost connection",
-                CloseReason::Displaced => "a login elsewhere",
+                CloseReason::ClientClosed => "resignation",
                 CloseReason::Kicked | CloseReason::Banned | CloseReason::TokenRevoked => "removal",
-                _ => "resignation",
+                _ => "lost connection",
             };
             self.get_up(user, how, players);
         }
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.turn_ends
+        self.state.turn_ends.map(Instant::from)
     }
 
     fn timer(&mut self, players: &mut Players<'_>) {
-        self.finish(Some(1 - self.board.turn()), "timeout", players);
+        self.finish(Some(1 - self.state.board.turn()), "timeout", players);
     }
 
     fn summary(&self) -> impl Serialize {
-        let state = self.turn_ends.map_or("open", |_| "playing");
-        json!({ "name": self.name, "state": state, "players": self.seats.len() })
+        let state = self.state.turn_ends.map_or("open", |_| "playing");
+        json!({ "name": self.state.name, "state": state, "players": self.state.seats.len() })
     }
 
     async fn ended(self, why: Ending) {
-        for result in self.unsaved {
+        for result in self.state.unsaved {
             if let Err(error) = self.app.store.clone().save(result.clone()).await {
                 log::error!(
                     "table {} ended ({why:?}) without saving {result:?}: {error}",
-                    self.id
+                    self.state.id
                 );
             }
         }
     }
 }
 
+impl SavedEntity for Table {
+    type State = State;
+
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn restore(state: State, app: &App) -> Self {
+        let app = app.clone();
+        Self { app, state }
+    }
+
+    fn restored(&mut self, _: Restored, players: &mut Players<'_>) {
+        for seat in self.state.seats.iter().filter(|seat| seat.wins.is_none()) {
+            self.read_wins(seat.user.clone(), players);
+        }
+    }
+}
+
 impl Table {
     pub fn new(app: &App, id: EntityId, name: &str) -> Self {
-        Self {
-            app: app.clone(),
+        let state = State {
             id,
             name: name.to_owned(),
             permanent: false,
@@ -169,11 +196,12 @@ impl Table {
             game: String::new(),
             turn_ends: None,
             unsaved: Vec::new(),
-        }
+        };
+        Self::restore(state, app)
     }
 
     pub fn permanent(mut self) -> Self {
-        self.permanent = true;
+        self.state.permanent = true;
         self
     }
 
@@ -183,21 +211,24 @@ impl Table {
         }
         players.admit_caller(Event::TableClosed);
         let user = user.clone();
-        self.seats.push(Seat {
+        self.state.seats.push(Seat {
             user: user.clone(),
             wins: None,
             away: false,
         });
-        self.game = format!("{:032x}", rand::random::<u128>());
-        self.turn_ends = (players.len() == 2).then(|| Instant::now() + TURN_TIME);
+        self.state.game = format!("{:032x}", rand::random::<u128>());
+        self.state.turn_ends = (players.len() == 2).then(|| Deadline::after(TURN_TIME));
         self.show(players);
+        self.read_wins(user, players);
+        Ok(())
+    }
 
-        // The table goes on while the database is read, and the answer comes as a step.
+    /// The table goes on while the database is read, and the answer comes as a step.
+    fn read_wins(&self, user: UserId, players: &mut Players<'_>) {
         let wins = self.app.store.clone().wins(user.clone());
         players.spawn(wins, move |table: &mut Self, wins, players| {
             table.change_seat(&user, players, |seat| seat.wins = wins.ok());
         });
-        Ok(())
     }
 
     fn play(
@@ -206,14 +237,16 @@ impl Table {
         cell: usize,
         players: &mut Players<'_>,
     ) -> Result<(), HubError> {
-        let seat = self.seat_of(user).filter(|_| self.turn_ends.is_some());
+        let seat = self
+            .seat_of(user)
+            .filter(|_| self.state.turn_ends.is_some());
         let seat = seat.ok_or_else(|| HubError::new("You are not in a game."))?;
-        self.board.play(seat, cell).map_err(HubError::new)?;
-        self.turn_ends = Some(Instant::now() + TURN_TIME);
+        self.state.board.play(seat, cell).map_err(HubError::new)?;
+        self.state.turn_ends = Some(Deadline::after(TURN_TIME));
         self.show(players);
-        if self.board.has_line(seat) {
+        if self.state.board.has_line(seat) {
             self.finish(Some(seat), "three in a row", players);
-        } else if self.board.is_full() {
+        } else if self.state.board.is_full() {
             self.finish(None, "a full board", players);
         }
         Ok(())
@@ -221,7 +254,9 @@ impl Table {
 
     fn get_up(&mut self, user: &UserId, how: &str, players: &mut Players<'_>) {
         match self.seat_of(user) {
-            Some(seat) if self.turn_ends.is_some() => self.finish(Some(1 - seat), how, players),
+            Some(seat) if self.state.turn_ends.is_some() => {
+                self.finish(Some(1 - seat), how, players)
+            }
             Some(_) => self.clear(players),
             None => {}
         }
@@ -229,18 +264,18 @@ impl Table {
 
     /// Saves the result before anyone hears of it, so that a client that asks finds it.
     fn finish(&mut self, winner: Option<usize>, how: &str, players: &mut Players<'_>) {
-        self.turn_ends = None;
+        self.state.turn_ends = None;
         let result = GameResult {
-            id: self.game.clone(),
-            players: [0, 1].map(|seat| self.seats[seat].user.clone()),
-            winner: winner.map(|seat| self.seats[seat].user.clone()),
+            id: self.state.game.clone(),
+            players: [0, 1].map(|seat| self.state.seats[seat].user.clone()),
+            winner: winner.map(|seat| self.state.seats[seat].user.clone()),
             how: how.to_owned(),
-            board: self.board.clone(),
+            board: self.state.board.clone(),
         };
         let saving = self.app.store.clone().save(result.clone());
         players.commit(saving, |table: &mut Self, saved, players| {
             if saved.is_err() {
-                table.unsaved.push(result.clone());
+                table.state.unsaved.push(result.clone());
             }
             table.app.games_played.inc();
             tell_all(Event::Finished(result), players);
@@ -251,8 +286,8 @@ impl Table {
 
     /// Sends everyone away, which ends a table that is not permanent.
     fn clear(&mut self, players: &mut Players<'_>) {
-        (self.board, self.turn_ends) = (Board::default(), None);
-        for seat in self.seats.drain(..) {
+        (self.state.board, self.state.turn_ends) = (Board::default(), None);
+        for seat in self.state.seats.drain(..) {
             players.remove(&seat.user);
         }
         let mut stewards = players.on::<Steward>();
@@ -262,7 +297,7 @@ impl Table {
     }
 
     fn seat_of(&self, user: &UserId) -> Option<usize> {
-        self.seats.iter().position(|seat| seat.user == *user)
+        self.state.seats.iter().position(|seat| seat.user == *user)
     }
 
     fn change_seat(
@@ -272,7 +307,7 @@ impl Table {
         change: impl FnOnce(&mut Seat),
     ) {
         if let Some(seat) = self.seat_of(user) {
-            change(&mut self.seats[seat]);
+            change(&mut self.state.seats[seat]);
             self.show(players);
         }
     }
@@ -283,13 +318,13 @@ impl Table {
 
     fn view(&self) -> View {
         View {
-            id: self.id,
-            name: self.name.clone(),
-            game: self.turn_ends.map(|_| self.game.clone()),
-            seats: self.seats.clone(),
-            board: self.board.clone(),
-            turn: self.turn_ends.map(|_| self.board.turn()),
-            seconds_left: self.turn_ends.map(|ends| (ends - Instant::now()).as_secs()),
+            id: self.state.id,
+            name: self.state.name.clone(),
+            game: self.state.turn_ends.map(|_| self.state.game.clone()),
+            seats: self.state.seats.clone(),
+            board: self.state.board.clone(),
+            turn: self.state.turn_ends.map(|_| self.state.board.turn()),
+            seconds_left: self.state.turn_ends.map(|ends| ends.remaining().as_secs()),
         }
     }
 }

@@ -17,6 +17,6 @@ export default [
       "prefer-const": "error",
     },
   },
-  { files: ["src/admin/**/*.js", "examples/**/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["src/admin/**/*.js", "client/*.js", "examples/**/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["tests/e2e/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
 ];

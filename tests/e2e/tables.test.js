@@ -6,16 +6,14 @@ import { test } from "node:test";
 
 import { openPage } from "./helpers/browser.js";
 import { layCable } from "./helpers/cable.js";
+import { startExample } from "./helpers/examples.js";
 import { eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
-import { Oneseat, exampleBinary } from "./helpers/server.js";
 
 /** Starts the game, and gives its port. */
 async function startGame(t) {
-  const flags = ["--dev", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--workers=2"];
   const database = `--database=${join(scratchDirectory(), "tables.sqlite")}`;
-  const game = new Oneseat(t, [...flags, database], { binary: exampleBinary("tables") });
-  return Number((await game.logged("Play at http:")).match(/:(\d+)$/)[1]);
+  return (await startExample(t, "tables", ["--dev", database])).port;
 }
 
 async function logIn(t, port, name) {
@@ -43,7 +41,7 @@ async function beginGame(t) {
   await blue.getByRole("listitem").filter({ hasText: "<i>Red's</i>" }).getByRole("button").click();
   await press(red, "Cell 1");
   await press(blue, "Cell 4");
-  return { port, cable, red, blue };
+  return { cable, red, blue };
 }
 
 test("a game goes on through a reload and a dropped link, and its loser sees the line on their return", async (t) => {
@@ -70,13 +68,15 @@ test("a game goes on through a reload and a dropped link, and its loser sees the
   }
 });
 
-test("both players are told that a login elsewhere ended the game", async (t) => {
-  const { port, red, blue } = await beginGame(t);
-  await logIn(t, port, "red");
-  await sees(red, "Your game is forfeited.");
+test("a game goes on in a second tab, and the first is told", async (t) => {
+  const { red, blue } = await beginGame(t);
+  const [tab] = await Promise.all([red.waitForEvent("popup"), red.evaluate(() => void globalThis.open("/"))]);
+  await sees(red, "You logged in elsewhere");
   assert.equal(await red.locator("#board").isVisible(), false);
-  await sees(blue, "You won, by a login elsewhere.");
-  await sees(red, "This user logged in from another client instance.");
+  await press(tab, "Cell 2");
+  await press(blue, "Cell 5");
+  await press(tab, "Cell 3");
+  await sees(blue, "red won, by three in a row.");
 });
 
 test("nothing that a player types or presses is lost, and errors are plain", async (t) => {

@@ -1,6 +1,6 @@
 // The lobby and the table. The server sends the whole table after each change.
 
-import { Hub } from "./hub.js";
+import { Client } from "oneseat-client";
 
 /**
  * @typedef {(number | null)[]} Board
@@ -17,13 +17,12 @@ const LIST_MS = 2000;
 const MAX_CHAT_LINES = 50;
 
 /**
- * What outlasts a reload: who is logged in, the instance id that gets a held seat back, and the
- * game whose result they have yet to put away.
- * @type {Storage & { user?: string, instance?: string, game?: string }}
+ * What outlasts a reload: who is logged in, and the game whose result they have yet to put away.
+ * @type {Storage & { user?: string, game?: string }}
  */
 const kept = sessionStorage;
 
-/** @type {Hub} */
+/** @type {ReturnType<Client["hub"]>} */
 let hub;
 /** Set while this connection sits at a table. @type {View | null} */
 let table = null;
@@ -54,10 +53,13 @@ function button(label, act) {
 /** @param {string} text */
 const notify = (text) => void (byId("notice").textContent = text);
 
+/** @param {Error | undefined} error */
+const reasonOf = (error) => error?.message.split(/Exception: |closed with an error\. /).at(-1) ?? "";
+
 /** Gives whether the call succeeded. @param {string} method @param {unknown[]} values */
 function call(method, ...values) {
   notify("");
-  return hub.call(method, ...values).then(() => true, (error) => notify(error.message));
+  return hub.invoke(method, ...values).then(() => true, (error) => notify(reasonOf(error)));
 }
 
 /** @param {"login" | "lobby" | "table" | null} screen */
@@ -68,9 +70,9 @@ function show(screen) {
 
 /** Changes the list in place, and not under a pressed button, so that no click or focus is lost. */
 async function listTables() {
-  if (byId("lobby").hidden) return;
+  if (byId("lobby").hidden || hub.state !== "connected") return;
   /** @type {{ entities: Listed[], next: number | null } | null} */
-  const page = await hub.call("List", after).catch(() => null);
+  const page = await hub.invoke("List", after).catch(() => null);
   const list = byId("tables");
   if (!page || list.matches(":active")) return;
   const listed = new Set(page.entities.map(({ id }) => `table-${id}`));
@@ -145,53 +147,40 @@ async function fetchToken(user) {
 /** @param {string} user */
 async function logIn(user) {
   if (!(await fetchToken(user).catch((error) => notify(error.message)))) return;
-  Object.assign(kept, { user, instance: crypto.randomUUID() });
-  connect(user, kept.instance ?? "");
+  connect((kept.user = user));
 }
 
-/** @param {string} user @param {string} instance */
-function connect(user, instance) {
-  let forfeit = "";
-  /** @param {string} reason */
-  const loggedOut = (reason) => {
-    delete kept.user;
-    byId("me").textContent = "";
-    notify(reason + forfeit);
-  };
+/** @param {string} user */
+function connect(user) {
   show(null);
-  hub = new Hub("/play", () => fetchToken(user), instance, {
-    async connected() {
+  hub = new Client({ url: location.origin, token: () => fetchToken(user) }).hub("play");
+  hub.onState(async (state, error) => {
+    if (state === "connected") {
       table = null;
       notify("");
-      // If the seat was held, `Table` follows. If not, the game may have ended meanwhile.
-      const result = kept.game && (await hub.call("Result", kept.game).catch(() => null));
-      if (table) return;
-      if (result?.players.includes(user)) showResult(result);
-      else show("lobby");
-    },
-    // The server refuses calls from now on, and gives its reason as it closes.
-    DisconnectRequested() {
-      if (table?.game) forfeit = " Your game is forfeited.";
-      loggedOut("You were logged out.");
-      show(null);
-    },
-    closed(reason, willRetry) {
-      for (const cell of byId("board").children) enable(cell, false);
-      if (willRetry) return notify("Reconnecting…");
-      loggedOut(reason);
-      show("login");
-    },
-    Table: showTable,
-    Finished: showResult,
-    TableClosed() {
-      table = null;
-      notify("The table was closed.");
-      show("lobby");
-    },
-    Coins: (coins) => (byId("me").textContent = `${user}, coins: ${coins}`),
-    Said: (from, text) => chat(`${from}: ${text}`),
-    Champion: (champion, wins) => chat(`The champion is ${champion}. Wins: ${wins}`),
+      // If the seat was held, `Table` comes before this answer. If not, the game may have ended.
+      const result = await hub.invoke("Result", kept.game ?? "").catch(() => null);
+      if (table || hub.state !== "connected") return;
+      return result?.players.includes(user) ? showResult(result) : show("lobby");
+    }
+    for (const cell of byId("board").children) enable(cell, false);
+    if (state === "connecting" || state === "reconnecting") return notify("Reconnecting…");
+    table = null;
+    delete kept.user;
+    byId("me").textContent = "";
+    notify(state === "loggedOut" ? "You logged in elsewhere, or were removed." : reasonOf(error));
+    show("login");
   });
+  hub.on("Table", showTable);
+  hub.on("Finished", showResult);
+  hub.on("TableClosed", () => {
+    table = null;
+    notify("The table was closed.");
+    show("lobby");
+  });
+  hub.on("Coins", (coins) => (byId("me").textContent = `${user}, coins: ${coins}`));
+  hub.on("Said", (from, text) => chat(`${from}: ${text}`));
+  hub.on("Champion", (champion, wins) => chat(`The champion is ${champion}. Wins: ${wins}`));
 }
 
 /** The text stays in its field unless `act` gives true. @param {string} id @param {(text: string) => unknown} act */
@@ -222,4 +211,4 @@ byId("leave").onclick = async () => {
 };
 setInterval(listTables, LIST_MS);
 setInterval(showTurn, 250);
-if (kept.user && kept.instance) connect(kept.user, kept.instance);
+if (kept.user) connect(kept.user);

@@ -145,19 +145,22 @@ async fn the_house_table_exists_once_and_outlives_its_players(site: Site) {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn the_house_table_starts_afresh_when_its_node_dies() {
+async fn a_game_goes_on_when_its_node_dies() {
     let site = Site::start(2, |_| {}).await;
-    let mut blue = enter(&site.west().login("blue")).await;
-    blue.call_ok("Sit", (HOUSE_TABLE,)).await;
+    let mut game = site.game().await;
+    game.play(&[4]).await;
 
     site.cluster.kill(site.east()).await;
-    site.wait(seconds(10) + HOUSE_CHECK).await;
+    game.blue.call_ok("Play", (0,)).await;
+    let mut red = game.red_device.via(site.west()).join("play").await;
+    site.wait(HOUSE_CHECK).await;
 
-    assert!(matches!(
-        events(&mut blue).await.last(),
-        Some(Event::TableClosed)
-    ));
-    blue.call_ok("Sit", (HOUSE_TABLE,)).await;
+    let board = last_view(&mut red).await.board;
+    assert_eq!((board.0[4], board.0[0]), (Some(0), Some(1)));
+    assert_eq!(
+        table_names(&mut red).await,
+        ["Red's table", "The house table"]
+    );
 }
 
 async fn an_operator_opens_and_closes_a_table_under_a_chosen_id(site: Site) {

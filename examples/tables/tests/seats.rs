@@ -9,7 +9,8 @@ alone_and_on_two_nodes![
     a_dropped_player_comes_back_through_any_node,
     a_table_waits_for_its_only_player,
     a_seat_is_held_for_a_limited_time,
-    another_device_or_a_kick_ends_the_hold_at_once,
+    another_device_takes_the_seat_over,
+    a_kick_ends_the_hold_at_once,
     a_dropped_player_comes_back_during_a_drain,
 ];
 
@@ -51,26 +52,25 @@ async fn a_seat_is_held_for_a_limited_time(site: Site) {
     expect_refusal(&mut blue, "Play", (0,), "You are not at a table.").await;
 }
 
-async fn another_device_or_a_kick_ends_the_hold_at_once(site: Site) {
-    for (is_kicked, how) in [
-        (false, "red by a login elsewhere"),
-        (true, "red by removal"),
-    ] {
-        let mut game = site.game().await;
-        drop(game.blue);
-        assert!(last_view(&mut game.red).await.seats[1].away);
+async fn another_device_takes_the_seat_over(site: Site) {
+    let mut game = site.game().await;
+    game.play(&[4]).await;
 
-        if is_kicked {
-            site.west().kick("blue").await;
-        } else {
-            enter(&site.west().login("blue"))
-                .await
-                .expect_no_events()
-                .await;
-        }
+    let mut laptop = site.east().login("blue").join("play").await;
 
-        assert_eq!(told_result(&mut game.red).await.unwrap(), how);
-    }
+    game.blue.expect_closed(CloseReason::Displaced).await;
+    assert_eq!(last_view(&mut laptop).await.board.0[4], Some(0));
+    laptop.call_ok("Play", (0,)).await;
+}
+
+async fn a_kick_ends_the_hold_at_once(site: Site) {
+    let mut game = site.game().await;
+    drop(game.blue);
+    assert!(last_view(&mut game.red).await.seats[1].away);
+
+    site.west().kick("blue").await;
+
+    assert_eq!(told_result(&mut game.red).await.unwrap(), "red by removal");
 }
 
 async fn a_dropped_player_comes_back_during_a_drain(site: Site) {
@@ -79,7 +79,7 @@ async fn a_dropped_player_comes_back_during_a_drain(site: Site) {
 
     drop(game.red);
     site.wait(seconds(1)).await;
-    game.red = game.red_device.join("play").await;
+    game.red = game.red_device.clone().via(site.west()).join("play").await;
     game.play(&[0, 3, 1, 4, 2]).await;
 
     site.wait(seconds(30)).await;

@@ -60,7 +60,7 @@ async fn a_chargeback_ends_the_game_and_keeps_the_player_out(site: Site) {
     game.red.expect_closed(CloseReason::Kicked).await;
     assert_eq!(
         told_result(&mut game.blue).await.unwrap(),
-        "blue by resignation"
+        "blue by removal"
     );
     let refused = site.west().login("red").try_join("play").await.unwrap_err();
     assert_eq!(refused.reason, "This account is suspended.");

@@ -17,7 +17,11 @@ export async function openPage(t, options) {
   });
   t.after(() => browser.close());
   const page = await browser.newPage(options);
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.context().setDefaultTimeout(PATIENCE_MS);
+  // The examples' pages load the official client from a CDN.
+  const path = createRequire(import.meta.url).resolve("signalr-11/dist/browser/signalr.min.js");
+  const headers = { "Access-Control-Allow-Origin": "*", "Content-Type": "text/javascript" };
+  await page.context().route("https://cdn.jsdelivr.net/**", (route) => route.fulfill({ path, headers }));
   return page;
 }
 

@@ -1,0 +1,124 @@
+// The client package, as `npm pack` makes it and a game installs it.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { before, test } from "node:test";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { isDeepStrictEqual, promisify } from "node:util";
+
+import { MessagePackHubProtocol } from "@microsoft/signalr-protocol-msgpack";
+
+import { startBalancer, startExample } from "./helpers/examples.js";
+import { eventually } from "./helpers/inbox.js";
+import { scratchDirectory } from "./helpers/program.js";
+import { startServer } from "./helpers/server.js";
+import { secondsFromNow, tokenFor } from "./helpers/tokens.js";
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const project = scratchDirectory();
+const env = { ...process.env, PATH: here("node_modules/.bin") + delimiter + process.env.PATH };
+const run = (command, args, cwd = project) => promisify(execFile)(command, args, { cwd, env });
+let Client, applyChange;
+
+before(async () => {
+  cpSync(here("../../client"), join(project, "source"), { recursive: true });
+  mkdirSync(join(project, "node_modules/@microsoft"), { recursive: true });
+  symlinkSync(here("node_modules/signalr-11"), join(project, "node_modules/@microsoft/signalr"));
+  const packed = (await run("npm", ["pack", "--silent"], join(project, "source"))).stdout.trim();
+
+  // The game is a folder further in, so it finds the official client where the package's source did.
+  const game = join(project, "game");
+  mkdirSync(game);
+  writeFileSync(join(game, "package.json"), '{ "type": "module" }');
+  await run("npm", ["install", "--offline", "--legacy-peer-deps", "--no-audit", `../source/${packed}`], game);
+  writeFileSync(join(game, "imports.js"), 'export * from "oneseat-client";');
+  ({ Client, applyChange } = await import(pathToFileURL(join(game, "imports.js"))));
+});
+
+function connect(t, { url }, token, configure) {
+  const client = new Client({ url, token, configure });
+  t.after(() => client.stop());
+  return client;
+}
+
+const reaches = (hub, state) => eventually(`the state ${state}`, () => hub.state === state);
+
+test("a wrong argument, method or field is a compile error", async () => {
+  const game = join(project, "game");
+  cpSync(here("../../examples/lanterns/page/hubs.d.ts"), join(game, "hubs.d.ts"));
+  const lines = [
+    'import { Client } from "oneseat-client";',
+    'import type { Hubs } from "./hubs.js";',
+    'const hub = new Client<Hubs>({ url: "", token: () => "" }).hub("lanterns");',
+    'hub.send("Steer", 1, 0, 1); hub.onView("cave", (view) => view?.seconds.toFixed()); hub.on("Lost", () => {});',
+    'hub.send("Steer", 1, "left", 1);',
+    'hub.invoke("Dig");',
+    'hub.onView("cave", (view) => view?.gold);',
+  ];
+  writeFileSync(join(game, "main.ts"), lines.join("\n"));
+  const flags = ["--noEmit", "--strict", "--module", "nodenext", "--target", "es2022"];
+  const { stdout } = await run("tsc", ["main.ts", ...flags], game).catch((failure) => failure);
+  assert.deepEqual(stdout.match(/^\S+\(\d+/gm), ["main.ts(5", "main.ts(6", "main.ts(7"]);
+});
+
+test("changes apply as they do on the server", () => {
+  for (const line of readFileSync(here("../support/patches.jsonl"), "utf8").trim().split("\n")) {
+    const [old, change, changed] = JSON.parse(line);
+    assert.deepEqual(applyChange(old, change), changed, line);
+    assert.deepEqual(old, JSON.parse(line)[0]);
+  }
+});
+
+test("views arrive in MessagePack, and two spectators' stay equal", async (t) => {
+  const game = await startExample(t, "lanterns", ["--dev"]);
+  const enter = (user, configure) => {
+    const token = async () => (await fetch(`${game.url}/dev/token?user=${user}`)).text();
+    const [hub, views] = [connect(t, game, token, configure).hub("lanterns"), []];
+    hub.onView("cave", (view) => views.push(view));
+    return { hub, views };
+  };
+  const player = enter("red");
+  const [early, late] = [enter("blue", (builder) => builder.withHubProtocol(new MessagePackHubProtocol())), enter("green")];
+  await player.hub.invoke("Play");
+  await eventually("the match", () => player.views.length > 0);
+  await early.hub.invoke("Watch");
+  await eventually("many patches", () => early.views.length > 30);
+
+  await late.hub.invoke("Watch");
+  const whole = await eventually("a whole view", () => late.views[0]);
+  await eventually("the same view", () => early.views.some((view) => isDeepStrictEqual(view, whole)));
+});
+
+test("it waits for a server, follows a drain, and stops for good when displaced", async (t) => {
+  const balancer = await startBalancer(t, { port: 1 });
+  const hub = connect(t, balancer, () => tokenFor(7)).hub("metadata");
+  const answered = hub.invoke("GetChangesSince", 1);
+  const [old, next] = await Promise.all([startServer(t, ["--drain-notice", "100ms"]), startServer(t)]);
+  const route = ({ url }) => (balancer.target = { port: new URL(url).port });
+  route(old);
+  await answered;
+
+  route(next);
+  await old.beginDrain();
+  assert.equal(await old.exited(), 0);
+  await next.metricReaches("oneseat_users", 1);
+
+  const other = connect(t, next, () => tokenFor(7)).hub("metadata");
+  await reaches(hub, "loggedOut");
+  await assert.rejects(hub.invoke("GetChangesSince", 1), /loggedOut/);
+  await other.invoke("GetChangesSince", 1);
+});
+
+test("it refreshes its token on the open connection, and gives up on one that is refused", async (t) => {
+  const server = await startServer(t, ["--close-on-token-expiry", "--jwt-leeway", "0s"]);
+  let tokens = 0;
+  const token = () => (tokens++, tokenFor(7, { exp: secondsFromNow(4) }));
+  const [hub, states] = [connect(t, server, token).hub("metadata"), []];
+  hub.onState((state) => states.push(state));
+  await eventually("the first token to be long gone", () => tokens > 4);
+  assert.deepEqual(states, ["connected"]);
+
+  await reaches(connect(t, server, () => "nonsense").hub("metadata"), "stopped");
+});
