@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ pub type Time = u64;
 
 pub const NOT_VALID: &str = "State is not valid for this connection";
 pub const SHUTTING_DOWN: &str = "Server is shutting down.";
+pub const SECOND_LOGIN: &str = "This user is already logged in on another device.";
+pub const BANNED: &str = "this user is banned";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -28,13 +31,16 @@ pub struct Entry {
 pub enum Fact {
     Socket(u64, Seen),
     State(u64, Done),
-    DrainBegan,
-    Fault(Fault),
-    LinkRestored,
-    Sample {
-        sockets: usize,
-        exited: bool,
-    },
+    Seat(u64, Seated),
+    /// What an operator did to a user.
+    User(u64, Ordered),
+    DrainBegan(usize),
+    Exited(usize),
+    /// With the node that it struck, if it was not Redis.
+    Fault(Fault, Option<usize>),
+    /// The node that was cut off or frozen no longer is.
+    OutageEnded,
+    OpenSockets(usize),
     /// How many connections each instance in a race still has, when the dust has settled.
     RaceEnded {
         kept: Vec<usize>,
@@ -45,18 +51,55 @@ pub enum Fact {
 /// What strikes a cluster.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
-    LinkCut,
-    LinkPaused,
+    RedisCutOff,
+    /// A node's traffic with Redis waits, and neither is told.
+    RedisSilent,
+    NodeFrozen,
     NodeKilled,
     RedisRestarted,
     RedisFlushed,
+}
+
+/// Whose connection something is, and where.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Who {
+    pub user: u64,
+    pub instance: u64,
+    pub hub: usize,
+    pub node: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ordered {
+    BanAsked,
+    BanConfirmed,
+    LiftAsked,
+    LiftConfirmed,
+}
+
+/// What became of a place at a table.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Seated {
+    /// Through this hub state.
+    Taken {
+        state: u64,
+        is_held: bool,
+    },
+    Away,
+    Back,
+    /// The user stood up, or the table panicked.
+    Freed,
+    Departed(CloseReason),
+    /// The table ended with its node.
+    Lost,
 }
 
 /// What a client did or saw.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Seen {
     Upgrading {
-        user: u64,
+        who: Who,
+        resumes: bool,
     },
     SentHandshake,
     Accepted,
@@ -76,7 +119,10 @@ pub enum Seen {
         to: Time,
     },
     StoppedReading,
-    /// It closed or dropped its socket, or sent something that must end it.
+    Resumed,
+    /// It sent SignalR's Close.
+    SaidGoodbye,
+    /// It dropped its socket, or sent something that must end it.
     Left,
     Ended,
 }
@@ -84,27 +130,19 @@ pub enum Seen {
 /// What a probe hub did.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Done {
-    Connecting {
-        user: u64,
-        instance: u64,
-        hub: usize,
-    },
+    Connecting(Who),
     Connected,
     CallBegan(u64),
     CallTookEffect(u64),
     CallEnded(u64),
     Watching,
     Posted(u64),
+    /// It asked to begin work, or to open a table.
+    WorkAsked,
     WorkBegan,
     WorkEnded,
-    /// It was refused new work, or a new table.
-    WorkRefused,
     OpenedTable,
     Commanded,
-    Sat,
-    Stood,
-    /// Its table ended with its node, while it still sat there.
-    LostTable,
     /// The connection was retired under a call or its `connected` hook, which goes on.
     Retired,
     Disconnected(CloseReason),
@@ -113,10 +151,7 @@ pub enum Done {
 
 impl Done {
     pub fn is_cleanup(&self) -> bool {
-        matches!(
-            self,
-            Self::Stood | Self::LostTable | Self::WorkEnded | Self::Dropped
-        )
+        matches!(self, Self::WorkEnded | Self::Dropped)
     }
 }
 
@@ -125,7 +160,9 @@ impl Entry {
     pub fn label(&self) -> Option<String> {
         let label = match &self.fact {
             Fact::Socket(_, Seen::Upgrading { .. }) => "a connection",
-            Fact::Socket(_, Seen::Refused(_)) => "a refusal",
+            Fact::Socket(_, Seen::Refused(reason)) => reason,
+            Fact::Socket(_, Seen::Resumed) => "a resume",
+            Fact::Seat(_, Seated::Back) => "a return to a held seat",
             Fact::Socket(_, Seen::Event(target, _)) => target,
             Fact::Socket(_, Seen::Completion { error, .. }) => match error {
                 Some(error) if error.ends_with(NOT_VALID) => {
@@ -135,8 +172,8 @@ impl Entry {
                 None => "a successful call",
             },
             Fact::State(_, Done::Disconnected(reason)) => return Some(format!("{reason:?}")),
-            Fact::Fault(fault) => return Some(format!("{fault:?}")),
-            Fact::DrainBegan => "a drain",
+            Fact::Fault(fault, _) => return Some(format!("{fault:?}")),
+            Fact::DrainBegan(_) => "a drain",
             Fact::RaceEnded { .. } => "a race",
             _ => return None,
         };
@@ -152,53 +189,71 @@ impl fmt::Display for Entry {
 
 /// Shared by the clients and hubs of one run.
 #[derive(Clone)]
-pub struct Record(Arc<Shared>);
+pub struct Record {
+    shared: Arc<Shared>,
+    /// The node whose hubs have this copy.
+    pub node: usize,
+}
 
 struct Shared {
     began: OnceLock<Instant>,
     dice: Mutex<Xoshiro256PlusPlus>,
     history: Mutex<Vec<Entry>>,
-    last_number: Mutex<u64>,
+    last_number: AtomicU64,
+    nodes: AtomicUsize,
     rooms: Mutex<Vec<u64>>,
 }
 
 impl Record {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             began: OnceLock::new(),
             dice: Xoshiro256PlusPlus::seed_from_u64(seed).into(),
             history: Mutex::default(),
-            last_number: Mutex::default(),
+            last_number: AtomicU64::new(0),
+            nodes: AtomicUsize::new(0),
             rooms: Mutex::default(),
-        }))
+        });
+        Self { shared, node: 0 }
+    }
+
+    pub fn next_node(&self) -> usize {
+        self.shared.nodes.fetch_add(1, Relaxed)
+    }
+
+    pub fn on_node(&self, node: usize) -> Self {
+        let shared = self.shared.clone();
+        Self { shared, node }
     }
 
     pub fn now(&self) -> Time {
-        self.0.began.get_or_init(Instant::now).elapsed().as_millis() as Time
+        self.shared
+            .began
+            .get_or_init(Instant::now)
+            .elapsed()
+            .as_millis() as Time
     }
 
     pub fn note(&self, fact: Fact) {
         let at = self.now();
-        self.0.history.lock().unwrap().push(Entry { at, fact });
+        self.shared.history.lock().unwrap().push(Entry { at, fact });
     }
 
     pub fn history(&self) -> Vec<Entry> {
-        self.0.history.lock().unwrap().clone()
+        self.shared.history.lock().unwrap().clone()
     }
 
     pub fn count(&self, wanted: impl Fn(&Fact) -> bool) -> u64 {
-        let history = self.0.history.lock().unwrap();
+        let history = self.shared.history.lock().unwrap();
         history.iter().filter(|entry| wanted(&entry.fact)).count() as u64
     }
 
     pub fn next_number(&self) -> u64 {
-        let mut last = self.0.last_number.lock().unwrap();
-        *last += 1;
-        *last
+        self.shared.last_number.fetch_add(1, Relaxed) + 1
     }
 
     pub fn note_room(&self, id: u64) {
-        let mut rooms = self.0.rooms.lock().unwrap();
+        let mut rooms = self.shared.rooms.lock().unwrap();
         if !rooms.contains(&id) {
             rooms.push(id);
         }
@@ -206,13 +261,17 @@ impl Record {
 
     /// The id of the `nth` room or table, counting from 1. A cluster's ids cannot be guessed.
     pub fn room(&self, nth: u64) -> u64 {
-        let rooms = self.0.rooms.lock().unwrap();
+        let rooms = self.shared.rooms.lock().unwrap();
         let index = (nth as usize).checked_sub(1);
         index.and_then(|it| rooms.get(it).copied()).unwrap_or(nth)
     }
 
     pub fn roll(&self, range: Range<u64>) -> u64 {
-        self.0.dice.lock().unwrap().random_range(range)
+        self.shared.dice.lock().unwrap().random_range(range)
+    }
+
+    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.roll(0..choices.len() as u64) as usize].clone()
     }
 
     pub fn chance(&self, percent: u64) -> bool {
@@ -230,6 +289,13 @@ impl Record {
 
     pub async fn pause(&self, longest: Time) {
         wait(self.delay(longest)).await;
+    }
+
+    /// Lets other tasks take a few turns, in no time.
+    pub async fn stumble(&self) {
+        for _ in 0..self.roll(0..12) {
+            tokio::task::yield_now().await;
+        }
     }
 
     pub async fn until(&self, time: Time) {

@@ -1,5 +1,5 @@
 //! The real actors and hubs on a paused clock, under clients and hub code that misbehave by seed:
-//! on one server, and on a cluster whose links, nodes and Redis fail.
+//! on one server, and on a cluster whose nodes and Redis fail.
 //!
 //! A run records its history, which [`checks`] holds against the promises. `SEEDS=7` replays one
 //! run and prints its history; `SEEDS=0..1000` makes many.
@@ -12,6 +12,7 @@ mod nodes;
 mod osu;
 mod player;
 mod probe;
+mod process;
 mod resuming;
 mod run;
 mod scenarios;
@@ -20,23 +21,30 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::catch_unwind;
 
-use crate::history::{Entry, Record};
-use crate::nodes::Setup;
-use crate::run::Game;
+use crate::history::{BANNED, Entry, Record, SECOND_LOGIN};
+use crate::run::{Game, Plan, Setup};
 
 /// Any of these going missing would mean that the runs have become too tame to show much.
-const ALWAYS_SEEN: [&str; 4] = [
+const ALWAYS_SEEN: [&str; 7] = [
     "DisconnectRequested",
-    "a refusal",
+    "ServerShuttingDown",
+    BANNED,
+    SECOND_LOGIN,
+    "a resume",
     "a refused call of a retired connection",
     "a race",
 ];
-const SEEN_ON_ONE_SERVER: &[&str] = &["ServerShuttingDown"];
-const SEEN_IN_A_CLUSTER: &[&str] = &["LinkCut", "LinkPaused", "Resynchronized"];
+const SEEN_IN_A_CLUSTER: &[&str] = &["RedisCutOff", "RedisSilent", "NodeFrozen", "Resynchronized"];
 
 #[test]
 fn hubs_that_fail_panic_and_hang_keep_the_promises() {
-    let expected = ["Reconnected", "TooSlow", "TimedOut", "HubFailed", "Table"];
+    let expected = [
+        "Reconnected",
+        "TooSlow",
+        "TimedOut",
+        "HubFailed",
+        "a return to a held seat",
+    ];
     simulate(&probe::GAME, Setup::OneServer, 0..8, &expected);
 }
 
@@ -60,7 +68,7 @@ fn hubs_that_fail_in_a_failing_cluster_keep_the_promises() {
         "RedisRestarted",
         "RedisFlushed",
         "ClusterLost",
-        "Table",
+        "a return to a held seat",
     ];
     simulate(&probe::GAME, Setup::Cluster, 0..10, &expected);
 }
@@ -89,7 +97,7 @@ fn replay(setup: Setup, quick: Range<u64>) {
         &osu::GAME,
     ] {
         for seed in chosen_seeds().unwrap_or(quick.clone()) {
-            let [first, second] = [(); 2].map(|()| checked_run(game, setup, seed, false));
+            let [first, second] = [(); 2].map(|()| checked_run(game, setup, seed).0);
             let difference = first.iter().zip(&second).find(|(one, other)| one != other);
             assert_eq!(difference, None, "seed {seed}");
             assert_eq!(first.len(), second.len(), "seed {seed}");
@@ -101,16 +109,25 @@ fn simulate(game: &'static Game, setup: Setup, quick: Range<u64>, expected: &[&s
     let chosen = chosen_seeds();
     let seeds = chosen.clone().unwrap_or(quick);
     let mut tally = BTreeMap::new();
+    let mut failed = Vec::new();
     for seed in seeds.clone() {
-        let history = checked_run(game, setup, seed, seeds.end - seeds.start == 1);
+        let (history, passed) = checked_run(game, setup, seed);
+        if seeds.end - seeds.start == 1 {
+            history.iter().for_each(|entry| println!("{entry}"));
+        }
+        failed.extend((!passed).then_some(seed));
         for label in history.iter().filter_map(Entry::label) {
             *tally.entry(label).or_insert(0_u64) += 1;
         }
     }
     println!("{} hubs, {setup:?}, seeds {seeds:?}: {tally:#?}", game.name);
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} fail. Replay one with: scripts/simulate SEED"
+    );
     if chosen.is_none() {
         let in_this_setup = match setup {
-            Setup::OneServer => SEEN_ON_ONE_SERVER,
+            Setup::OneServer => &[],
             Setup::Cluster => SEEN_IN_A_CLUSTER,
         };
         for label in ALWAYS_SEEN.iter().chain(in_this_setup).chain(expected) {
@@ -119,22 +136,17 @@ fn simulate(game: &'static Game, setup: Setup, quick: Range<u64>, expected: &[&s
     }
 }
 
-fn checked_run(game: &'static Game, setup: Setup, seed: u64, print: bool) -> Vec<Entry> {
-    let record = Record::new(seed);
+/// Gives the history, and whether it kept the promises.
+fn checked_run(game: &'static Game, setup: Setup, seed: u64) -> (Vec<Entry>, bool) {
+    let (record, plan) = (Record::new(seed), Plan::new(setup, seed));
     let outcome = catch_unwind(|| {
-        run::run(game, setup, seed, &record);
-        checks::all(&record.history(), setup);
+        run::run(game, plan, &record);
+        checks::all(&record.history(), plan);
     });
-    let history = record.history();
-    if print {
-        history.iter().for_each(|entry| println!("{entry}"));
+    if outcome.is_err() {
+        eprintln!("That was seed {seed} of the {} hubs: {plan:?}", game.name);
     }
-    assert!(
-        outcome.is_ok(),
-        "seed {seed} fails with the {} hubs ({setup:?}). Replay it with: scripts/simulate {seed}",
-        game.name
-    );
-    history
+    (record.history(), outcome.is_ok())
 }
 
 fn chosen_seeds() -> Option<Range<u64>> {

@@ -1,41 +1,49 @@
-//! The servers of one run, and the faults that strike them when they are a cluster.
+//! The servers of one run, and what befalls them: drains, and in a cluster faults.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use oneseat::testing::{Device, TestCluster, TestServer};
+use oneseat::testing::{TestCluster, TestServer};
 use oneseat::{Config, Server};
 
 use crate::history::{Fact, Fault, Record, wait};
-use crate::player::RACE_ENDS;
-use crate::run::{DRAIN_NOTICE, Game, PLAY_ENDS};
+use crate::process::Process;
+use crate::run::{DRAIN_NOTICE, Plan, RESUME_GRACE};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Setup {
-    OneServer,
-    Cluster,
+pub type AddHubs = fn(Server, Record) -> Server;
+
+pub struct Node {
+    pub number: usize,
+    pub server: TestServer,
+    pub process: Process,
 }
 
 pub struct Nodes {
-    game: &'static Game,
+    add_hubs: AddHubs,
+    plan: Plan,
     record: Record,
     cluster: Option<TestCluster>,
-    alive: RefCell<Vec<Rc<TestServer>>>,
+    /// Every node that was started, by its number.
+    all: RefCell<Vec<Rc<Node>>>,
+    /// Those that the balancer knows.
+    alive: RefCell<Vec<Rc<Node>>>,
 }
 
 impl Nodes {
-    pub async fn start(game: &'static Game, setup: Setup, record: &Record) -> Self {
+    pub async fn start(add_hubs: AddHubs, plan: Plan, record: &Record) -> Self {
         let (mut count, mut cluster) = (1, None);
-        if setup == Setup::Cluster {
+        if plan.is_cluster {
             let latency = record.roll(0..4);
             count = record.roll(2..4);
             cluster = Some(TestCluster::new().with_latency(Duration::from_millis(latency)));
         }
         let nodes = Self {
-            game,
+            add_hubs,
+            plan,
             record: record.clone(),
             cluster,
+            all: RefCell::default(),
             alive: RefCell::default(),
         };
         for _ in 0..count {
@@ -44,106 +52,116 @@ impl Nodes {
         nodes
     }
 
-    async fn add(&self) {
+    pub async fn add(&self) {
         let mut config = Config::default();
+        config.second_login = self.plan.second_login;
         config.drain_notice = Duration::from_millis(DRAIN_NOTICE);
+        config.transport.stateful_reconnect = true;
+        config.transport.stateful_reconnect_grace = Duration::from_millis(RESUME_GRACE);
         config.limits.cleanup_timeout = Duration::from_secs(2);
         config.limits.max_outbound_queue = 16 * 1024;
         config.limits.max_calls_in_flight = 4.try_into().unwrap();
         // A burst of logins would reach this limit, which cuts short the time to leave.
         config.limits.max_retired_sockets = usize::MAX;
-        let server = (self.game.add_hubs)(Server::new(config), self.record.clone());
+        let (number, process) = (self.record.next_node(), Process::new());
+        let server = (self.add_hubs)(Server::new(config), self.record.on_node(number));
         let server = match &self.cluster {
-            Some(cluster) => cluster.start(server).await,
+            Some(cluster) => process.run(cluster.start(server)).await,
             None => TestServer::start(server).await,
         };
-        self.alive.borrow_mut().push(Rc::new(server));
+        let node = Rc::new(Node {
+            number,
+            server,
+            process,
+        });
+        self.all.borrow_mut().push(node.clone());
+        self.alive.borrow_mut().push(node);
     }
 
-    pub fn first(&self) -> Rc<TestServer> {
-        self.alive.borrow()[0].clone()
+    fn remove(&self, node: &Node) {
+        let mut alive = self.alive.borrow_mut();
+        alive.retain(|it| it.number != node.number);
     }
 
-    fn any(&self) -> Rc<TestServer> {
-        match &self.alive.borrow()[..] {
-            [only] => only.clone(),
-            all => all[self.record.roll(0..all.len() as u64) as usize].clone(),
-        }
+    /// Any node, as a balancer picks one.
+    pub fn any(&self) -> Rc<Node> {
+        self.record.pick(&self.alive.borrow())
     }
 
-    /// Sends a device's next connection to any node, as a balancer does.
-    pub fn balance(&self, device: &Device) -> Device {
-        device.clone().via(&self.any())
+    pub fn ended(&self) -> usize {
+        self.all.borrow().len() - self.alive.borrow().len()
     }
 
     pub fn open_sockets(&self) -> usize {
         let gauge = |line: &str| line.strip_prefix("oneseat_sockets ")?.parse::<usize>().ok();
-        let sockets = |server: &Rc<TestServer>| server.metrics().lines().find_map(gauge);
+        let sockets = |node: &Rc<Node>| node.server.metrics().lines().find_map(gauge);
         let all: Option<usize> = self.alive.borrow().iter().map(sockets).sum();
         all.expect("a gauge of sockets")
     }
 
     pub async fn expect_nothing_left(&self) {
-        let servers = self.alive.borrow().clone();
-        for server in servers {
-            server.expect_nothing_left().await;
+        let nodes = self.alive.borrow().clone();
+        for node in nodes {
+            node.server.expect_nothing_left().await;
         }
         if let Some(cluster) = &self.cluster {
             cluster.expect_nothing_left().await;
         }
     }
 
-    /// Causes one fault after another while players play.
-    pub async fn cause_faults(&self) {
-        let (dice, cluster) = (&self.record, self.cluster.as_ref().unwrap());
-        dice.until(RACE_ENDS + dice.roll(100..4_000)).await;
-        while dice.now() < PLAY_ENDS {
-            let node = self.any();
-            match dice.roll(0..10) {
-                0..3 => {
-                    dice.note(Fact::Fault(Fault::LinkCut));
-                    cluster.cut_link(&node);
-                    self.restore_link_later(cluster, &node).await;
-                }
-                3..6 => {
-                    dice.note(Fact::Fault(Fault::LinkPaused));
-                    cluster.pause_link(&node);
-                    self.restore_link_later(cluster, &node).await;
-                }
-                6 | 7 => {
-                    dice.note(Fact::Fault(Fault::NodeKilled));
-                    cluster.kill(&node).await;
-                    self.alive.borrow_mut().retain(|it| !Rc::ptr_eq(it, &node));
-                    dice.pause(3_000).await;
-                    self.add().await;
-                }
-                _ => self.lose_data(cluster),
-            }
-            wait(dice.roll(0..6_000)).await;
+    pub fn count(&self) -> usize {
+        self.alive.borrow().len()
+    }
+
+    /// Drains a node until it exits.
+    pub async fn drain(&self, node: &Node) {
+        node.process.thawed().await;
+        self.record.note(Fact::DrainBegan(node.number));
+        node.process.run(node.server.drain()).await;
+        while !node.server.has_exited().await {
+            assert!(self.record.now() < 600_000, "a drain never ended");
+            wait(250).await;
+        }
+        self.record.note(Fact::Exited(node.number));
+        if self.plan.is_cluster {
+            self.remove(node);
         }
     }
 
-    /// The link is down for less than a timeout, or about a lease. Redis may lose its data
-    /// meanwhile.
-    async fn restore_link_later(&self, cluster: &TestCluster, node: &TestServer) {
-        let dice = &self.record;
-        let half = [200, 1_500, 5_000][dice.roll(0..3) as usize];
-        wait(dice.roll(0..half)).await;
-        if dice.chance(15) {
-            self.lose_data(cluster);
-        }
-        wait(dice.roll(0..half)).await;
-        dice.note(Fact::LinkRestored);
-        cluster.restore_link(node);
+    fn cluster(&self) -> &TestCluster {
+        self.cluster.as_ref().expect("a cluster")
     }
 
-    fn lose_data(&self, cluster: &TestCluster) {
-        if self.record.chance(50) {
-            self.record.note(Fact::Fault(Fault::RedisRestarted));
-            cluster.restart_redis();
-        } else {
-            self.record.note(Fact::Fault(Fault::RedisFlushed));
-            cluster.flush_redis();
+    /// Kills a node as the test kit does, so that its hubs still record how they end.
+    pub async fn kill(&self, node: &Node) {
+        self.record
+            .note(Fact::Fault(Fault::NodeKilled, Some(node.number)));
+        self.remove(node);
+        self.cluster().kill(&node.server).await;
+    }
+
+    /// Has a node suffer a fault until `outage` has passed.
+    pub async fn suffer(&self, node: &Node, fault: Fault, outage: impl Future<Output = ()>) {
+        self.record.note(Fact::Fault(fault, Some(node.number)));
+        match fault {
+            Fault::RedisCutOff => self.cluster().cut_link(&node.server),
+            Fault::RedisSilent => self.cluster().pause_link(&node.server),
+            Fault::NodeFrozen => node.process.set_frozen(true),
+            _ => panic!("{fault:?} does not pass"),
+        }
+        outage.await;
+        self.record.note(Fact::OutageEnded);
+        self.cluster().restore_link(&node.server);
+        node.process.set_frozen(false);
+    }
+
+    pub fn lose_data(&self, ways: &[Fault]) {
+        let fault = self.record.pick(ways);
+        self.record.note(Fact::Fault(fault, None));
+        match fault {
+            Fault::RedisRestarted => self.cluster().restart_redis(),
+            Fault::RedisFlushed => self.cluster().flush_redis(),
+            _ => panic!("{fault:?} loses no data"),
         }
     }
 }

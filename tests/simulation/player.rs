@@ -1,24 +1,38 @@
 //! One socket's client, which writes down all that it does and hears.
 
+use std::rc::Rc;
+
 use oneseat::testing::{Client, Device};
 use serde_json::Value;
 
-use crate::history::{Fact, Record, Seen, Time, wait};
-use crate::nodes::Nodes;
-use crate::run::{ALL_QUIET, Call, Game, PLAY_ENDS};
+use crate::history::{Fact, Record, Seen, Time, Who, wait};
+use crate::nodes::{Node, Nodes};
+use crate::run::{ALL_QUIET, Call, Game, Instance, PLAY_ENDS, RESUME_GRACE};
 
 /// Long enough for every login of a race to be answered, and before any drain or fault.
 pub const RACE_ENDS: Time = 2_900;
+
+/// With stateful reconnect, output may wait this long for the client's own acknowledgement.
+const ACKNOWLEDGED: Time = 1_000;
+
+/// Connects with no time between its steps, so that an instance's hubs arrive together.
+pub const AT_ONCE: Time = 0;
 
 pub struct Player<'a> {
     game: &'static Game,
     record: &'a Record,
     nodes: &'a Nodes,
-    device: Device,
-    user: u64,
-    hub: &'static str,
+    instance: Instance,
+    hub: usize,
     socket: u64,
+    /// Where it has connected.
+    node: Option<Rc<Node>>,
     calls: u64,
+    /// The numbers of the last message that it read, and of the last that was new to it. They
+    /// differ while the server repeats messages after a resume.
+    read: (u64, u64),
+    /// Since when it has been reading, and nothing has come.
+    quiet_since: Option<Time>,
     accepted: bool,
     told: bool,
 }
@@ -29,22 +43,29 @@ impl<'a> Player<'a> {
         game: &'static Game,
         record: &'a Record,
         nodes: &'a Nodes,
-        device: Device,
-        user: u64,
-        hub: &'static str,
+        instance: &Instance,
+        hub: usize,
     ) -> Self {
         Self {
             game,
             record,
             nodes,
-            device,
-            user,
+            instance: instance.clone(),
             hub,
             socket: record.next_number(),
+            node: None,
             calls: 0,
+            read: (0, 0),
+            quiet_since: None,
             accepted: false,
             told: false,
         }
+    }
+
+    /// Connects to this node, and not where the balancer sends it.
+    pub fn via(mut self, node: &Rc<Node>) -> Self {
+        self.node = Some(node.clone());
+        self
     }
 
     /// Does anything at all. Gives its client if it ends up frozen.
@@ -68,14 +89,19 @@ impl<'a> Player<'a> {
                 4 | 5 => {
                     self.note(Seen::StoppedReading);
                     client.freeze();
-                    wait(dice.roll(0..8_000).min(PLAY_ENDS - dice.now())).await;
+                    wait(
+                        dice.roll(0..8_000)
+                            .min(PLAY_ENDS.saturating_sub(dice.now())),
+                    )
+                    .await;
                 }
                 6..10 => {
                     self.note(Seen::StoppedReading);
                     client.stop_reading();
                     deaf_until = dice.now() + dice.roll(0..10_000);
                 }
-                _ => self.call(&mut client, (self.game.play)(dice, self.hub)),
+                10..22 if self.instance.resumes => self.cut_and_resume(&mut client).await?,
+                _ => self.call(&mut client, (self.game.play)(dice, self.path())),
             }
             dice.pause(1_000).await;
             if dice.now() >= deaf_until && dice.chance(70) {
@@ -94,10 +120,10 @@ impl<'a> Player<'a> {
         }
     }
 
-    /// Leaves as soon as it is told, as the game does. Gives its client if it never is.
-    pub async fn race(mut self) -> Option<Client> {
-        let mut client = self.connect(40).await?;
-        while self.record.now() < RACE_ENDS {
+    /// Leaves as soon as it is told, as the game does. Gives its client if it is not told in time.
+    pub async fn stay(mut self, until: Time, slowness: Time) -> Option<Client> {
+        let mut client = self.connect(slowness).await?;
+        while self.record.now() < until {
             self.read(&mut client).await?;
             if self.told {
                 return self.close(client).await;
@@ -109,7 +135,7 @@ impl<'a> Player<'a> {
 
     pub async fn observe(mut self) {
         let mut client = self.connect(1).await.expect("the observer is admitted");
-        self.call(&mut client, (self.game.observe)(self.hub));
+        self.call(&mut client, (self.game.observe)(self.path()));
         while self.read(&mut client).await.is_some() && self.record.now() < ALL_QUIET + 3 {
             match self.record.now() {
                 ..PLAY_ENDS => wait(1_000).await,
@@ -122,21 +148,86 @@ impl<'a> Player<'a> {
 
 /// Steps.
 impl Player<'_> {
-    fn note(&self, seen: Seen) {
+    fn note(&mut self, seen: Seen) {
+        if !matches!(seen, Seen::CaughtUp { .. }) {
+            self.quiet_since = None;
+        }
         self.record.note(Fact::Socket(self.socket, seen));
     }
 
-    async fn connect(&self, slowness: Time) -> Option<Client> {
-        let negotiation = self.nodes.balance(&self.device).negotiate(self.hub);
-        self.record.pause(slowness).await;
-        self.note(Seen::Upgrading { user: self.user });
-        let upgraded = negotiation.upgrade().await;
+    fn path(&self) -> &'static str {
+        self.game.hubs[self.hub]
+    }
+
+    fn node(&self) -> &Node {
+        self.node.as_ref().expect("it has connected")
+    }
+
+    fn device(&self) -> Device {
+        self.instance.device.clone().via(&self.node().server)
+    }
+
+    async fn hesitate(&self, slowness: Time) {
+        if slowness != AT_ONCE {
+            self.record.pause(slowness).await;
+        }
+        self.record.stumble().await;
+    }
+
+    async fn connect(&mut self, slowness: Time) -> Option<Client> {
+        let node = self.node.get_or_insert_with(|| self.nodes.any()).clone();
+        let negotiation = self.device().negotiate(self.path());
+        self.hesitate(slowness).await;
+        node.process.thawed().await;
+        let Instance {
+            user,
+            number,
+            resumes,
+            ..
+        } = self.instance;
+        let who = Who {
+            user,
+            instance: number,
+            hub: self.hub,
+            node: node.number,
+        };
+        self.note(Seen::Upgrading { who, resumes });
+        let upgraded = node.process.run(negotiation.upgrade()).await;
         let refused = |refused: oneseat::testing::Refused| self.note(Seen::Refused(refused.reason));
         let mut client = upgraded.map_err(refused).ok()?;
-        self.record.pause(slowness).await;
+        self.hesitate(slowness).await;
         self.note(Seen::SentHandshake);
-        client.send_bytes(b"{\"protocol\":\"json\",\"version\":1}\x1e{\"type\":6}\x1e");
+        let version = 1 + u8::from(resumes);
+        let hello =
+            format!("{{\"protocol\":\"json\",\"version\":{version}}}\x1e{{\"type\":6}}\x1e");
+        client.send_bytes(hello.as_bytes());
         Some(client)
+    }
+
+    /// `None` if the connection is gone by then.
+    async fn cut_and_resume(&mut self, client: &mut Client) -> Option<()> {
+        self.note(Seen::StoppedReading);
+        client.cut().await;
+        self.record.pause(RESUME_GRACE + 1_000).await;
+        let resumed = self.node().process.run(self.device().resume(client)).await;
+        self.note(if resumed.is_ok() {
+            Seen::Resumed
+        } else {
+            Seen::Ended
+        });
+        resumed.ok()
+    }
+
+    fn is_repeated(&mut self, message: &Value) -> bool {
+        let (last, newest) = &mut self.read;
+        match message["type"].as_u64() {
+            Some(1..=5) => *last += 1,
+            Some(9) => *last = message["sequenceId"].as_u64().unwrap() - 1,
+            _ => return false,
+        }
+        let is_repeated = *last <= *newest;
+        *newest = (*newest).max(*last);
+        is_repeated
     }
 
     fn call(&mut self, client: &mut Client, calls: Vec<Call>) {
@@ -150,20 +241,23 @@ impl Player<'_> {
         }
     }
 
-    async fn close(&self, client: Client) -> Option<Client> {
-        self.note(Seen::Left);
+    async fn close(&mut self, client: Client) -> Option<Client> {
+        self.node().process.thawed().await;
+        self.note(Seen::SaidGoodbye);
         client.close().await;
         None
     }
 
     /// The caller drops the client.
-    fn vanish(&self) -> Option<Client> {
+    fn vanish(&mut self) -> Option<Client> {
         self.note(Seen::Left);
         None
     }
 
     /// `None` once the connection has ended.
     async fn read(&mut self, client: &mut Client) -> Option<()> {
+        // The client's own task is among its node's.
+        self.node().process.thawed().await;
         let (to, was_told) = (self.record.now(), self.told);
         // A notice that is still waiting would count as closed.
         client.take_events().await;
@@ -171,6 +265,9 @@ impl Player<'_> {
         let text = String::from_utf8(client.take_bytes().await).unwrap();
         for message in text.split_terminator('\x1e') {
             let message: Value = serde_json::from_str(message).unwrap();
+            if self.is_repeated(&message) {
+                continue;
+            }
             if let Some(id) = message["result"]["roomId"].as_u64() {
                 self.record.note_room(id);
             }
@@ -182,7 +279,10 @@ impl Player<'_> {
             self.note(message);
         }
         if open {
-            self.note(Seen::CaughtUp { to });
+            let quiet_since = *self.quiet_since.get_or_insert(self.record.now());
+            if !self.instance.resumes || to > quiet_since + ACKNOWLEDGED {
+                self.note(Seen::CaughtUp { to });
+            }
         } else if self.told == was_told {
             self.note(Seen::Ended);
             return None;

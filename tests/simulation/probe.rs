@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::history::{Done, Fact, Record, Time, wait};
+use crate::history::{Done, Fact, Record, Seated, Time, Who, wait};
 use crate::run::{Call, Game, has_calm_hubs};
 
 pub const GAME: Game = Game {
@@ -25,6 +25,8 @@ pub const GAME: Game = Game {
     play,
     observe: |_| vec![act(Action::Watch, 0)],
 };
+
+pub const HOLD_TIME: Time = 4_000;
 
 const BOARD: &str = "board";
 /// A dozen of these fill the socket and the queue of a client that does not read.
@@ -122,11 +124,12 @@ impl<const N: usize> Hub for Probe<N> {
             watching: false,
             work: None,
         };
-        hub.note(Done::Connecting {
+        hub.note(Done::Connecting(Who {
             user: user_of(connection),
             instance: connection.claims().get("instance").unwrap(),
             hub: N,
-        });
+            node: hub.record.node,
+        }));
         connection.send(Event::Welcome(hub.state));
         noting_retirement(connection, hub.state, misbehave(connection)).await?;
         hub.note(Done::Connected);
@@ -237,8 +240,8 @@ impl<const N: usize> Probe<N> {
                 self.note(Done::Posted(self.calls));
             }
             Action::Work if self.work.is_none() => {
-                let work = connection.begin_work(None).await;
-                self.work = Some(work.inspect_err(|_| self.note(Done::WorkRefused))?);
+                self.note(Done::WorkAsked);
+                self.work = Some(connection.begin_work(None).await?);
                 self.note(Done::WorkBegan);
             }
             Action::Watch | Action::Work => {}
@@ -249,11 +252,12 @@ impl<const N: usize> Probe<N> {
                     Table::<N> {
                         record: self.record.clone(),
                         seats: BTreeMap::new(),
+                        holds_seats: self.record.chance(50),
                         alarm: None,
                     }
                 };
-                let created = connection.create(table, (state, Command::Sit)).await;
-                created.inspect_err(|_| self.note(Done::WorkRefused))?;
+                self.note(Done::WorkAsked);
+                connection.create(table, (state, Command::Sit)).await?;
             }
             Action::Ask(id, command) => {
                 connection.ask::<Table<N>>(id, (state, command)).await?;
@@ -265,8 +269,9 @@ impl<const N: usize> Probe<N> {
 
 struct Table<const N: usize> {
     record: Record,
-    /// The state through which each user sits here.
+    /// The number of each user's seat.
     seats: BTreeMap<UserId, u64>,
+    holds_seats: bool,
     alarm: Option<Instant>,
 }
 
@@ -275,16 +280,27 @@ impl<const N: usize> Table<N> {
         self.record.note(Fact::State(state, done));
     }
 
-    fn unseat_all(&mut self, done: Done) {
-        for state in std::mem::take(&mut self.seats).into_values() {
-            self.note(state, done.clone());
+    fn note_seat(&self, user: &UserId, seated: Seated) {
+        self.record.note(Fact::Seat(self.seats[user], seated));
+    }
+
+    fn unseat(&mut self, user: &UserId, how: Seated, members: &mut Members<'_, Probe<N>>) {
+        if let Some(seat) = self.seats.remove(user) {
+            self.record.note(Fact::Seat(seat, how));
+            members.send_all(Event::Table);
+        }
+    }
+
+    fn unseat_all(&mut self, how: Seated) {
+        for seat in std::mem::take(&mut self.seats).into_values() {
+            self.record.note(Fact::Seat(seat, how));
         }
     }
 }
 
 impl<const N: usize> Drop for Table<N> {
     fn drop(&mut self) {
-        self.unseat_all(Done::LostTable);
+        self.unseat_all(Seated::Lost);
     }
 }
 
@@ -307,28 +323,45 @@ impl<const N: usize> Entity for Table<N> {
         match command {
             Command::Sit => {
                 members.admit_caller(Event::Table);
-                if self.seats.insert(caller.clone(), state) != Some(state) {
-                    self.note(state, Done::Sat);
+                if !self.seats.contains_key(caller) {
+                    self.seats.insert(caller.clone(), self.record.next_number());
+                    let is_held = self.holds_seats;
+                    self.note_seat(caller, Seated::Taken { state, is_held });
                 }
             }
             Command::Stand => {
                 members.remove(caller);
-                self.left(caller, members);
+                self.unseat(caller, Seated::Freed, members);
             }
             Command::SetAlarm => self.alarm = Some(Instant::now() + Duration::from_secs(2)),
             Command::Panic => {
-                self.unseat_all(Done::Stood);
+                self.unseat_all(Seated::Freed);
                 panic_quietly();
             }
         }
         Ok(())
     }
 
-    fn left(&mut self, user: &UserId, members: &mut Members<'_, Probe<N>>) {
-        if let Some(state) = self.seats.remove(user) {
-            self.note(state, Done::Stood);
-            members.send_all(Event::Table);
-        }
+    fn departed(
+        &mut self,
+        user: &UserId,
+        _: &str,
+        why: CloseReason,
+        members: &mut Members<'_, Probe<N>>,
+    ) {
+        self.unseat(user, Seated::Departed(why), members);
+    }
+
+    fn hold_time(&self) -> Duration {
+        Duration::from_millis(if self.holds_seats { HOLD_TIME } else { 0 })
+    }
+
+    fn away(&mut self, user: &UserId, _: &mut Members<'_, Probe<N>>) {
+        self.note_seat(user, Seated::Away);
+    }
+
+    fn back(&mut self, user: &UserId, _: &mut Members<'_, Probe<N>>) {
+        self.note_seat(user, Seated::Back);
     }
 
     fn next_deadline(&self) -> Option<Instant> {

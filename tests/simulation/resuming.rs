@@ -9,7 +9,7 @@ use oneseat::{Config, Connection, Hub, HubError, Methods, Server};
 use serde::Serialize;
 
 use crate::history::{Record, Time, wait};
-use crate::run::on_paused_clock;
+use crate::process::on_paused_clock;
 
 const USERS: u64 = 4;
 const TALK_ENDS: Time = 40_000;

@@ -8,7 +8,7 @@ use super::{State, Story};
 use crate::history::{Done, Fact, Fault, Seen, Time};
 
 /// The few trips to Redis and back that one step can take.
-pub const ROUND_TRIPS: Time = 100;
+const ROUND_TRIPS: Time = 100;
 /// A node repeats a request that a fault has lost after this long.
 pub const LOST_REQUEST: Time = 5_250;
 /// A node whose link is back reconnects and resynchronises within this.
@@ -22,23 +22,37 @@ const EARLIEST_DEATH: Time = 5_000 - ROUND_TRIPS;
 
 impl Story<'_> {
     /// Each fault, from when it struck until the cluster must have got over it.
-    fn outages(&self) -> impl Iterator<Item = RangeInclusive<Time>> {
-        self.faults.iter().map(|(moment, fault)| {
+    fn outages(&self) -> impl Iterator<Item = (RangeInclusive<Time>, Fault, Option<usize>)> {
+        self.faults.iter().map(|(moment, fault, node)| {
             let mut later = self.history[moment.index..].iter();
             let ends = match fault {
-                Fault::LinkCut | Fault::LinkPaused => {
-                    let restored = later.find(|it| it.fact == Fact::LinkRestored);
-                    restored.unwrap().at + RECONNECT
+                Fault::RedisCutOff | Fault::RedisSilent | Fault::NodeFrozen => {
+                    later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + RECONNECT
                 }
                 _ => moment.at + DEATH,
             };
-            moment.at..=ends
+            (moment.at..=ends, *fault, *node)
         })
     }
 
     /// Whether an outage overlaps this time. On one server none ever does.
     pub(super) fn is_disturbed(&self, time: RangeInclusive<Time>) -> bool {
-        (self.outages()).any(|it| it.start() <= time.end() && time.start() <= it.end())
+        self.is_disturbed_by(time, |_, _| true)
+    }
+
+    pub(super) fn is_disturbed_by(
+        &self,
+        time: RangeInclusive<Time>,
+        wanted: impl Fn(Fault, Option<usize>) -> bool,
+    ) -> bool {
+        (self.outages()).any(|(it, fault, node)| {
+            it.start() <= time.end() && time.start() <= it.end() && wanted(fault, node)
+        })
+    }
+
+    /// How much longer than on one server a step may take.
+    pub(super) fn slack(&self) -> Time {
+        if self.plan.is_cluster { ROUND_TRIPS } else { 0 }
     }
 
     /// Whether the others may have given up on a node that still has its connections.
@@ -55,7 +69,7 @@ pub fn no_call_after_a_successor(story: &Story) {
     for state in &story.states {
         let began = state.began();
         let is_harmless = |done: &Done| match done {
-            Done::Commanded | Done::Sat => story.is_disturbed(began.at..=began.at),
+            Done::Commanded => story.is_disturbed(began.at..=began.at),
             Done::Retired | Done::Disconnected(_) => true,
             _ => done.is_cleanup(),
         };
@@ -73,7 +87,7 @@ pub fn boards_converge(story: &Story) {
         let Some(joined) = state.when(&Done::Watching) else {
             continue;
         };
-        let on_this_hub = |poster: &&State| poster.login().2 == state.login().2;
+        let on_this_hub = |poster: &&State| poster.who().hub == state.who().hub;
         for poster in story.states.iter().filter(on_this_hub) {
             let changes = board_changes(poster);
             let position = |(moment, event): (_, &Seen)| {

@@ -1,134 +1,173 @@
-//! The promises about a drain that `began` at some time.
+//! The promises about a drain.
+
+use std::ops::Range;
 
 use oneseat::CloseReason;
 
 use super::{Moment, Socket, State, Story};
-use crate::history::{Done, Seen, Time};
+use crate::history::{Done, Fact, SHUTTING_DOWN, Seen, Time};
 use crate::run::DRAIN_NOTICE;
-
-/// A connection made during a drain is told after ten seconds, at the next check.
-const LATE_NOTICE: std::ops::Range<Time> = 10_000..11_000;
 
 /// The longest time between two checks of a draining user.
 const CHECK: Time = 1_000;
+/// A connection made during a drain is told after ten seconds, at the next check.
+const LATE_NOTICE: Time = 10_000;
+/// A user who is let go has this long to move by themselves, and is not let back in.
+const TIME_TO_MOVE: Time = 500;
 
-/// Whether the user left a socket, or was refused new work, during the drain.
-fn asks_to_go(story: &Story, user: u64, began: Time) -> bool {
-    let left = story
-        .sockets
-        .iter()
-        .filter(|it| it.user() == user)
-        .filter_map(|it| it.when(&Seen::Left));
-    let refused = story
-        .states_of(user)
-        .filter_map(|it| it.each(|done| *done == Done::WorkRefused).last());
-    // The server may learn of a departure long after it, when the socket was not being read.
-    let noticed = story
-        .states_of(user)
-        .filter_map(|it| match it.disconnected()? {
-            (at, CloseReason::ClientClosed) => Some(at),
-            _ => None,
-        });
-    left.chain(refused)
-        .chain(noticed)
-        .any(|it| it.at + CHECK >= began)
+#[derive(Clone, Copy)]
+pub struct Drain {
+    node: usize,
+    began: Time,
 }
 
-pub fn admission(story: &Story, began: Time) {
-    for socket in &story.sockets {
-        let user = socket.user();
-        if let Some((refused, _)) = socket.refusal() {
-            let present = |it: &State| it.began() < socket.began() && it.retired().at > refused.at;
-            let cause = refused.at >= began && !story.states_of(user).any(present);
-            socket.ensure(cause, "a user with state was refused");
-        }
-        let asked = socket.when(&Seen::SentHandshake).filter(|it| it.at > began);
-        if let (Some(asked), Some(_)) = (asked, socket.when(&Seen::Accepted)) {
-            let may_be_present = |other: &Socket| {
-                let came = other.when(&Seen::SentHandshake);
-                let went = story.state_of(other).map(State::dropped);
-                (other.user() == user && other.number != socket.number)
-                    && came.is_some_and(|came| came.at <= asked.at && other.refusal().is_none())
-                    && went.is_none_or(|went| went.at >= asked.at)
+impl<'a> Story<'a> {
+    pub(super) fn drain(&self) -> Option<Drain> {
+        self.history.iter().find_map(|it| match it.fact {
+            Fact::DrainBegan(node) => Some(Drain { node, began: it.at }),
+            _ => None,
+        })
+    }
+
+    fn sockets_on(&self, drain: Drain) -> impl Iterator<Item = &Socket<'a>> {
+        (self.sockets.iter()).filter(move |it| it.who().node == drain.node)
+    }
+
+    fn states_on(&self, drain: Drain) -> impl Iterator<Item = &State<'a>> {
+        (self.states.iter()).filter(move |it| it.who().node == drain.node)
+    }
+
+    fn worked(&self, user: u64, since: Time, until: Moment) -> bool {
+        (self.work_of(user)).any(|it| *it.start() < until && it.end().at >= since)
+    }
+}
+
+/// When a connection's notice is due, unless it has to wait for another's work.
+fn notice_is_due(socket: &Socket, drain: Drain) -> Option<Range<Time>> {
+    let asked = socket.when(&Seen::SentHandshake)?.at;
+    let late = asked + LATE_NOTICE;
+    Some(match asked {
+        early if early < drain.began => drain.began..drain.began,
+        _ if asked > drain.began => late..late + CHECK,
+        _ => drain.began..late + CHECK,
+    })
+}
+
+/// The two ways for a user to cut the notice short: to ask for new work, and to close a connection
+/// that was told.
+fn has_asked_to_go(story: &Story, drain: Drain, user: u64, by: Moment) -> bool {
+    let states = story.states_on(drain).filter(|it| it.who().user == user);
+    let mut asked = states.flat_map(|it| it.each(|done| *done == Done::WorkAsked));
+    let answered = |socket: &Socket| {
+        let (goodbye, due) = (
+            socket.when(&Seen::SaidGoodbye),
+            notice_is_due(socket, drain),
+        );
+        socket.who().user == user
+            && goodbye
+                .zip(due)
+                .is_some_and(|(it, due)| it.at >= due.start && it < by)
+    };
+    asked.any(|it| it.at >= drain.began && it < by) || story.sockets_on(drain).any(answered)
+}
+
+pub fn admission(story: &Story, drain: Drain) {
+    for socket in story.sockets_on(drain) {
+        let user = socket.who().user;
+        if let Some((refused, SHUTTING_DOWN)) = socket.refusal() {
+            let is_present = |it: &State| {
+                it.who().user == user
+                    && it.began() < socket.began()
+                    && it.retired().at > refused.at + TIME_TO_MOVE + story.slack()
             };
-            let holds = story.sockets.iter().any(may_be_present);
+            let is_disturbed = story.is_disturbed(socket.began().at..=refused.at);
+            let holds = is_disturbed || !story.states_on(drain).any(is_present);
+            socket.ensure(holds, "a user with state was refused");
+        }
+        let asked = socket
+            .when(&Seen::SentHandshake)
+            .filter(|it| it.at > drain.began);
+        if let (Some(asked), Some(accepted)) = (asked, socket.when(&Seen::Accepted)) {
+            let since = socket.began().at.saturating_sub(story.slack());
+            let may_be_present = |other: &Socket| {
+                (other.who().user == user && other.number != socket.number)
+                    && story.may_be_present(other, asked.at - story.slack(), asked.at)
+            };
+            let holds = story.sockets_on(drain).any(may_be_present)
+                || story.worked(user, since, accepted)
+                || story.is_disturbed(since..=asked.at);
             socket.ensure(holds, "a drain admitted a user with no state");
         }
     }
-    for state in &story.states {
+    for state in story.states_on(drain) {
         let mut opened = state.each(|done| *done == Done::OpenedTable);
-        state.ensure(opened.all(|it| it.at <= began), "a drain opened a room");
+        state.ensure(
+            opened.all(|it| it.at <= drain.began),
+            "a drain opened a room",
+        );
     }
 }
 
-pub fn notices(story: &Story, began: Time) {
+pub fn notices(story: &Story, drain: Drain) {
     for socket in &story.sockets {
         let notices = Vec::from_iter(socket.events("ServerShuttingDown"));
-        socket.ensure(notices.len() <= 1, "told twice of a drain");
-        let Some(asked) = socket.when(&Seen::SentHandshake) else {
+        let most = usize::from(socket.who().node == drain.node);
+        socket.ensure(notices.len() <= most, "told of a drain too often");
+    }
+    for socket in story.sockets_on(drain) {
+        let notice = socket.events("ServerShuttingDown").next();
+        let Some(due) = notice_is_due(socket, drain) else {
             continue;
         };
-        let due = match asked.at {
-            early if early < began => began..began,
-            late if late > began => late + LATE_NOTICE.start..late + LATE_NOTICE.end,
-            _ => began..began + LATE_NOTICE.end,
-        };
         // A user who is let go is told at once, since they cannot come back.
-        let is_last_word = |seen: &Seen| matches!(seen, Seen::Close { error: Some(it), .. } if it.ends_with("shutting down."));
-        let is_let_go = |at| {
-            socket
-                .each(is_last_word)
-                .any(|close| close.at <= at + CHECK)
-        };
-        let early = notices
-            .iter()
-            .any(|it| it.at < due.start && !is_let_go(it.at))
-            && !asks_to_go(story, socket.user(), began);
-        socket.ensure(!early, "told of a drain too early, which makes a loop");
+        if let Some(early) = notice.filter(|it| it.at < due.start) {
+            let is_let_go = socket.catch_ups().all(|(_, to)| to <= early.at + CHECK);
+            let is_disturbed = story.is_disturbed(socket.began().at..=early.at);
+            socket.ensure(
+                is_let_go || is_disturbed,
+                "told of a drain too early, which makes a loop",
+            );
+        }
 
         let Some(state) = story.state_of(socket) else {
             continue;
         };
-        let due = due.end.max(state.began().at);
-        // The notice waits while another connection works, and then for the next check.
+        // The notice waits while the user works and might retry, and then for the next check.
         let must_be_told = |(moment, to): &(Moment, Time)| {
-            let worked = |other: &State| {
-                let mut work = other.each(|done| matches!(done, Done::WorkBegan | Done::Sat));
-                other.dropped().at + CHECK >= *to && work.any(|began| began < *moment)
-            };
-            let mut others = story
-                .states_of(socket.user())
-                .filter(|it| it.number != state.number);
-            *to > due && *moment < state.retired() && !others.any(worked)
+            let since = to.saturating_sub(DRAIN_NOTICE / 3 + CHECK + story.slack());
+            *to > due.end.max(state.began().at) + story.slack()
+                && *moment < state.retired()
+                && !story.worked(socket.who().user, since, *moment)
+                && !story.is_disturbed(socket.began().at..=*to)
         };
         if let Some((moment, _)) = socket.catch_ups().find(must_be_told) {
-            let told = notices.iter().any(|notice| *notice < moment);
-            socket.ensure(told, "not told of a drain");
+            socket.ensure(notice.is_some_and(|it| it < moment), "not told of a drain");
         }
     }
 }
 
-pub fn work(story: &Story, began: Time) {
-    let is_working = |user: u64, moment: Moment| {
-        story.states_of(user).any(|state| {
-            let count = |done| state.count_before(&done, moment);
-            let seated = state.seats_at(moment) > 0 && moment < state.dropped();
-            seated || count(Done::WorkBegan) > count(Done::WorkEnded)
-        })
-    };
-    for state in &story.states {
-        let user = state.login().0;
+pub fn work(story: &Story, drain: Drain) {
+    let exited = story.when(Fact::Exited(drain.node)).unwrap();
+    for state in story.states_on(drain) {
+        let user = state.who().user;
         for start in state.each(|done| *done == Done::WorkBegan) {
-            let holds = start.at <= began || is_working(user, start);
-            state.ensure(holds, "a drain took new work");
+            let since = start.at.saturating_sub(story.slack());
+            let holds = start.at <= drain.began || story.worked(user, since, start);
+            let is_disturbed = story.is_disturbed(start.at..=start.at);
+            state.ensure(holds || is_disturbed, "a drain took new work");
         }
-        if let Some((closed, CloseReason::ShuttingDown)) = state.disconnected() {
-            let in_time = closed.at >= began + DRAIN_NOTICE || asks_to_go(story, user, began);
-            state.ensure(in_time, "closed without notice");
-            state.ensure(!is_working(user, closed), "a drain cut work in progress");
+        if let Some((_, CloseReason::ShuttingDown)) = state.disconnected() {
+let closed = state.retired();
+            let in_time = closed.at >= drain.began + DRAIN_NOTICE;
+            let holds = in_time || has_asked_to_go(story, drain, user, closed);
+            state.ensure(holds, "closed without notice");
+            let mut work = story.work_of(user);
+            let is_cut =
+                work.any(|it| it.start().at + story.slack() < closed.at && *it.end() > closed);
+            let is_disturbed = story.is_disturbed(closed.at..=closed.at);
+            state.ensure(!is_cut || is_disturbed, "a drain cut work in progress");
         }
-        let exit = story.samples().find(|(.., exited)| *exited);
-        let outlived = exit.is_some_and(|(at, ..)| at < state.dropped().at);
-        state.ensure(!outlived, "the server exited with a connection left");
+        let holds = state.dropped() < exited || story.is_disturbed(exited.at..=exited.at);
+        state.ensure(holds, "the server exited with a connection left");
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use oneseat::CloseReason::{Displaced, Reconnected};
 
-use super::cluster::{LOST_REQUEST, ROUND_TRIPS};
+use super::cluster::LOST_REQUEST;
 use super::{Socket, Story};
-use crate::history::{Done, Fact, NOT_VALID, SHUTTING_DOWN, Seen, Time};
-use crate::run::ALL_QUIET;
+use crate::history::{Done, Fact, Fault, NOT_VALID, SHUTTING_DOWN, Seen, Time};
+use crate::run::{ALL_QUIET, RESUME_GRACE};
 
 const TIME_TO_LEAVE: Time = 3_000;
 /// The time to leave, and a second each to write the Close and to wait for the client's.
@@ -19,8 +19,8 @@ const LONGEST_HANDSHAKE: Time = 12_000;
 pub fn one_owner(story: &Story) {
     for state in &story.states {
         // In a cluster, a command may be on its way to a table on another node.
-        let on_its_way = |done: &Done| matches!(done, Done::Commanded | Done::Sat);
-        let quiet = |done: &Done| done.is_cleanup() || (story.is_cluster && on_its_way(done));
+        let on_its_way = |done: &Done| story.plan.is_cluster && *done == Done::Commanded;
+        let quiet = |done: &Done| done.is_cleanup() || on_its_way(done);
         let holds = state.after(state.calls_ended()).all(quiet);
         let begins = |done: &Done| matches!(done, Done::CallBegan(_));
         let holds = holds && !state.after(state.retired()).any(begins);
@@ -46,8 +46,7 @@ pub fn clean_handover(story: &Story) {
         let began = state.began();
         for old in story.predecessors_of(state) {
             let cleaned = old.dropped() < began || story.may_have_lost_a_lease(began.at);
-            let stood = old.seats_at(began) == 0 || story.is_disturbed(began.at..=began.at);
-            state.ensure(cleaned && stood, "served before its predecessor's cleanup");
+            state.ensure(cleaned, "served before its predecessor's cleanup");
         }
         let count = |fact: Done| state.each(|done| *done == fact).count();
         let hooks = state.each(|done| matches!(done, Done::Disconnected(_)));
@@ -60,12 +59,6 @@ pub fn clean_handover(story: &Story) {
         state.ensure(is_whole, "a call was cut in half");
         let once = hooks.count() == count(Done::Connected);
         state.ensure(once, "not cleaned up once");
-        let lost = state.each(|done| *done == Done::LostTable);
-        let lost = lost.filter(|it| story.is_disturbed(it.at..=it.at)).count();
-        state.ensure(
-            count(Done::Sat) == count(Done::Stood) + lost,
-            "a seat is left",
-        );
     }
     for (socket, notice) in told(story) {
         let quiet = !socket.after(notice).any(|it| matches!(it, Seen::Event(..)));
@@ -79,10 +72,17 @@ pub fn enforced(story: &Story) {
             continue;
         };
         let deadline = state.retired().at + TIME_TO_LEAVE;
-        let closed = socket.catch_ups().all(|(_, to)| to <= deadline);
+        // One who was away is told when they resume, and has the time to leave from then.
+        let resumed = socket.each(|it| *it == Seen::Resumed).last();
+        let latest = resumed.map_or(deadline, |it| deadline.max(it.at + TIME_TO_LEAVE));
+        let closed = socket.catch_ups().all(|(_, to)| to <= latest);
         socket.ensure(closed, "a retired socket stayed open");
 
-        let stayed = socket.when(&Seen::Left).is_none() && socket.when(&Seen::Ended).is_some();
+        let stayed = socket
+            .when(&Seen::Left)
+            .or(socket.when(&Seen::SaidGoodbye))
+            .is_none()
+            && socket.when(&Seen::Ended).is_some();
         if stayed && socket.when(&Seen::StoppedReading).is_none() {
             let notices = socket.events("DisconnectRequested").count();
             socket.ensure(notices == usize::from(reason == Displaced), "wrong notice");
@@ -94,7 +94,10 @@ pub fn enforced(story: &Story) {
             socket.ensure(in_time, "no final Close after the time to leave");
         }
     }
-    for (at, sockets, _) in story.samples() {
+    for entry in story.history {
+        let (at, Fact::OpenSockets(sockets)) = (entry.at, &entry.fact) else {
+            continue;
+        };
         let may_be_open = |socket: &&Socket| {
             let over = match story.state_of(socket) {
                 Some(state) => Some(state.retired()),
@@ -102,11 +105,15 @@ pub fn enforced(story: &Story) {
                     .each(|it| matches!(it, Seen::Refused(_) | Seen::Ended))
                     .next(),
             };
-            socket.began().at <= at && over.is_none_or(|over| at <= over.at + LONGEST_GOODBYE)
+            let goodbye = LONGEST_GOODBYE + if socket.resumes() { RESUME_GRACE } else { 0 };
+            let froze = |fault, node| (fault, node) == (Fault::NodeFrozen, Some(socket.who().node));
+            let since = at.saturating_sub(goodbye);
+            let is_over = over.is_some_and(|over| over.at < since);
+            socket.began().at <= at && (!is_over || story.is_disturbed_by(since..=at, froze))
         };
         let most = story.sockets.iter().filter(may_be_open).count();
         assert!(
-            sockets <= most,
+            *sockets <= most,
             "broken promise: a retired socket is uncut at {at} ms"
         );
     }
@@ -123,16 +130,13 @@ pub fn exactly_one_survives(story: &Story) {
 
 pub fn nobody_waits(story: &Story) {
     for socket in &story.sockets {
-        if let Some((refused, reason)) = socket.refusal() {
-            let disturbed = story.is_disturbed(socket.began().at..=refused.at);
-            socket.ensure(reason == SHUTTING_DOWN || disturbed, reason);
-        } else if let Some(asked) = socket.when(&Seen::SentHandshake) {
+        if let (None, Some(asked)) = (socket.refusal(), socket.when(&Seen::SentHandshake)) {
             let answer = socket.when(&Seen::Accepted);
             let mut due = asked.at + LONGEST_CLEANUP;
             if story.is_disturbed(asked.at.saturating_sub(LOST_REQUEST)..=due) {
                 due = asked.at + LONGEST_HANDSHAKE;
-            } else if story.is_cluster {
-                due += ROUND_TRIPS;
+            } else {
+                due += story.slack();
             }
             let mut late = socket.catch_ups().filter(|(_, to)| *to > due);
             let holds = late.all(|(moment, _)| answer.is_some_and(|answer| answer < moment));

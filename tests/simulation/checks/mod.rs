@@ -5,34 +5,42 @@
 mod cluster;
 mod drain;
 mod handover;
+mod logins;
 mod order;
+mod seats;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use oneseat::CloseReason;
 
-use crate::history::{Done, Entry, Fact, Fault, Seen, Time};
-use crate::nodes::Setup;
+use crate::history::{Done, Entry, Fact, Fault, Seated, Seen, Time, Who};
+use crate::run::Plan;
 
-pub fn all(history: &[Entry], setup: Setup) {
-    let story = Story::new(history, setup);
+pub fn all(history: &[Entry], plan: Plan) {
+    let story = Story::new(history, plan);
     handover::one_owner(&story);
     handover::clean_handover(&story);
     handover::enforced(&story);
     handover::exactly_one_survives(&story);
     handover::nobody_waits(&story);
     handover::nobody_is_shown_after_leaving(&story);
+    logins::refusals_have_a_cause(&story);
+    logins::a_refused_login_changes_nothing(&story);
+    logins::a_ban_holds(&story);
+    seats::handed_over(&story);
+    seats::held(&story);
     order::calls(&story);
-    if story.is_cluster {
+    if plan.is_cluster {
         cluster::no_call_after_a_successor(&story);
         cluster::boards_converge(&story);
     } else {
         order::snapshots(&story);
     }
-    if let Some(began) = history.iter().find(|it| it.fact == Fact::DrainBegan) {
-        drain::admission(&story, began.at);
-        drain::notices(&story, began.at);
-        drain::work(&story, began.at);
+    if let Some(drain) = story.drain() {
+        drain::admission(&story, drain);
+        drain::notices(&story, drain);
+        drain::work(&story, drain);
     }
 }
 
@@ -43,7 +51,7 @@ struct Moment {
     at: Time,
 }
 
-/// The history of one socket or one hub state.
+/// The history of one socket, hub state or seat.
 struct Thread<'a, T> {
     number: u64,
     facts: Vec<(Moment, &'a T)>,
@@ -51,34 +59,38 @@ struct Thread<'a, T> {
 
 type Socket<'a> = Thread<'a, Seen>;
 type State<'a> = Thread<'a, Done>;
+type Seat<'a> = Thread<'a, Seated>;
 
 struct Story<'a> {
     history: &'a [Entry],
     sockets: Vec<Socket<'a>>,
     /// Oldest first.
     states: Vec<State<'a>>,
-    is_cluster: bool,
-    faults: Vec<(Moment, Fault)>,
+    seats: Vec<Seat<'a>>,
+    plan: Plan,
+    faults: Vec<(Moment, Fault, Option<usize>)>,
 }
 
 impl<'a> Story<'a> {
-    fn new(history: &'a [Entry], setup: Setup) -> Self {
+    fn new(history: &'a [Entry], plan: Plan) -> Self {
         let mut faults = Vec::new();
-        let (mut sockets, mut states) = (BTreeMap::new(), BTreeMap::new());
+        let (mut sockets, mut states, mut seats) = Default::default();
         for (index, Entry { at, fact }) in history.iter().enumerate() {
             let moment = Moment { index, at: *at };
             match fact {
                 Fact::Socket(number, seen) => Thread::add(&mut sockets, *number, moment, seen),
                 Fact::State(number, done) => Thread::add(&mut states, *number, moment, done),
-                Fact::Fault(fault) => faults.push((moment, *fault)),
+                Fact::Seat(number, seated) => Thread::add(&mut seats, *number, moment, seated),
+                Fact::Fault(fault, node) => faults.push((moment, *fault, *node)),
                 _ => {}
             }
         }
         Self {
             history,
-            sockets: sockets.into_values().collect(),
-            states: states.into_values().collect(),
-            is_cluster: setup == Setup::Cluster,
+            sockets: BTreeMap::into_values(sockets).collect(),
+            states: BTreeMap::into_values(states).collect(),
+            seats: BTreeMap::into_values(seats).collect(),
+            plan,
             faults,
         }
     }
@@ -97,25 +109,51 @@ impl<'a> Story<'a> {
     }
 
     fn states_of(&self, user: u64) -> impl Iterator<Item = &State<'a>> {
-        self.states.iter().filter(move |it| it.login().0 == user)
+        self.states.iter().filter(move |it| it.who().user == user)
+    }
+
+    fn sockets_of(&self, user: u64) -> impl Iterator<Item = &Socket<'a>> {
+        self.sockets.iter().filter(move |it| it.who().user == user)
+    }
+
+    /// Each with the connection that took it.
+    fn seats_of(&self, user: u64) -> impl Iterator<Item = (&Seat<'a>, Who)> {
+        let taker = |seat: &Seat| self.states.iter().find(|it| it.number == seat.taken().0);
+        let seats = self
+            .seats
+            .iter()
+            .map(move |it| (it, taker(it).unwrap().who()));
+        seats.filter(move |(_, who)| who.user == user)
     }
 
     /// The user's earlier states, except those of the same instance on other hubs.
     fn predecessors_of(&self, state: &State<'_>) -> impl Iterator<Item = &State<'a>> {
-        let ((user, instance, hub), began) = (state.login(), state.began());
-        self.states_of(user).filter(move |old| {
-            let (_, old_instance, old_hub) = old.login();
-            old.began() < began && (old_instance != instance || old_hub == hub)
-        })
+        let (who, began) = (state.who(), state.began());
+        let states = self.states_of(who.user);
+        states.filter(move |old| old.began() < began && replaces(who, old.who()))
     }
 
-    /// The time, the number of open sockets, and whether the server has exited.
-    fn samples(&self) -> impl Iterator<Item = (Time, usize, bool)> {
-        self.history.iter().filter_map(|entry| match entry.fact {
-            Fact::Sample { sockets, exited } => Some((entry.at, sockets, exited)),
-            _ => None,
-        })
+    /// From when until when the user had each piece of work and each seat.
+    fn work_of(&self, user: u64) -> impl Iterator<Item = RangeInclusive<Moment>> {
+        let seats = self.seats_of(user).map(|(it, _)| it.began()..=it.ended());
+        self.states_of(user).flat_map(State::work).chain(seats)
     }
+
+    /// The shipped hubs do not say what they do, so of their runs only the sockets are known.
+    fn knows_states(&self) -> bool {
+        !self.states.is_empty()
+    }
+
+    fn when(&self, fact: Fact) -> Option<Moment> {
+        let index = self.history.iter().position(|it| it.fact == fact)?;
+        let at = self.history[index].at;
+        Some(Moment { index, at })
+    }
+}
+
+/// Whether a new connection ends an old one of the same user.
+fn replaces(new: Who, old: Who) -> bool {
+    new.instance != old.instance || new.hub == old.hub
 }
 
 impl<'a, T: PartialEq> Thread<'a, T> {
@@ -143,10 +181,6 @@ impl<'a, T: PartialEq> Thread<'a, T> {
         facts.map(|(_, fact)| *fact)
     }
 
-    fn count_before(&self, fact: &T, moment: Moment) -> usize {
-        self.each(|it| it == fact).filter(|it| *it < moment).count()
-    }
-
     #[track_caller]
     fn ensure(&self, holds: bool, otherwise: &str) {
         assert!(
@@ -158,11 +192,15 @@ impl<'a, T: PartialEq> Thread<'a, T> {
 }
 
 impl Socket<'_> {
-    fn user(&self) -> u64 {
+    fn who(&self) -> Who {
         match self.facts[0].1 {
-            Seen::Upgrading { user } => *user,
+            Seen::Upgrading { who, .. } => *who,
             other => panic!("a socket began with {other:?}"),
         }
+    }
+
+    fn resumes(&self) -> bool {
+        matches!(self.facts[0].1, Seen::Upgrading { resumes: true, .. })
     }
 
     fn events(&self, name: &str) -> impl Iterator<Item = Moment> {
@@ -186,15 +224,10 @@ impl Socket<'_> {
 }
 
 impl State<'_> {
-    /// The user, the instance and the hub.
-    fn login(&self) -> (u64, u64, usize) {
-        match *self.facts[0].1 {
-            Done::Connecting {
-                user,
-                instance,
-                hub,
-            } => (user, instance, hub),
-            ref other => panic!("a state began with {other:?}"),
+    fn who(&self) -> Who {
+        match self.facts[0].1 {
+            Done::Connecting(who) => *who,
+            other => panic!("a state began with {other:?}"),
         }
     }
 
@@ -219,8 +252,25 @@ impl State<'_> {
         self.disconnected().map_or(self.dropped(), |it| it.0)
     }
 
-    fn seats_at(&self, moment: Moment) -> usize {
-        let count = |done| self.count_before(&done, moment);
-        count(Done::Sat) - count(Done::Stood) - count(Done::LostTable)
+    fn work(&self) -> impl Iterator<Item = RangeInclusive<Moment>> {
+        let began = self.each(|it| *it == Done::WorkBegan);
+        let ended = self.each(|it| *it == Done::WorkEnded);
+        began.zip(ended).map(|(began, ended)| began..=ended)
+    }
+}
+
+impl Seat<'_> {
+    /// The hub state that took it, and whether its table holds seats.
+    fn taken(&self) -> (u64, bool) {
+        match *self.facts[0].1 {
+            Seated::Taken { state, is_held } => (state, is_held),
+            other => panic!("a seat began with {other:?}"),
+        }
+    }
+
+    fn ended(&self) -> Moment {
+        let is_end = |it: &Seated| matches!(it, Seated::Freed | Seated::Departed(_) | Seated::Lost);
+        let ended = self.each(is_end).next();
+        ended.expect("broken promise: a seat is left")
     }
 }

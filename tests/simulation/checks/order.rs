@@ -60,7 +60,7 @@ pub fn snapshots(story: &Story) {
         for poster in story
             .states
             .iter()
-            .filter(|it| it.login().2 == state.login().2)
+            .filter(|it| it.who().hub == state.who().hub)
         {
             let posts = board_changes(poster);
             let latest = posts.iter().rfind(|(moment, _)| *moment < joined);
