@@ -64,18 +64,32 @@ pub struct Plan {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Row {
+    /// The time from the process's start to the first handshake
     Start,
+    /// RSS for each of 15,000 connections, idle and after 20 calls of 1 kB each way
     Memory,
+    /// 500 users repeat `UpdateStatus`, each waiting for its completion
     Call,
+    /// 20 players send bundles of 14 frames to 100 watchers each: 5 a second, then saturated
     Relay,
+    /// Under those two loads, the time from a second device's negotiate to the first's notice
     Notice,
+    /// 5,000 users negotiate and connect to three hubs, 128 at a time
     Login,
+    /// 50 users change their activity 150 times a second in all, and 200 watch
     Presence,
+    /// 5,000 users with 50 friends each. A third play at 5 bundles a second, and a tenth of those
+    /// have three spectators. Presence is as above, and 20 users a second log in and out
     Evening,
+    /// The evening on one node, and then on three with Redis
     EveningCluster,
+    /// What 2,000 users with 100 offline friends each cost a node and Redis
     Friends,
+    /// Memory, logins and calls at 1,500 and 15,000 connections, and audiences of 10 to 1,000
     Flat,
+    /// Logins to four workers, 16 and then 1,024 at a time, with the share that one thread does
     Supervisor,
+    /// Logins and bundles without Redis, and on two nodes with it
     Redis,
 }
 

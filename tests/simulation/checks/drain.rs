@@ -157,7 +157,7 @@ pub fn work(story: &Story, drain: Drain) {
             state.ensure(holds || is_disturbed, "a drain took new work");
         }
         if let Some((_, CloseReason::ShuttingDown)) = state.disconnected() {
-let closed = state.retired();
+            let closed = state.retired();
             let in_time = closed.at >= drain.began + DRAIN_NOTICE;
             let holds = in_time || has_asked_to_go(story, drain, user, closed);
             state.ensure(holds, "closed without notice");
