@@ -54,21 +54,18 @@ fn notice_is_due(socket: &Socket, drain: Drain) -> Option<Range<Time>> {
 }
 
 /// The two ways for a user to cut the notice short: to ask for new work, and to close a connection
-/// that was told.
+/// that was told. A Close counts when its turn comes, after the calls that were sent before it.
 fn has_asked_to_go(story: &Story, drain: Drain, user: u64, by: Moment) -> bool {
-    let states = story.states_on(drain).filter(|it| it.who().user == user);
-    let mut asked = states.flat_map(|it| it.each(|done| *done == Done::WorkAsked));
-    let answered = |socket: &Socket| {
-        let (goodbye, due) = (
-            socket.when(&Seen::SaidGoodbye),
-            notice_is_due(socket, drain),
-        );
-        socket.who().user == user
-            && goodbye
-                .zip(due)
-                .is_some_and(|(it, due)| it.at >= due.start && it < by)
-    };
-    asked.any(|it| it.at >= drain.began && it < by) || story.sockets_on(drain).any(answered)
+    let mut states = story.states_on(drain).filter(|it| it.who().user == user);
+    states.any(|state| {
+        let socket = story.pairs().find(|(_, it)| it.number == state.number);
+        let due = socket.and_then(|(socket, _)| notice_is_due(socket, drain));
+        let (told, left) = (due.map_or(drain.began, |it| it.start), state.retired());
+        let said_goodbye = matches!(state.disconnected(), Some((_, CloseReason::ClientClosed)));
+        let mut asked = state.each(|done| *done == Done::WorkAsked);
+        (said_goodbye && left.at >= told && left < by)
+            || asked.any(|it| it.at >= drain.began && it < by)
+    })
 }
 
 pub fn admission(story: &Story, drain: Drain) {
