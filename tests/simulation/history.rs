@@ -10,7 +10,10 @@ use oneseat::CloseReason;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
+
+use crate::saved::game::{Cause, Played};
 
 /// Milliseconds since the run began.
 pub type Time = u64;
@@ -32,6 +35,7 @@ pub enum Fact {
     Socket(u64, Seen),
     State(u64, Done),
     Seat(u64, Seated),
+    Game(Played),
     /// What an operator did to a user.
     User(u64, Ordered),
     DrainBegan(usize),
@@ -58,6 +62,8 @@ pub enum Fault {
     NodeKilled,
     RedisRestarted,
     RedisFlushed,
+    RedisRewound,
+    RedisFull,
 }
 
 /// Whose connection something is, and where.
@@ -173,6 +179,11 @@ impl Entry {
             },
             Fact::State(_, Done::Disconnected(reason)) => return Some(format!("{reason:?}")),
             Fact::Fault(fault, _) => return Some(format!("{fault:?}")),
+            Fact::Game(Played::Restored { .. }) => "a restore",
+            Fact::Game(Played::Stepped(step, _)) => match step.cause {
+                Cause::Back(_) => "a return to a held seat",
+                _ => "a saved step",
+            },
             Fact::DrainBegan(_) => "a drain",
             Fact::RaceEnded { .. } => "a race",
             _ => return None,
@@ -199,6 +210,7 @@ struct Shared {
     began: OnceLock<Instant>,
     dice: Mutex<Xoshiro256PlusPlus>,
     history: Mutex<Vec<Entry>>,
+    noted: Notify,
     last_number: AtomicU64,
     nodes: AtomicUsize,
     rooms: Mutex<Vec<u64>>,
@@ -210,6 +222,7 @@ impl Record {
             began: OnceLock::new(),
             dice: Xoshiro256PlusPlus::seed_from_u64(seed).into(),
             history: Mutex::default(),
+            noted: Notify::new(),
             last_number: AtomicU64::new(0),
             nodes: AtomicUsize::new(0),
             rooms: Mutex::default(),
@@ -237,6 +250,19 @@ impl Record {
     pub fn note(&self, fact: Fact) {
         let at = self.now();
         self.shared.history.lock().unwrap().push(Entry { at, fact });
+        self.shared.noted.notify_waiters();
+    }
+
+    /// Waits for a new fact in which `find` finds something.
+    pub async fn next_fact<T>(&self, find: impl Fn(&Fact) -> Option<T>) -> T {
+        loop {
+            let seen = self.shared.history.lock().unwrap().len();
+            self.shared.noted.notified().await;
+            let history = self.shared.history.lock().unwrap();
+            if let Some(found) = history[seen..].iter().find_map(|it| find(&it.fact)) {
+                return found;
+            }
+        }
     }
 
     pub fn history(&self) -> Vec<Entry> {
@@ -264,6 +290,12 @@ impl Record {
         let rooms = self.shared.rooms.lock().unwrap();
         let index = (nth as usize).checked_sub(1);
         index.and_then(|it| rooms.get(it).copied()).unwrap_or(nth)
+    }
+
+    pub fn recent_room(&self) -> Option<u64> {
+        let rooms = self.shared.rooms.lock().unwrap();
+        let recent = &rooms[rooms.len().saturating_sub(3)..];
+        (!recent.is_empty()).then(|| self.pick(recent))
     }
 
     pub fn roll(&self, range: Range<u64>) -> u64 {

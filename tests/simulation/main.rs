@@ -15,14 +15,16 @@ mod probe;
 mod process;
 mod resuming;
 mod run;
+mod saved;
 mod scenarios;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::panic::catch_unwind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::history::{BANNED, Entry, Record, SECOND_LOGIN};
+use crate::history::{BANNED, Record, SECOND_LOGIN};
 use crate::run::{Game, Plan, Setup};
+use crate::saved::Trouble;
 
 /// Any of these going missing would mean that the runs have become too tame to show much.
 const ALWAYS_SEEN: [&str; 7] = [
@@ -81,72 +83,118 @@ fn the_osu_hubs_in_a_failing_cluster_keep_the_promises() {
 }
 
 #[test]
-fn a_seed_replays_its_history_exactly() {
-    replay(Setup::OneServer, 0..1);
+fn saved_matches_through_faults_keep_the_promises() {
+    let expected = [
+        "a restore",
+        "a return to a held seat",
+        "a drain",
+        "NodeKilled",
+        "NodeFrozen",
+        "RedisCutOff",
+    ];
+    try_seeds(0..12, &expected, |_, record| {
+        saved::run(Trouble::Faults, record)
+    });
 }
 
 #[test]
-fn a_seed_replays_a_clusters_history_exactly() {
-    replay(Setup::Cluster, 1..2);
+fn saved_matches_through_rollouts_keep_the_promises() {
+    try_seeds(
+        0..4,
+        &["a restore", "a return to a held seat"],
+        |seed, record| {
+            saved::run(
+                Trouble::Rollouts {
+                    fast: seed % 2 == 1,
+                },
+                record,
+            );
+        },
+    );
 }
 
-fn replay(setup: Setup, quick: Range<u64>) {
+#[test]
+fn saved_matches_through_restarts_keep_the_promises() {
+    try_seeds(
+        0..4,
+        &["a restore", "a return to a held seat"],
+        |_, record| saved::run(Trouble::Restarts, record),
+    );
+}
+
+#[test]
+fn a_seed_replays_its_history_exactly() {
     for game in [
         &probe::GAME,
         #[cfg(feature = "osu")]
         &osu::GAME,
     ] {
-        for seed in chosen_seeds().unwrap_or(quick.clone()) {
-            let [first, second] = [(); 2].map(|()| checked_run(game, setup, seed).0);
-            let difference = first.iter().zip(&second).find(|(one, other)| one != other);
-            assert_eq!(difference, None, "seed {seed}");
-            assert_eq!(first.len(), second.len(), "seed {seed}");
+        for setup in [Setup::OneServer, Setup::Cluster] {
+            replay(|seed, record| checked_run(game, setup, seed, record));
         }
+    }
+    replay(|_, record| saved::run(Trouble::Faults, record));
+}
+
+fn replay(run: impl Fn(u64, &Record)) {
+    for seed in chosen_seeds().unwrap_or(3..4) {
+        let [first, second] = [(); 2].map(|()| {
+            let record = Record::new(seed);
+            run(seed, &record);
+            record.history()
+        });
+        let difference = first.iter().zip(&second).find(|(one, other)| one != other);
+        assert_eq!(difference, None, "seed {seed}");
+        assert_eq!(first.len(), second.len(), "seed {seed}");
     }
 }
 
 fn simulate(game: &'static Game, setup: Setup, quick: Range<u64>, expected: &[&str]) {
+    let in_this_setup = match setup {
+        Setup::OneServer => &[],
+        Setup::Cluster => SEEN_IN_A_CLUSTER,
+    };
+    let expected = [&ALWAYS_SEEN, in_this_setup, expected].concat();
+    try_seeds(quick, &expected, |seed, record| {
+        checked_run(game, setup, seed, record)
+    });
+}
+
+fn checked_run(game: &'static Game, setup: Setup, seed: u64, record: &Record) {
+    let plan = Plan::new(setup, seed);
+    run::run(game, plan, record);
+    checks::all(&record.history(), plan);
+}
+
+/// Tries every seed, and names all that fail. Among the `quick` ones, all that is `expected` must
+/// come up.
+fn try_seeds(quick: Range<u64>, expected: &[&str], run: impl Fn(u64, &Record)) {
     let chosen = chosen_seeds();
     let seeds = chosen.clone().unwrap_or(quick);
-    let mut tally = BTreeMap::new();
-    let mut failed = Vec::new();
+    let (mut tally, mut failed) = (BTreeMap::new(), Vec::new());
     for seed in seeds.clone() {
-        let (history, passed) = checked_run(game, setup, seed);
-        if seeds.end - seeds.start == 1 {
-            history.iter().for_each(|entry| println!("{entry}"));
+        let record = Record::new(seed);
+        if catch_unwind(AssertUnwindSafe(|| run(seed, &record))).is_err() {
+            eprintln!("That was seed {seed}.");
+            failed.push(seed);
         }
-        failed.extend((!passed).then_some(seed));
-        for label in history.iter().filter_map(Entry::label) {
-            *tally.entry(label).or_insert(0_u64) += 1;
+        for entry in record.history() {
+            if seeds.end - seeds.start == 1 {
+                println!("{entry}");
+            }
+            if let Some(label) = entry.label() {
+                *tally.entry(label).or_insert(0_u64) += 1;
+            }
         }
     }
-    println!("{} hubs, {setup:?}, seeds {seeds:?}: {tally:#?}", game.name);
+    println!("Seeds {seeds:?}: {tally:#?}");
     assert!(
         failed.is_empty(),
         "seeds {failed:?} fail. Replay one with: scripts/simulate SEED"
     );
-    if chosen.is_none() {
-        let in_this_setup = match setup {
-            Setup::OneServer => &[],
-            Setup::Cluster => SEEN_IN_A_CLUSTER,
-        };
-        for label in ALWAYS_SEEN.iter().chain(in_this_setup).chain(expected) {
-            assert!(tally.contains_key(*label), "no run had {label}");
-        }
+    for label in expected.iter().filter(|_| chosen.is_none()) {
+        assert!(tally.contains_key(*label), "no run had {label}");
     }
-}
-
-/// Gives the history, and whether it kept the promises.
-fn checked_run(game: &'static Game, setup: Setup, seed: u64) -> (Vec<Entry>, bool) {
-    let (record, plan) = (Record::new(seed), Plan::new(setup, seed));
-    let outcome = catch_unwind(|| {
-        run::run(game, plan, &record);
-        checks::all(&record.history(), plan);
-    });
-    if outcome.is_err() {
-        eprintln!("That was seed {seed} of the {} hubs: {plan:?}", game.name);
-    }
-    (record.history(), outcome.is_ok())
 }
 
 fn chosen_seeds() -> Option<Range<u64>> {

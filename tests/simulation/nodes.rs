@@ -7,9 +7,12 @@ use std::time::Duration;
 use oneseat::testing::{TestCluster, TestServer};
 use oneseat::{Config, Server};
 
-use crate::history::{Fact, Fault, Record, wait};
-use crate::process::Process;
+use crate::history::{Fact, Fault, Record, Time, wait};
+use crate::process::{Process, State};
 use crate::run::{DRAIN_NOTICE, Plan, RESUME_GRACE};
+
+/// A drain's end is noted within this time.
+pub const EXIT_IS_SEEN: Time = 250;
 
 pub type AddHubs = fn(Server, Record) -> Server;
 
@@ -53,6 +56,14 @@ impl Nodes {
     }
 
     pub async fn add(&self) {
+        self.add_with(async |server, process| match &self.cluster {
+            Some(cluster) => process.run(cluster.start(server)).await,
+            None => TestServer::start(server).await,
+        })
+        .await;
+    }
+
+    async fn add_with(&self, start: impl AsyncFnOnce(Server, &Process) -> TestServer) {
         let mut config = Config::default();
         config.second_login = self.plan.second_login;
         config.drain_notice = Duration::from_millis(DRAIN_NOTICE);
@@ -65,10 +76,7 @@ impl Nodes {
         config.limits.max_retired_sockets = usize::MAX;
         let (number, process) = (self.record.next_node(), Process::new());
         let server = (self.add_hubs)(Server::new(config), self.record.on_node(number));
-        let server = match &self.cluster {
-            Some(cluster) => process.run(cluster.start(server)).await,
-            None => TestServer::start(server).await,
-        };
+        let server = start(server, &process).await;
         let node = Rc::new(Node {
             number,
             server,
@@ -100,8 +108,7 @@ impl Nodes {
     }
 
     pub async fn expect_nothing_left(&self) {
-        let nodes = self.alive.borrow().clone();
-        for node in nodes {
+        for node in self.alive() {
             node.server.expect_nothing_left().await;
         }
         if let Some(cluster) = &self.cluster {
@@ -109,8 +116,8 @@ impl Nodes {
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.alive.borrow().len()
+    pub fn alive(&self) -> Vec<Rc<Node>> {
+        self.alive.borrow().clone()
     }
 
     /// Drains a node until it exits.
@@ -120,7 +127,7 @@ impl Nodes {
         node.process.run(node.server.drain()).await;
         while !node.server.has_exited().await {
             assert!(self.record.now() < 600_000, "a drain never ended");
-            wait(250).await;
+            wait(EXIT_IS_SEEN - 1).await;
         }
         self.record.note(Fact::Exited(node.number));
         if self.plan.is_cluster {
@@ -140,19 +147,55 @@ impl Nodes {
         self.cluster().kill(&node.server).await;
     }
 
+    /// Kills nodes as SIGKILL does, and starts others.
+    pub async fn crash(&self, nodes: &[Rc<Node>]) {
+        for node in nodes {
+            self.record
+                .note(Fact::Fault(Fault::NodeKilled, Some(node.number)));
+            node.process.set(State::Killed);
+            self.cluster.iter().for_each(|it| it.cut_link(&node.server));
+        }
+        for node in nodes {
+            match self.cluster {
+                Some(_) => {
+                    self.record.pause(3_000).await;
+                    self.add().await;
+                }
+                None => {
+                    self.add_with(async |next, _| node.server.restart(next).await)
+                        .await
+                }
+            }
+            self.remove(node);
+        }
+    }
+
     /// Has a node suffer a fault until `outage` has passed.
     pub async fn suffer(&self, node: &Node, fault: Fault, outage: impl Future<Output = ()>) {
         self.record.note(Fact::Fault(fault, Some(node.number)));
         match fault {
             Fault::RedisCutOff => self.cluster().cut_link(&node.server),
             Fault::RedisSilent => self.cluster().pause_link(&node.server),
-            Fault::NodeFrozen => node.process.set_frozen(true),
+            Fault::NodeFrozen => node.process.set(State::Frozen),
             _ => panic!("{fault:?} does not pass"),
         }
         outage.await;
         self.record.note(Fact::OutageEnded);
         self.cluster().restore_link(&node.server);
-        node.process.set_frozen(false);
+        node.process.set(State::Running);
+    }
+
+    pub async fn fill_redis(&self, outage: impl Future<Output = ()>) {
+        self.record.note(Fact::Fault(Fault::RedisFull, None));
+        self.cluster().set_redis_full(true);
+        outage.await;
+        self.record.note(Fact::OutageEnded);
+        self.cluster().set_redis_full(false);
+    }
+
+    /// Takes the snapshot that Redis is rewound to.
+    pub fn save_redis(&self) {
+        self.cluster().save_redis();
     }
 
     pub fn lose_data(&self, ways: &[Fault]) {
@@ -161,6 +204,7 @@ impl Nodes {
         match fault {
             Fault::RedisRestarted => self.cluster().restart_redis(),
             Fault::RedisFlushed => self.cluster().flush_redis(),
+            Fault::RedisRewound => self.cluster().rewind_redis(),
             _ => panic!("{fault:?} loses no data"),
         }
     }

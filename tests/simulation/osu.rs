@@ -9,7 +9,6 @@ use crate::history::Record;
 use crate::run::{Call, Game, PLAYERS, has_calm_hubs};
 
 pub const GAME: Game = Game {
-    name: "osu",
     hubs: &["multiplayer", "metadata", "spectator"],
     add_hubs: |server, record| osu::add_hubs(server, Website(record)),
     play,

@@ -16,7 +16,6 @@ use crate::history::{Done, Fact, Record, Seated, Time, Who, wait};
 use crate::run::{Call, Game, has_calm_hubs};
 
 pub const GAME: Game = Game {
-    name: "probe",
     hubs: &["a", "b"],
     add_hubs: |server, record| {
         let server = server.hub::<Probe<0>>(record.clone());

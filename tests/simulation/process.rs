@@ -1,11 +1,12 @@
 //! A node's tasks, kept apart from the others' so that they can be stopped as a process can.
 
+use std::cell::Cell;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::rc::Rc;
 
 use tokio::runtime::{Builder, LocalOptions};
-use tokio::sync::watch;
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, LocalSet, spawn_local};
 
 /// Gives a run a runtime of its own, which counts its tasks. A [`Process`] there cannot freeze.
@@ -26,56 +27,88 @@ fn paused() -> Builder {
 }
 
 pub struct Process {
-    tasks: Rc<LocalSet>,
-    frozen: watch::Sender<bool>,
+    shared: Rc<Shared>,
     driver: JoinHandle<()>,
+}
+
+/// Not a `watch` channel, which wakes its receivers in a random order.
+struct Shared {
+    tasks: LocalSet,
+    state: Cell<State>,
+    changed: Notify,
+}
+
+/// The clock goes on whatever the state is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Running,
+    /// As after SIGSTOP.
+    Frozen,
+    /// None of its code runs again, not even to clean up.
+    Killed,
+}
+
+impl Shared {
+    async fn until(&self, wanted: impl Fn(State) -> bool) {
+        while !wanted(self.state.get()) {
+            self.changed.notified().await;
+        }
+    }
+
+    async fn while_running<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        loop {
+            self.until(|it| it == State::Running).await;
+            tokio::select! {
+                biased;
+                () = self.until(|it| it != State::Running) => {}
+                done = &mut work => return done,
+            }
+        }
+    }
 }
 
 impl Process {
     pub fn new() -> Self {
-        let (tasks, frozen) = (Rc::new(LocalSet::new()), watch::Sender::new(false));
-        let (driven, mut is_frozen) = (tasks.clone(), frozen.subscribe());
-        let driver = spawn_local(async move {
-            while is_frozen.wait_for(|it| !it).await.is_ok() {
-                tokio::select! {
-                    biased;
-                    _ = is_frozen.wait_for(|it| *it) => {}
-                    () = driven.run_until(pending()) => {}
-                }
-            }
+        let shared = Rc::new(Shared {
+            tasks: LocalSet::new(),
+            state: Cell::new(State::Running),
+            changed: Notify::new(),
         });
-        Self {
-            tasks,
-            frozen,
-            driver,
-        }
+        let it = shared.clone();
+        let driver =
+            spawn_local(async move { it.while_running(it.tasks.run_until(pending())).await });
+        Self { shared, driver }
     }
 
     /// Runs `work` as a part of this process, which gets the tasks that it spawns.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        let mut work = poll_fn(|context| {
-            let _inside = self.tasks.enter();
+        let inside = poll_fn(|context| {
+            let _inside = self.shared.tasks.enter();
             work.as_mut().poll(context)
         });
-        let mut is_frozen = self.frozen.subscribe();
-        loop {
-            self.thawed().await;
-            tokio::select! {
-                biased;
-                _ = is_frozen.wait_for(|it| *it) => {}
-                done = &mut work => return done,
-            }
+        self.shared.while_running(inside).await
+    }
+
+    pub fn set(&self, state: State) {
+        if self.shared.state.get() != State::Killed {
+            self.shared.state.set(state);
+            self.shared.changed.notify_waiters();
         }
     }
 
-    /// As SIGSTOP and SIGCONT do. The clock goes on meanwhile.
-    pub fn set_frozen(&self, is_frozen: bool) {
-        self.frozen.send_replace(is_frozen);
+    pub async fn thawed(&self) {
+        self.shared.until(|it| it == State::Running).await;
     }
 
-    pub async fn thawed(&self) {
-        let _ = self.frozen.subscribe().wait_for(|it| !it).await;
+    /// Gives up on `work` when the process is killed, as its client does when the socket is reset.
+    pub async fn unless_killed(&self, work: impl Future<Output = ()>) {
+        tokio::select! {
+            biased;
+            () = self.shared.until(|it| it == State::Killed) => {}
+            () = work => {}
+        }
     }
 }
 

@@ -42,7 +42,6 @@ pub type Call = (&'static str, Value);
 
 /// A set of hubs, and what clients say to them.
 pub struct Game {
-    pub name: &'static str,
     pub hubs: &'static [&'static str],
     pub add_hubs: AddHubs,
     /// A player's next calls on a hub.
@@ -232,7 +231,7 @@ impl Run<'_> {
             match dice.roll(0..if self.plan.freezes { 15 } else { 10 }) {
                 0..3 => nodes.suffer(&node, Fault::RedisCutOff, outage).await,
                 3..6 => nodes.suffer(&node, Fault::RedisSilent, outage).await,
-                6 | 7 if nodes.count() > 1 => {
+                6 | 7 if nodes.alive().len() > 1 => {
                     nodes.kill(&node).await;
                     // A draining node has its replacement already.
                     if !node.server.handle().is_draining() {

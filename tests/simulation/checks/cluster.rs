@@ -13,6 +13,8 @@ const ROUND_TRIPS: Time = 100;
 pub const LOST_REQUEST: Time = 5_250;
 /// A node whose link is back reconnects and resynchronises within this.
 const RECONNECT: Time = 500;
+/// A node takes Redis for full until it has had room for 3 s, at its next look.
+const ROOM_AGAIN: Time = 4_000 + RECONNECT;
 /// A node that does not come back is declared dead within this.
 const DEATH: Time = 7_000 + RECONNECT;
 /// The longest cleanup: of a call and a hook that hang, and then of entities that do not answer.
@@ -28,6 +30,9 @@ impl Story<'_> {
             let ends = match fault {
                 Fault::RedisCutOff | Fault::RedisSilent | Fault::NodeFrozen => {
                     later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + RECONNECT
+                }
+                Fault::RedisFull => {
+                    later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + ROOM_AGAIN
                 }
                 _ => moment.at + DEATH,
             };

@@ -7,6 +7,7 @@ mod drain;
 mod handover;
 mod logins;
 mod order;
+pub mod saved;
 mod seats;
 
 use std::collections::BTreeMap;

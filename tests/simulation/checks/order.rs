@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Moment, Socket, State, Story};
-use crate::history::{Done, Seen};
+use crate::history::{Done, NOT_VALID, Seen};
 
 pub fn calls(story: &Story) {
     for state in &story.states {
@@ -33,7 +33,9 @@ pub fn calls(story: &Story) {
             match seen {
                 Seen::Event(target, call) if target == "Echo" => echoed = call[0].as_u64().unwrap(),
                 Seen::Completion { call, error } => {
-                    completed += 1;
+                    // Before a Close, waiting calls are refused even if one is still running.
+                    let is_refused = error.as_ref().is_some_and(|it| it.ends_with(NOT_VALID));
+                    completed += 1 + u64::from(is_refused && *call == completed + 2);
                     socket.ensure(*call == completed, "a completion is missing or early");
                     let holds = !echoes || error.is_some() || echoed == *call || *call == last_call;
                     socket.ensure(holds, "a completion came without its call's events");
