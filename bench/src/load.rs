@@ -367,7 +367,7 @@ async fn cycle(server: &Server, account: &Account, round: usize) -> Result<()> {
     match old.hub {
         Hub::Metadata => old.call("UpdateStatus", [ONLINE]).await?,
         Hub::Spectator => old.call("StartWatchingUser", [account.user + 1]).await?,
-        Hub::Multiplayer => {}
+        _ => {}
     }
     let new = connect(Hub::ALL[round / 3 % 3]).await?;
     old.event("DisconnectRequested").await?;

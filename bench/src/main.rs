@@ -13,6 +13,7 @@ mod process;
 mod redis;
 mod report;
 mod rig;
+mod saved;
 mod scaling;
 mod tokens;
 mod work;
@@ -47,6 +48,11 @@ enum Command {
         #[command(flatten)]
         rig: rig::Options,
     },
+    /// Measure saved rooms on Redis and SQLite. The server is a build of examples/counters.rs
+    Saved {
+        #[command(flatten)]
+        rig: rig::Options,
+    },
     /// Be the floor, as the comparison asks of its own binary
     #[command(hide = true)]
     Floor,
@@ -60,6 +66,7 @@ fn main() -> Result<()> {
             generate(load::run(&rig::Rig::new(rig)?, &scenarios))
         }
         Some(Command::OsuWeb { rig }) => generate(osu_web::run(&rig::Rig::new(rig)?)),
+        Some(Command::Saved { rig }) => generate(saved::run(&rig::Rig::new(rig)?)),
         Some(Command::Floor) => floor::serve(),
     }
 }

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use nix::{
     sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+    sys::signal::{Signal, kill},
     time::{ClockId, clock_getcpuclockid},
     unistd::Pid,
 };
@@ -77,6 +78,20 @@ impl Process {
             }
         }
         bail!("a server ended without printing {marker:?}")
+    }
+
+    pub fn terminate(&self) -> Result<()> {
+        Ok(kill(
+            Pid::from_raw(self.child.id().try_into()?),
+            Signal::SIGTERM,
+        )?)
+    }
+
+    pub async fn exited(&mut self) -> Result<()> {
+        while self.child.try_wait()?.is_none() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
     }
 
     /// User and kernel time of all its threads, past and present.

@@ -16,7 +16,7 @@ use crate::{
     client::{Endpoint, Protocol, http},
     process::{Core, Process},
     report,
-    tokens::{AUDIENCE, Account, Issuer},
+    tokens::{AUDIENCE, Account, Issuer, SECRET},
     work::{
         crowd::{Crowd, Doomed, STORM},
         relay::{Pace, Relay},
@@ -31,11 +31,9 @@ const WARM_UP_USERS: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The oneseat binary [default: a release build of this checkout]
+    /// The server's binary [default: a release build of this checkout]
     #[arg(long, value_name = "FILE")]
-    #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/oneseat"))]
-    #[arg(hide_default_value = true)]
-    server: PathBuf,
+    server: Option<PathBuf>,
 
     /// Use this share of the users and cycles, to try things out; labels keep the full numbers
     #[arg(long, value_name = "PERCENT", default_value_t = 100)]
@@ -44,6 +42,14 @@ pub struct Options {
 }
 
 impl Options {
+    fn server_or(&self, built: &str) -> Command {
+        let built = PathBuf::from(format!(
+            "{}/../target/release/{built}",
+            env!("CARGO_MANIFEST_DIR")
+        ));
+        Command::new(self.server.as_ref().unwrap_or(&built))
+    }
+
     pub fn scaled(&self, count: usize) -> usize {
         (count * usize::from(self.scale)).div_ceil(100)
     }
@@ -117,12 +123,12 @@ impl Rig {
     }
 
     pub async fn oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
-        self.serve(Command::new(&self.options.server), protocol, flags)
+        self.serve(self.options.server_or("oneseat"), protocol, flags)
             .await
     }
 
     pub async fn on_osu_web(&self, variables: &[(&str, &str)]) -> Result<Server> {
-        let mut command = Command::new(&self.options.server);
+        let mut command = self.options.server_or("oneseat");
         command.envs(variables.iter().copied());
         self.serve(command, Protocol::Json, &["--osu-web"]).await
     }
@@ -142,10 +148,28 @@ impl Rig {
         flags: &[&str],
     ) -> Result<Server> {
         command
-            .args(["serve", "--listen", "127.0.0.1:0"])
-            .args(["--admin-listen", "127.0.0.1:0"])
-            .args(["--jwt-audience", AUDIENCE, "--jwt-public-key"])
-            .arg(self.issuer.public_key())
+            .args(["serve", "--jwt-public-key"])
+            .arg(self.issuer.public_key());
+        self.listen(command, protocol, flags).await
+    }
+
+    pub async fn counters(&self, flags: &[&str]) -> Result<Server> {
+        let mut command = self.options.server_or("examples/counters");
+        command.env("ONESEAT_JWT_SECRET", SECRET);
+        let server = self.listen(command, Protocol::Json, flags).await?;
+        server.ready().await?;
+        Ok(server)
+    }
+
+    async fn listen(
+        &self,
+        mut command: Command,
+        protocol: Protocol,
+        flags: &[&str],
+    ) -> Result<Server> {
+        command
+            .args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
+            .args(["--jwt-audience", AUDIENCE])
             .args(flags)
             .env("RUST_LOG", "off");
         let mut server = self.spawn(&mut command, protocol).await?;

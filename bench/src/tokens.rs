@@ -13,16 +13,43 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use ring::{
     digest::{SHA256, digest},
+    hmac,
     rand::SystemRandom,
     signature::{RSA_PKCS1_SHA256, RsaKeyPair},
 };
 use serde_json::json;
 
 pub const AUDIENCE: &str = "5";
+pub const SECRET: &str = "what the benchmark signs its cheap tokens with";
 
 pub struct Account {
     pub user: u64,
     pub token: String,
+}
+
+impl Account {
+    /// With a token that takes no time to make, for where logins are not measured.
+    pub fn with_secret(user: u64) -> Self {
+        let signed = unsigned_token("HS256", "first", user);
+        let key = hmac::Key::new(hmac::HMAC_SHA256, SECRET.as_bytes());
+        let signature = BASE64.encode(hmac::sign(&key, signed.as_bytes()));
+        let token = format!("{signed}.{signature}");
+        Self { user, token }
+    }
+}
+
+fn unsigned_token(algorithm: &str, device: &str, user: u64) -> String {
+    let claims = json!({
+        "aud": AUDIENCE,
+        "jti": token_id(device, user),
+        "iat": 1_700_000_000.5,
+        "nbf": 1_700_000_000.5,
+        "exp": 4_000_000_000.5,
+        "sub": user.to_string(),
+        "scopes": ["*"],
+    });
+    let header = BASE64.encode(format!(r#"{{"typ":"JWT","alg":"{algorithm}"}}"#));
+    format!("{header}.{}", BASE64.encode(claims.to_string()))
 }
 
 /// The `jti` of a user's token on a device.
@@ -95,18 +122,7 @@ impl Issuer {
     }
 
     fn sign(&self, device: &str, user: u64) -> String {
-        let claims = json!({
-            "aud": AUDIENCE,
-            "jti": token_id(device, user),
-            "iat": 1_700_000_000.5,
-            "nbf": 1_700_000_000.5,
-            "exp": 4_000_000_000.5,
-            "sub": user.to_string(),
-            "scopes": ["*"],
-        });
-        let header = BASE64.encode(r#"{"typ":"JWT","alg":"RS256"}"#);
-        let signed = format!("{header}.{}", BASE64.encode(claims.to_string()));
-
+        let signed = unsigned_token("RS256", device, user);
         let mut signature = vec![0; self.key.public().modulus_len()];
         let random = SystemRandom::new();
         self.key

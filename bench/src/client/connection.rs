@@ -38,6 +38,7 @@ pub enum Hub {
     Multiplayer,
     Metadata,
     Spectator,
+    Counters,
 }
 
 impl Hub {
@@ -48,13 +49,14 @@ impl Hub {
             Self::Multiplayer => "/multiplayer",
             Self::Metadata => "/metadata",
             Self::Spectator => "/spectator",
+            Self::Counters => "/counters",
         }
     }
 }
 
 /// One running copy of the game.
 pub struct Instance {
-    endpoint: Endpoint,
+    pub endpoint: Endpoint,
     headers: String,
 }
 

@@ -98,7 +98,7 @@ pub fn trivial_call(connection: &Connection, id: &str) -> Vec<u8> {
     match connection.hub {
         Hub::Multiplayer => protocol.call(Some(id), "LeaveRoom", NO_ARGUMENTS),
         Hub::Metadata => protocol.call(Some(id), "UpdateStatus", [ONLINE]),
-        Hub::Spectator => protocol.call(Some(id), "EndWatchingUser", [NOBODY]),
+        _ => protocol.call(Some(id), "EndWatchingUser", [NOBODY]),
     }
 }
 
