@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use oneseat::CloseReason;
 
+use super::handover::TIME_TO_LEAVE;
 use super::{Moment, Socket, State, Story};
 use crate::history::{Done, Fact, SHUTTING_DOWN, Seen, Time};
 use crate::run::DRAIN_NOTICE;
@@ -118,7 +119,11 @@ pub fn notices(story: &Story, drain: Drain) {
         };
         // A user who is let go is told at once, since they cannot come back.
         if let Some(early) = notice.filter(|it| it.at < due.start) {
-            let is_let_go = socket.catch_ups().all(|(_, to)| to <= early.at + CHECK);
+            let by = early.at + CHECK;
+            let is_let_go = match story.state_of(socket) {
+                Some(state) => state.retired().at <= by,
+                None => socket.catch_ups().all(|(_, to)| to <= by + TIME_TO_LEAVE),
+            };
             let is_disturbed = story.is_disturbed(socket.began().at..=early.at);
             socket.ensure(
                 is_let_go || is_disturbed,

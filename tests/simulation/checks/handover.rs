@@ -9,7 +9,7 @@ use super::{Socket, Story};
 use crate::history::{Done, Fact, Fault, NOT_VALID, SHUTTING_DOWN, Seen, Time};
 use crate::run::{ALL_QUIET, RESUME_GRACE};
 
-const TIME_TO_LEAVE: Time = 3_000;
+pub const TIME_TO_LEAVE: Time = 3_000;
 /// The time to leave, and a second each to write the Close and to wait for the client's.
 const LONGEST_GOODBYE: Time = TIME_TO_LEAVE + 2_000;
 /// Entities answer at once here, so the longest wait is for a call and then a hook that hang.
