@@ -103,6 +103,26 @@ describe("osu!'s rooms in a fault", TOGETHER, () => {
     assert.deepEqual(waiting.multiplayer.received("MatchmakingQueueLeft"), []);
   });
 
+  test("a frozen node that wakes with an unstored change does not overwrite what the room has done since", async (t) => {
+    const { web, nodes, players } = await startLadder(t);
+    const [host, guest, third] = [...players, ...(await logins(web, nodes[1], 9))];
+    const id = await gather(host, guest, third);
+    await web.cable.reset();
+    await host.multiplayer.invoke("TransferHost", 9);
+    nodes[0].signal("SIGSTOP");
+    await web.cable.mend();
+    await guest.multiplayer.next("UserLeft");
+    await third.multiplayer.invoke("LeaveRoom");
+
+    nodes[0].signal("SIGCONT");
+    await nodes[0].metricReaches("oneseat_rooms", 0);
+    await nodes[0].metricReaches("oneseat_unstored_writes", 0);
+    const later = ["host_changed 9", "player_left 7", "host_changed 8", "player_left 9"];
+    assert.deepEqual((await web.history(id)).slice(4), later);
+    const { user_id, present } = await web.room(id);
+    assert.deepEqual([user_id, present], [8, [8]]);
+  });
+
   test("a ranked room stays listed while it waits for its first player", async (t) => {
     const { web, players } = await startLadder(t);
     for (const { multiplayer } of players) await multiplayer.invoke("MatchmakingJoinQueue", 2);
