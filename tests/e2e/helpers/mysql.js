@@ -55,7 +55,7 @@ class Mysql {
     this.#t = t;
     this.#flags = [
       ...flagsFor(data),
-      ...(IS_MYSQL ? ["--mysqlx=off", "--skip-log-bin"] : []),
+      ...(IS_MYSQL ? ["--mysqlx=off", "--skip-log-bin"] : ["--plugin-load-add=auth_ed25519"]),
       ...["--bind-address=127.0.0.1", `--port=${this.port}`, `--socket=${this.#directory}/socket`],
       ...["--performance-schema=off", "--innodb-flush-log-at-trx-commit=2", "--skip-innodb-doublewrite"],
       "--log-output=TABLE",

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { layCable } from "./cable.js";
 import { login } from "./device.js";
 import { startInterop } from "./interop.js";
-import { sharedMysql } from "./mysql.js";
+import { IS_MYSQL, sharedMysql } from "./mysql.js";
 import { scratchDirectory } from "./program.js";
 import { startRedis } from "./redis.js";
 import { Oneseat, startServer } from "./server.js";
@@ -42,10 +42,11 @@ class OsuWeb {
     /** The link between oneseat and MySQL. */
     this.cable = await layCable(t, this.mysql);
 
+    const proof = IS_MYSQL ? `BY '${this.password}'` : `VIA ed25519 USING PASSWORD('${this.password}')`;
     const admin = this.mysql.connect();
     await admin.query(`
       CREATE DATABASE ${name} CHARACTER SET utf8mb4;
-      CREATE USER ${name} IDENTIFIED BY '${this.password}';
+      CREATE USER ${name} IDENTIFIED ${proof};
       GRANT SELECT, INSERT, UPDATE, DELETE ON ${name}.* TO ${name}`);
     await admin.end();
     this.#pool = this.mysql.connect(name);

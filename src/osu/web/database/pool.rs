@@ -123,7 +123,9 @@ impl Pool {
             Vec::from_iter(state.cut.iter().map(|(id, _)| *id))
         };
         if !over.is_empty() {
-            for process in connection.query::<Row, _>("SHOW PROCESSLIST").await? {
+            // A proxy may refuse this, and the places must not be lost for that.
+            let processes = connection.query::<Row, _>("SHOW PROCESSLIST").await;
+            for process in processes.unwrap_or_default() {
                 if process.get_opt("Command") != Some(Ok("Sleep".to_owned())) {
                     over.retain(|id| process.get_opt("Id") != Some(Ok(*id)));
                 }

@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::Path;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -77,6 +78,7 @@ pub(super) struct Writes {
     shelf: Shelf,
     /// Only one thread at a time waits for the disk.
     disk: Semaphore,
+    disk_fails: AtomicBool,
     server: OnceLock<ServerHandle>,
     kinds: Mutex<HashMap<&'static str, Restore>>,
     /// The last write of each queue, and a channel that closes when it is done.
@@ -92,6 +94,7 @@ impl Writes {
         Arc::new(Self {
             shelf: Shelf::new(data_folder.join("unstored")),
             disk: Semaphore::new(1),
+            disk_fails: AtomicBool::new(false),
             server: OnceLock::new(),
             kinds: Mutex::default(),
             queues: Mutex::default(),
@@ -306,8 +309,12 @@ impl<W: Write> Pending<W> {
                 let keeping = async {
                     let _turn = kind.writes.disk.acquire().await;
                     let kept = spawn_blocking(Self::keeper(kind, write, stamp)).await;
-                    // If this fails, it is tried again and logged when the process stops.
-                    self.kept = kept.ok().and_then(Result::ok);
+                    let kept = kept.unwrap_or_else(|panic| Err(panic.into()));
+                    let was_failing = kind.writes.disk_fails.swap(kept.is_err(), Relaxed);
+                    if let (Err(error), false) = (&kept, was_failing) {
+                        log::error!("cannot keep unstored writes in --data-dir: {error}");
+                    }
+                    self.kept = kept.ok();
                 };
                 tokio::join!(storing, keeping).0
             }
