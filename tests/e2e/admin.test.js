@@ -1,13 +1,16 @@
 // What operators and backends ask of the real binary: bans that last, and requests that cost little.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { readdirSync, writeFileSync } from "node:fs";
+import { Agent, createServer, request } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { ADMIN_TOKEN, operate } from "./helpers/cluster.js";
+import { ADMIN_TOKEN, operate, startCluster } from "./helpers/cluster.js";
 import { login } from "./helpers/device.js";
 import { eventually } from "./helpers/inbox.js";
+import { gather } from "./helpers/osu.js";
 import { scratchDirectory } from "./helpers/program.js";
 import { Oneseat, startServer } from "./helpers/server.js";
 
@@ -51,6 +54,47 @@ test("a server whose bans cannot be read does not start", async (t) => {
   const server = new Oneseat(t, ["serve", "--dev", "--data-dir", folder, ...listeners]);
   await server.logged(`cannot read the data folder ${folder}`, "not a database");
   assert.equal(await server.exited(), 1);
+});
+
+test("the drain command is not misled by a balancer that asks another node", async (t) => {
+  const { nodes: [drained, other] } = await startCluster(t, 2);
+  const player = await login(t, drained, 13);
+  await gather(player);
+  let polls = 0;
+  const balancer = createServer(async ({ method, url }, answer) => {
+    polls += 1;
+    answer.end(JSON.stringify(await operate(method === "POST" ? drained : other, method, url)));
+  });
+  await once(balancer.listen(0, "127.0.0.1"), "listening");
+  t.after(() => balancer.close().closeAllConnections());
+
+  const command = new Oneseat(t, ["drain", `--admin-url=http://127.0.0.1:${balancer.address().port}`]);
+  await eventually("the command to go on asking", () => polls > 3);
+  await player.stop();
+  await command.logged("The server has exited.");
+});
+
+test("health checks are answered beside hundreds of kept-alive backends", async (t) => {
+  const server = await start(t);
+  const agent = new Agent({ keepAlive: true, maxFreeSockets: Infinity });
+  t.after(() => agent.destroy());
+  const publish = () =>
+    new Promise((resolve, reject) => {
+      const answered = (answer) => answer.resume().on("end", () => resolve(answer.statusCode));
+      const sent = request(`${server.adminUrl}/publish`, { method: "POST", headers, agent }, answered);
+      sent.on("error", reject).end('{"hub":"metadata","all":true,"target":"News"}');
+    });
+  let [served, isChecked] = [0, false];
+  const backends = Array.from({ length: 300 }, async () => {
+    assert.equal(await publish(), 200);
+    served += 1;
+    while (!isChecked) assert.equal(await publish(), 200);
+  });
+  const check = async () => {
+    await eventually("every backend to be served", () => served === 300);
+    assert.equal((await server.admin("/healthz")).status, 200);
+  };
+  await Promise.all([...backends, check().finally(() => (isChecked = true))]);
 });
 
 test("large bodies of any shape are refused within a cap on memory", async (t) => {
