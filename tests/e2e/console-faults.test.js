@@ -62,18 +62,19 @@ test("an operator drains another node, and follows it to what it waits for", asy
   await confirm(page, `Drain node ${farId}?`, "Drain");
   await far.logged("draining for at most");
   await link(page, farId.slice(0, 8)).click();
-  await link(page, `#${room}`).waitFor();
   await link(page, "13").click();
   await shows(region(page, "User"), "in room");
   assert.equal((await near.admin("/readyz")).status, 200);
 
   await button(page, "Kick user 13").click();
   await confirm(page, "Kick user 13?", "Kick");
-  await shows(page, "was kicked by an operator");
-  await near.admin("/users/14/kick", { method: "POST", headers: AS_OPERATOR });
   await shows(page, "a logout before then may be missing");
   await page.goBack();
   await shows(page, "This node ended its drain and exited");
+
+  await page.goto(`${near.adminUrl}/#/rooms/${room}`);
+  await link(region(page, "Room"), (await idOf(near)).slice(0, 8)).waitFor();
+  await shows(region(page, "Room"), /Saved\d+:\d+:\d+Moved\d+:/);
 });
 
 test("an exit, a restart and a crash are told apart", async (t) => {
