@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::format::{self, Envelope, UnknownMessage};
-use super::{Connector, client, seats};
+use super::format::{self, Envelope};
+use super::{Connector, client};
 use crate::auth::denylist::Subject;
 use crate::delivery::groups::Pin;
 use crate::rules::ids::ConnectionId;
@@ -38,18 +38,8 @@ pub fn cluster(data: &[u8]) {
     let bytes = json.map_or_else(|_| data.to_vec(), |value| format::encode(&value));
 
     relay::<Envelope>(&bytes);
-    _ = format::decode::<Envelope<UnknownMessage>>(&bytes);
-    relay::<(ConnectionId, Pin)>(&bytes);
-    if let Some(seat) = relay::<Ownership>(&bytes) {
-        seat.awaits_return();
-        // Whatever unknown fields are kept, the changed seat reads back as it was made.
-        let first = seat.connections().next();
-        if let Ok((changed, stored)) = seats::apply(&bytes, |it| it.forget(|id| Some(id) == first))
-            && !stored.is_empty()
-        {
-            assert_eq!(format::decode(&stored), Ok(changed));
-        }
-    }
+    relay::<(u64, ConnectionId, Option<Pin>)>(&bytes);
+    relay::<(u64, Ownership)>(&bytes);
     format::parse_node(data);
     Subject::from_name(&String::from_utf8_lossy(data));
 }

@@ -41,6 +41,11 @@ pub(crate) trait Nodes {
 
     fn other_nodes(&self) -> Vec<NodeId>;
 
+    /// Whether the user has work on another node. A node that does not reply may have some.
+    fn works_elsewhere<'a>(&'a self, _: &'a UserId) -> LocalBoxFuture<'a, bool> {
+        ready(false).boxed_local()
+    }
+
     /// Each other node's reply in MessagePack, or `None` for one that gave none.
     fn broadcast(&self, request: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>>;
 
@@ -68,7 +73,6 @@ pub(crate) enum Request {
     /// Replies with the node's first entities that match.
     ListEntities(EntityQuery),
     /// Has the node publish a group's events again. Replies once it does.
-    #[serde(rename = "Wake")]
     ResumePublishing(GroupKey),
     /// Has a connection take a seat that was recorded after it had registered.
     TakeSeat(UserId, ConnectionId, Seat),
@@ -94,21 +98,6 @@ pub(crate) enum Request {
     AskMember { group: GroupKey, question: Question },
     /// Replies with the number of a group's members on the node.
     Count(GroupKey),
-}
-
-impl Request {
-    pub fn is_in_first_release(&self) -> bool {
-        matches!(
-            self,
-            Self::Replace { .. }
-                | Self::ResumePublishing(_)
-                | Self::IsWorking(_)
-                | Self::Evict { .. }
-                | Self::Deny { .. }
-                | Self::Allow(_)
-                | Self::LookUp(_)
-        )
-    }
 }
 
 /// Retires a user's connections, or those made with one token. Replies with how many.
@@ -138,12 +127,6 @@ impl dyn Backplane {
         replies
             .map(|(node, reply)| (node, reply.and_then(decode)))
             .collect()
-    }
-
-    /// Whether the user has work on another node. A node that does not reply may have some.
-    pub async fn works_elsewhere(&self, user: &UserId) -> bool {
-        let replies = self.ask_others(Request::IsWorking(user.clone())).await;
-        replies.into_iter().any(|(_, works)| works.unwrap_or(true))
     }
 }
 

@@ -1,24 +1,24 @@
-//! `ClusterActor` handles the messages from Redis one at a time, in Redis's order. It keeps this
-//! node's copies of other nodes' pins current, and owns its connections' memberships in other
-//! nodes' entities.
+//! `ClusterActor` handles the messages from Redis one at a time, in each shard's order, and hands
+//! them to the parts that they concern.
 //!
-//! Messages that wait for it have a byte cap. At the cap the link is cut, and the node
-//! resynchronises.
+//! Messages that wait for it have a byte cap. At the cap the connections are cut, and the node
+//! resynchronises. If it panics, the node leaves the cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, Message as ActorMessage, WrapFuture};
-use redis::{Msg, PushInfo, PushKind};
+use redis::{FromRedisValue, Msg, PushInfo, PushKind};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
+use tokio_util::sync::DropGuard;
 
 use super::Cluster;
-use super::connection::OnPush;
-use super::followed_groups::Loads;
-use super::format::{self, Envelope, Message, UnknownMessage};
-use super::lease::Stage;
-use super::link::MAX_BACKLOG;
+use super::format::{self, Envelope, Message};
+use super::groups::Following;
+use super::nodes::Stage;
+use super::redis::{MAX_BACKLOG, OnPush};
+use super::respond::respond;
 use crate::rules::ids::NodeId;
 
 /// How long the actor handles messages before the other tasks on its thread get a turn.
@@ -26,16 +26,18 @@ const TURN: Duration = Duration::from_millis(50);
 
 pub(super) struct ClusterActor {
     pub cluster: Arc<Cluster>,
-    pub loads: Loads,
+    pub following: Following,
     deaths_channel: String,
     /// The time spent on messages since the actor last gave way.
     busy: Duration,
+    /// Tells the keeper when the actor is gone.
+    _alive: DropGuard,
 }
 
 /// A message on a subscribed channel.
 #[derive(ActorMessage)]
 #[rtype("()")]
-pub(super) struct Inbound {
+struct Inbound {
     message: Msg,
     _backlog: OwnedSemaphorePermit,
 }
@@ -45,6 +47,8 @@ pub(super) struct Inbound {
 #[rtype("()")]
 pub(super) struct LiveNodes {
     pub live: Vec<NodeId>,
+    /// Those that cannot reach some shard.
+    pub partial: Vec<NodeId>,
     pub as_of: Instant,
 }
 
@@ -53,81 +57,87 @@ pub(super) struct LiveNodes {
 #[rtype("()")]
 pub(super) struct Resynchronized(pub Option<NodeId>);
 
-impl Inbound {
-    pub fn sender(cluster: Arc<Cluster>) -> OnPush {
-        let backlog = Arc::new(Semaphore::new(MAX_BACKLOG));
-        Box::new(move |push: PushInfo| {
-            if push.kind == PushKind::Disconnection {
-                cluster.link.cut("the connection was closed");
-            } else if let Some(message) = Msg::from_push_info(push) {
-                let size = u32::try_from(message.get_payload_bytes().len()).unwrap_or(u32::MAX);
-                match backlog.clone().try_acquire_many_owned(size) {
-                    Ok(_backlog) => cluster.actor.do_send(Self { message, _backlog }),
-                    Err(_) => cluster.link.cut("this node does not keep up with Redis"),
-                }
+/// Runs on the threads that read the connections.
+pub(super) fn on_push(cluster: Arc<Cluster>) -> OnPush {
+    let backlog = Arc::new(Semaphore::new(MAX_BACKLOG));
+    Arc::new(move |push: PushInfo| {
+        if push.kind == PushKind::Disconnection {
+            cluster.redis.cut("the connection was closed");
+        } else if push.kind == PushKind::SUnsubscribe {
+            let channel = push
+                .data
+                .first()
+                .and_then(|it| String::from_redis_value_ref(it).ok());
+            if !cluster.groups.handle_move(&channel.unwrap_or_default()) {
+                cluster
+                    .redis
+                    .cut("the slot of this node's channel has moved");
             }
-        })
-    }
+        } else if let Some(message) = Msg::from_push_info(push) {
+            let size = u32::try_from(message.get_payload_bytes().len()).unwrap_or(u32::MAX);
+            match backlog.clone().try_acquire_many_owned(size) {
+                Ok(_backlog) => cluster.actor.do_send(Inbound { message, _backlog }),
+                Err(_) => cluster.redis.cut("this node does not keep up with Redis"),
+            }
+        }
+    })
 }
 
 impl ClusterActor {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
-        let deaths_channel = cluster.names.deaths();
+    pub fn new(cluster: Arc<Cluster>, alive: DropGuard) -> Self {
         Self {
+            following: Following::new(cluster.groups.clone()),
+            deaths_channel: cluster.redis.names.deaths(),
             cluster,
-            loads: Loads::default(),
-            deaths_channel,
             busy: Duration::ZERO,
+            _alive: alive,
         }
     }
 
-    fn receive(&mut self, envelope: Envelope, ctx: &mut Context<Self>) {
-        let Envelope {
-            from,
-            revision,
-            message,
-        } = envelope;
-        if revision == 0 && !self.cluster.is_first_release(from) {
-            self.cluster.nodes.write().first_release.push(from);
-        }
-        let Cluster { lease, link, .. } = &*self.cluster;
+    fn receive(&mut self, Envelope { from, message }: Envelope, ctx: &mut Context<Self>) {
+        let Cluster {
+            redis, nodes, rpc, ..
+        } = &*self.cluster;
         match message {
-            _ if from == self.cluster.me.get() => {}
+            _ if from == nodes.me() => {}
             // This node has not noticed the loss yet, or has read Redis without waiting for the
-            // sender's data, taking it for dead. Cutting the link makes it read again.
-            Message::Restored if lease.has_reached(Stage::AllRestored) => {
-                link.cut("another node is writing back what Redis has lost")
+            // sender's data, taking it for dead. A cut makes it read again.
+            Message::Restored if nodes.lease.has_reached(Stage::AllRestored) => {
+                redis.cut("another node is writing back what Redis has lost");
             }
             Message::Restored => {}
-            _ if self.cluster.is_dead(from) => {}
+            _ if nodes.is_dead(from) => {}
             Message::Entity(mail) => self.cluster.entities.receive_mail(from, mail),
-            Message::Request { id, request } => self.cluster.serve(from, id, request),
-            Message::Response { id, body } => self.cluster.pending.resolve(id, body),
+            Message::Request {
+                id,
+                patience,
+                request,
+            } => {
+                rpc.serve(from, id, patience, || {
+                    respond(self.cluster.clone(), request)
+                });
+            }
+            Message::Response { id, body } => rpc.resolve(id, body),
             // This node's connections may have been displaced, so they get no events yet.
             // Resynchronising makes up for what they miss.
-            _ if !lease.may_deliver() => {}
-            Message::Send { group, event } => self.cluster.groups.send(&group, &event, None),
-            Message::Pin { group, owner, pin } => self.copy_pin(group, owner, pin),
-            Message::Unpin { group, owner, last } => self.copy_unpin(group, owner, last),
+            _ if !nodes.may_deliver() => {}
+            Message::Group(group, mail) => self.following.receive(group, mail),
             Message::Resynchronized => self.handle(Resynchronized(Some(from)), ctx),
         }
     }
 
-    fn handle_node_death(&mut self, dead: NodeId, exited: bool) {
-        if dead == self.cluster.me.get() {
-            return self
-                .cluster
-                .link
-                .cut("the other nodes have declared this one dead");
+    fn handle_death(&self, dead: NodeId, exited: bool) {
+        let Cluster {
+            env, redis, nodes, ..
+        } = &*self.cluster;
+        if dead == nodes.me() {
+            redis.cut("the other nodes have declared this one dead");
+        } else if !nodes.is_dead(dead) {
+            env.journal.node_left(dead, exited);
+            self.following.handle_death(dead);
+            nodes.change(|table| table.handle_death(dead, Instant::now()));
+            self.cluster.entities.handle_death(dead);
         }
-        if self.cluster.is_dead(dead) {
-            return;
-        }
-        self.cluster.env.journal.node_left(dead, exited);
-        self.remove_pins_of(dead);
-        self.cluster
-            .change_nodes(|nodes| nodes.handle_death(dead, Instant::now()));
-        self.cluster.entities.handle_death(dead);
     }
 }
 
@@ -139,25 +149,17 @@ impl Handler<Inbound> for ClusterActor {
     type Result = ();
 
     fn handle(&mut self, Inbound { message, .. }: Inbound, ctx: &mut Context<Self>) {
-        let payload = message.get_payload_bytes();
+        let (payload, began) = (message.get_payload_bytes(), Instant::now());
         if message.get_channel_name() == self.deaths_channel {
             let exited = payload.strip_prefix(b"exited ");
-            return format::parse_node(exited.unwrap_or(payload))
-                .into_iter()
-                .for_each(|dead| self.handle_node_death(dead, exited.is_some()));
+            if let Some(dead) = format::parse_node(exited.unwrap_or(payload)) {
+                self.handle_death(dead, exited.is_some());
+            }
+            return;
         }
-        let began = Instant::now();
         match format::decode(payload) {
             Ok(envelope) => self.receive(envelope, ctx),
             Err(error) => {
-                if let Ok(Envelope {
-                    from,
-                    message: UnknownMessage::Request { id },
-                    ..
-                }) = format::decode(payload)
-                {
-                    self.cluster.send_response(from, id, Default::default());
-                }
                 let complaint = format_args!("ignored a message from another node: {error}");
                 self.cluster
                     .env
@@ -176,13 +178,29 @@ impl Handler<Inbound> for ClusterActor {
 impl Handler<LiveNodes> for ClusterActor {
     type Result = ();
 
-    fn handle(&mut self, LiveNodes { live, as_of }: LiveNodes, _: &mut Context<Self>) {
-        let died = self
-            .cluster
-            .change_nodes(|nodes| nodes.handle_live_nodes(&live, as_of));
-        // A node whose link was down has missed the announcement of these deaths.
+    fn handle(
+        &mut self,
+        LiveNodes {
+            live,
+            partial,
+            as_of,
+        }: LiveNodes,
+        _: &mut Context<Self>,
+    ) {
+        let nodes = self.cluster.nodes.clone();
+        let mut rerouted = nodes.others();
+        rerouted.retain(|node| partial.contains(node) != nodes.is_partial(*node));
+        let died = nodes.change(|table| {
+            table.partial = partial;
+            table.handle_live_nodes(&live, as_of)
+        });
+        // A node that was cut off has missed the announcement of these deaths.
         for dead in died {
-            self.handle_node_death(dead, false);
+            self.handle_death(dead, false);
+        }
+        // Messages to these have been going to a channel that they may not hear.
+        for node in rerouted.into_iter().filter(|node| live.contains(node)) {
+            self.cluster.entities.resynchronized(Some(node));
         }
     }
 }
@@ -194,7 +212,8 @@ impl Handler<Resynchronized> for ClusterActor {
         if let Some(node) = node {
             // A new node sends this message too, and so is known before the next renewal.
             self.cluster
-                .change_nodes(|nodes| nodes.handle_arrival(node, Instant::now()));
+                .nodes
+                .change(|table| table.handle_arrival(node, Instant::now()));
         }
         self.cluster.entities.resynchronized(node);
     }

@@ -1,24 +1,21 @@
-//! The backplane on Redis: each operation acts on this node, and is passed on to the others.
+//! The backplane's traits for users and nodes. `groups` and `entities` implement their own.
 
 use std::sync::Arc;
-
-use crate::backplane::{
-    Backplane, Directory, Entities, GroupRouting, Nodes, NotStored, OwnershipStore, Request,
-    StoredOwnership, Unavailable,
-};
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::Cluster;
-use super::fault::{AWAY, FULL};
-use super::publish::Announce;
+use super::groups::Admission;
+use super::redis::FULL;
+use super::upgrade::WAITING;
+use super::{Cluster, keeper};
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
-use crate::delivery::groups::{GroupKey, GroupName, Groups, Pin};
-use crate::delivery::peer::Peer;
-use crate::delivery::push::Push;
-use crate::delivery::question::{self, Question};
+use crate::backplane::{
+    Backplane, Directory, Entities, Nodes, NotStored, OwnershipStore, Request, StoredOwnership,
+    Unavailable,
+};
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::ownership::{Ownership, Retiring};
 
@@ -33,7 +30,6 @@ impl Backplane for Cluster {
 }
 
 impl OwnershipStore for Cluster {
-    /// Every change also repairs the seat from what the actor knows of its own connections.
     fn change_ownership<'a>(
         &'a self,
         user: &'a UserId,
@@ -41,119 +37,70 @@ impl OwnershipStore for Cluster {
         live: &'a [ConnectionId],
         change: &'a mut dyn FnMut(&mut Ownership),
     ) -> LocalBoxFuture<'a, Result<StoredOwnership, Unavailable>> {
-        let repair_and_change = move |seat: &mut Ownership| {
-            seat.restore(&known.record, |connection| live.contains(&connection));
-            seat.forget(|connection| {
-                self.me.is_or_was(connection.node) && !live.contains(&connection)
-            });
-            change(seat);
-        };
-        self.swap_seat(user, known.bytes, repair_and_change)
-            .boxed_local()
+        Box::pin(async move {
+            let is_free = self.upgrade.take_user(&self.redis, user).await;
+            if live.is_empty() && known.record.connections().next().is_none() && !is_free? {
+                let complaint =
+                    format_args!("user {user} is still on a node of the previous release");
+                self.env.journal.complain(log::Level::Info, None, complaint);
+                return Err(Unavailable);
+            }
+            self.owners.change(user, known, live, change).await
+        })
     }
 
     fn shared_ownership<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Ownership> {
-        self.read_seat(user)
-            .map(Option::unwrap_or_default)
+        self.owners
+            .read(user)
+            .map(Result::unwrap_or_default)
             .boxed_local()
     }
 
     fn replace_remote(&self, user: UserId, old: Retiring) -> LocalBoxFuture<'_, ()> {
-        self.replace(user, old).boxed_local()
-    }
-}
-
-impl GroupRouting for Cluster {
-    fn groups(&self) -> &Groups {
-        &self.groups
-    }
-
-    fn join<'a>(&'a self, groups: Vec<GroupKey>, peer: &'a Arc<Peer>) -> LocalBoxFuture<'a, ()> {
-        // A connection joins its user's group once, as the last step of its login.
-        if groups
-            .iter()
-            .any(|it| matches!(it.name, GroupName::User(_)))
-        {
-            self.admission
-                .take_turn(self.follow(groups, peer))
-                .boxed_local()
-        } else {
-            self.follow(groups, peer).boxed_local()
-        }
-    }
-
-    fn leave(&self, group: GroupKey, member: ConnectionId) {
-        self.unfollow(group, member);
-    }
-
-    fn send(&self, group: GroupKey, event: &Push, except: Option<ConnectionId>) {
-        self.groups.send(&group, event, except);
-        self.publish(group, event);
-    }
-
-    fn events_published(&self) -> LocalBoxFuture<'_, Result<(), Unavailable>> {
-        self.link.flush().boxed_local()
-    }
-
-    fn pin(&self, group: GroupKey, owner: ConnectionId, pin: Pin) {
-        self.groups.pin(group.clone(), owner, pin.clone());
-        self.publish_pin(&group, owner, &pin, Announce::Always);
-    }
-
-    fn ask_elsewhere(
-        &self,
-        group: GroupKey,
-        question: Question,
-    ) -> LocalBoxFuture<'_, question::Answer> {
-        self.ask_remote_member(group, question).boxed_local()
-    }
-
-    fn unpin(&self, group: GroupKey, owner: ConnectionId, last: Option<Push>) {
-        if let Some(pin) = self.groups.unpin(group.clone(), owner, last.clone()) {
-            self.note_farewell(&group, pin);
-            self.publish_unpin(&group, owner, last);
-        }
+        self.owners.replace(user, old).boxed_local()
     }
 }
 
 impl Nodes for Cluster {
-    fn lost_time(&self) -> std::time::Duration {
-        self.lease.lost_time()
-    }
-
     fn node_id(&self) -> NodeId {
-        self.me.get()
+        self.nodes.me()
     }
 
-    /// This reads the local clock, and does not ask Redis.
     fn is_serving(&self) -> bool {
-        self.lease.is_serving()
+        self.nodes.is_serving()
     }
 
     fn not_ready(&self) -> Option<&'static str> {
-        if self.is_serving() {
-            return self.admission.is_redis_full().then_some(FULL);
+        if !self.is_serving() {
+            Some(*self.why_not_serving.lock())
+        } else if self.upgrade.is_waiting() {
+            Some(WAITING)
+        } else {
+            self.redis.health.is_full().then_some(FULL)
         }
-        Some(
-            self.fault
-                .lock()
-                .as_ref()
-                .map_or(AWAY, |fault| fault.summary),
-        )
     }
 
     fn admits_new_users(&self, arriving_users: usize) -> Result<(), Refusal> {
-        self.check_room(arriving_users)
+        match self.upgrade.is_waiting() {
+            true => Err(Refusal::ClusterAway),
+            false => Admission::check_room(&self.redis, arriving_users),
+        }
+    }
+
+    fn lost_time(&self) -> Duration {
+        self.nodes.lease.lost_time()
     }
 
     fn other_nodes(&self) -> Vec<NodeId> {
-        let mut nodes = self.nodes.read().live.clone();
-        nodes.retain(|node| *node != self.me.get());
-        nodes
+        self.nodes.others()
+    }
+
+    fn works_elsewhere<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool> {
+        self.owners.works_elsewhere(user).boxed_local()
     }
 
     fn broadcast(&self, request: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>> {
-        self.ask_everyone(request).boxed_local()
+        self.rpc.ask_everyone(request).boxed_local()
     }
 
     fn store_denial<'a>(
@@ -161,17 +108,20 @@ impl Nodes for Cluster {
         subject: &'a Subject,
         until: Until,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        self.write_denial(subject, until).err_into().boxed_local()
+        self.bans
+            .change(subject, Some(until))
+            .err_into()
+            .boxed_local()
     }
 
     fn remove_denial<'a>(
         &'a self,
         subject: &'a Subject,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        self.delete_denial(subject).err_into().boxed_local()
+        self.bans.change(subject, None).err_into().boxed_local()
     }
 
     fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {
-        self.give_up_lease().boxed_local()
+        keeper::leave(self).boxed_local()
     }
 }

@@ -1,68 +1,49 @@
 //! Everything that nodes agree on: the names in Redis, and the messages between them.
 //!
 //! Two releases run side by side in every rollout. Within one version, a change may only add
-//! fields that have a default and messages that can be ignored.
+//! fields that have a default and may be lost, and messages that can be ignored.
+
+use std::fmt::Display;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::entities::EntityMail;
+use super::groups::GroupMail;
 use crate::backplane::Request;
-use crate::delivery::groups::{GroupKey, GroupName, Pin};
-use crate::delivery::push::Push;
-use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::delivery::groups::GroupKey;
+use crate::rules::ids::NodeId;
 use crate::signalr::{Layout, msgpack};
 
 /// The format's version, which is in every name and is the first byte of every value and message.
-const VERSION: u8 = 1;
-/// Counts the additions within a version that a sender must know its receiver to understand.
-pub(super) const REVISION: u8 = 1;
+const VERSION: u8 = 2;
+const CANARIES: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope<M = Message> {
     pub from: NodeId,
-    /// The sender's [`REVISION`]. The first release sends none.
-    #[serde(default)]
-    pub revision: u8,
     pub message: M,
-}
-
-/// What can be read of a request from a newer release, which is enough to answer it.
-#[derive(Deserialize)]
-pub(super) enum UnknownMessage {
-    Request { id: u64 },
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Message {
-    Send {
-        group: GroupKey,
-        event: Push,
-    },
-    Pin {
-        group: GroupKey,
-        owner: ConnectionId,
-        pin: Pin,
-    },
-    Unpin {
-        group: GroupKey,
-        owner: ConnectionId,
-        last: Option<Push>,
-    },
+    Group(GroupKey, GroupMail),
     Entity(EntityMail),
+    /// It may come more than once, for as long as `patience`.
     Request {
         id: u64,
+        patience: Duration,
         request: Request,
     },
     Response {
         id: u64,
-        /// Empty if the request was not understood.
         body: ByteBuf,
     },
-    /// The sender is back after losing its link, so messages to and from it may have been lost.
+    /// The sender is back after a cut, so messages to and from it may have been lost.
     Resynchronized,
-    /// The sender has begun or finished writing back its seats, pins and bans after a loss of data.
+    /// The sender has begun or finished writing back its state after a loss of data.
     Restored,
 }
 
@@ -87,76 +68,58 @@ pub(super) fn body(bytes: &[u8]) -> Result<&[u8], String> {
 }
 
 /// The names of keys and channels. Text from users always comes last in a name, so no user can make
-/// one name equal another.
+/// one name equal another. Names with the same text in braces share a hash slot.
 pub(super) struct Names {
-    keys: String,
-    /// Redis shares channels between its databases, so this prefix includes the database's number.
-    channels: String,
+    pub prefix: String,
+    /// Redis shares channels between its databases, so their names include this number.
+    pub database: i64,
 }
 
 impl Names {
     pub fn new(prefix: &str, database: i64) -> Self {
-        Self {
-            keys: format!("{prefix}:v{VERSION}"),
-            channels: format!("{prefix}:v{VERSION}:db{database}"),
-        }
+        let prefix = prefix.to_owned();
+        Self { prefix, database }
     }
 
-    /// A key of the whole cluster: `cluster`, `nodes`, `unswept`, `denied` or `entity-id`.
-    pub fn key(&self, name: &str) -> String {
-        format!("{}:{name}", self.keys)
+    pub fn key(&self, kind: &str, id: impl Display) -> String {
+        format!("{}:v{VERSION}:{kind}:{id}", self.prefix)
     }
 
-    pub fn seat(&self, user: &UserId) -> String {
-        format!("{}:seat:{user}", self.keys)
+    /// A key of the whole cluster. They all share the *home* slot, without which no node serves.
+    pub fn home(&self, name: &str) -> String {
+        self.key("{home}", name)
     }
 
-    pub fn pins(&self, group: &GroupKey) -> String {
-        format!("{}:pins:{}", self.keys, group_name(group))
-    }
-
-    /// The set of users in whose seats a node has a connection.
-    pub fn seats_of(&self, node: NodeId) -> String {
-        format!("{}:seats-of:{node}", self.keys)
-    }
-
-    pub fn pins_of(&self, node: NodeId) -> String {
-        format!("{}:pins-of:{node}", self.keys)
-    }
-
-    /// The count of a node's writes.
-    pub fn writes(&self, node: NodeId) -> String {
-        format!("{}:writes:{node}", self.keys)
+    pub fn channel(&self, kind: &str, id: impl Display) -> String {
+        format!("{}:v{VERSION}:db{}:{kind}:{id}", self.prefix, self.database)
     }
 
     pub fn everyone(&self) -> String {
-        format!("{}:everyone", self.channels)
+        self.channel("{home}", "everyone")
     }
 
-    /// The channel that announces dead nodes. It carries an id as plain text, because the Lua
-    /// script that renews leases publishes to it.
+    /// It carries a node's id as plain text, because a Lua script publishes to it. A node that
+    /// gives up its lease puts `exited ` first.
     pub fn deaths(&self) -> String {
-        format!("{}:deaths", self.channels)
+        self.channel("{home}", "deaths")
     }
 
     pub fn node(&self, node: NodeId) -> String {
-        format!("{}{node}", self.node_prefix())
+        self.channel("node", node)
     }
 
-    pub fn node_prefix(&self) -> String {
-        format!("{}:node:", self.channels)
+    /// Reaches a node while a shard is away.
+    pub fn node_at_home(&self, node: impl Display) -> String {
+        self.channel("{home}:node", node)
     }
 
-    pub fn group(&self, group: &GroupKey) -> String {
-        format!("{}:group:{}", self.channels, group_name(group))
+    /// The count of a node's batches. `tag` is chosen to put it on a certain shard.
+    pub fn writes(&self, tag: u32, node: NodeId) -> String {
+        self.key("writes", format_args!("{{{tag}}}:{node}"))
     }
-}
 
-fn group_name(GroupKey { hub, name }: &GroupKey) -> String {
-    match name {
-        GroupName::All => format!("{hub}:all"),
-        GroupName::User(user) => format!("{hub}:user:{user}"),
-        GroupName::Named(name) => format!("{hub}:named:{name}"),
+    pub fn canaries(&self, tag: u32) -> impl Iterator<Item = String> {
+        (0..CANARIES).map(move |number| self.key("canary", format_args!("{{{tag}}}:{number}")))
     }
 }
 

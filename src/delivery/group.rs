@@ -13,9 +13,8 @@ use crate::rules::ids::{ConnectionId, Stamp, UserId};
 pub(crate) struct Pin {
     pub event: Push,
     pub farewell: Push,
-    /// Whose connection made it. A node of the first release does not say.
-    #[serde(default)]
-    pub user: Option<UserId>,
+    /// Whose connection made it.
+    pub user: UserId,
 }
 
 /// Boxed, because a map allocates room for eleven and most hold one.

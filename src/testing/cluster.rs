@@ -1,5 +1,6 @@
 //! Several test servers as the nodes of one cluster, and the faults that a cluster meets.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -62,7 +63,7 @@ impl TestCluster {
     /// A cluster with no nodes yet, whose Redis answers at once.
     pub fn new() -> Self {
         Self {
-            redis: Arc::new(Mutex::new(MemoryRedis::new())),
+            redis: Arc::new(Mutex::new(MemoryRedis::new(1))),
             issuer: Issuer::new(),
             latency: Duration::ZERO,
             last_id: AtomicU64::new(0),
@@ -76,6 +77,14 @@ impl TestCluster {
     #[doc(hidden)]
     pub fn with_latency(mut self, latency: Duration) -> Self {
         self.latency = latency;
+        self
+    }
+
+    /// Makes Redis a Redis Cluster. Call it before any node starts.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_shards(self, shards: usize) -> Self {
+        *self.redis.lock() = MemoryRedis::new(shards);
         self
     }
 
@@ -150,13 +159,46 @@ impl TestCluster {
         self.redis.lock().rewind();
     }
 
+    /// The shard that holds a key, or a channel.
+    #[doc(hidden)]
+    pub fn shard_of(&self, key: &str) -> usize {
+        self.redis.lock().shard_of(key.as_bytes())
+    }
+
+    /// Breaks a shard's connections and refuses new ones. It keeps its data.
+    #[doc(hidden)]
+    pub fn stop_shard(&self, shard: usize) {
+        self.redis.lock().stop(shard);
+    }
+
+    /// Lets the nodes reach a shard again.
+    #[doc(hidden)]
+    pub fn start_shard(&self, shard: usize) {
+        self.redis.lock().start(shard);
+    }
+
+    /// Has a replica take a shard's place, at another address. A stale one has only the data of the
+    /// last [`save_redis`](Self::save_redis).
+    #[doc(hidden)]
+    pub fn fail_over_shard(&self, shard: usize, is_stale: bool) {
+        self.redis.lock().fail_over(shard, is_stale);
+    }
+
+    /// Moves the keys of these slots to a shard, and after `pause` the slots themselves.
+    #[doc(hidden)]
+    pub async fn move_slots(&self, slots: Range<u16>, to: usize, pause: Duration) {
+        self.redis.lock().move_keys(slots.clone(), to);
+        tokio::time::sleep(pause).await;
+        self.redis.lock().move_slots(slots, to);
+    }
+
     /// Sets whether Redis has reached its `maxmemory`.
     #[doc(hidden)]
     pub fn set_redis_full(&self, is_full: bool) {
         self.redis.lock().set_full(is_full);
     }
 
-    /// Waits until Redis holds no user's seat and no pin.
+    /// Waits until Redis holds no user's connection and no pin.
     ///
     /// # Panics
     ///
@@ -164,8 +206,8 @@ impl TestCluster {
     pub async fn expect_nothing_left(&self) {
         let left = || {
             let redis = self.redis.lock();
-            let is_users = |key: &&str| key.contains(":v1:seat") || key.contains(":v1:pins");
-            Vec::from_iter(redis.key_names().filter(is_users).map(str::to_owned))
+            let is_users = |key: &&str| key.contains(":v2:owner:") || key.contains(":v2:pins:");
+            Vec::from_iter(redis.lasting_keys().filter(is_users).map(str::to_owned))
         };
         for _ in 0..100 {
             if left().is_empty() {

@@ -192,3 +192,24 @@ async fn a_node_that_hangs_or_dies_costs_the_deadline_at_most() {
     outcome(asker, dying).await.unwrap_err();
     assert!(began.elapsed().as_secs() <= TIMEOUT.as_secs());
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_answer_given_during_a_short_cut_of_either_node_arrives() {
+    let cluster = TestCluster::new();
+    let (here, there) = (cluster.start(server()).await, cluster.start(server()).await);
+    let asker = &mut here.login("13").join("quiz").await;
+    let mut asked = there.login("14").join("quiz").await;
+
+    for node in [&here, &there] {
+        let answering = async {
+            let question = asked.next_event().await;
+            cluster.cut_link(node);
+            asked.answer(&question, 8);
+            node.advance(Duration::from_millis(600)).await;
+            cluster.restore_link(node);
+        };
+        assert_eq!(outcome(asker, answering).await, Ok(8));
+        let events = asked.take_events().await;
+        assert!(events.iter().all(|event| event.target() != "Double"));
+    }
+}

@@ -3,6 +3,7 @@
 mod access;
 mod cleanup;
 mod client_results;
+mod cluster;
 mod drain;
 mod entities;
 mod group_delay;

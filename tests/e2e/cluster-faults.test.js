@@ -283,7 +283,7 @@ describe("faults", TOGETHER, () => {
     await holder.cable.blackhole();
     await redis.call("FLUSHALL");
     await aware.cable.mend();
-    await eventually("a new lease", () => redis.call("HEXISTS", "oneseat:v1:nodes", unawareId));
+    await eventually("a new lease", () => redis.call("HEXISTS", "oneseat:v2:{home}:nodes", unawareId));
     await history.login(unaware, 13).catch(() => {});
 
     await holder.cable.mend();
@@ -301,7 +301,7 @@ describe("faults", TOGETHER, () => {
     await nodes[0].cable.blackhole();
     await redis.call("FLUSHALL");
     const starting = startNode(t, redis.url);
-    await eventually("the old node's lease", () => redis.call("HEXISTS", "oneseat:v1:nodes", oldId));
+    await eventually("the old node's lease", () => redis.call("HEXISTS", "oneseat:v2:{home}:nodes", oldId));
     await nodes[0].cable.mend();
     nodes.push(await starting);
 
@@ -350,7 +350,7 @@ describe("faults", TOGETHER, () => {
     await nodes[1].cable.reset();
     await redis.call("FLUSHALL");
     await nodes[0].cable.mend();
-    await eventually("the older claim", async () => (await redis.call("KEYS", "*:seat:1")).length);
+    await eventually("the older claim", async () => (await redis.call("KEYS", "*:owner:1")).length);
     await nodes[1].cable.mend();
 
     await players[0].everyHubGets("DisconnectRequested");

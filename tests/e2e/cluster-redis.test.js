@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { URL, fileURLToPath } from "node:url";
+import { URL } from "node:url";
 
 import { TOGETHER, finishUncut, goOnline, onlooker, operate, readiness } from "./helpers/cluster.js";
 import { settled, startCluster, startNode } from "./helpers/cluster.js";
@@ -18,6 +18,7 @@ import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
 
 const { play, frames, hasBeatmap, inLobby } = values("messagepack");
+const RECORD = "oneseat:v2:owner:13";
 const statusFor = async (node, user) => (await negotiate(node, bearer(tokenFor(user)))).status;
 const whyNotReady = async (node) => (await node.admin("/readyz")).text();
 
@@ -92,10 +93,27 @@ describe("a Redis that refuses", TOGETHER, () => {
     for (const node of nodes) await readiness(node, 200);
   });
 
-  test("Redis Cluster stops a server from starting", async (t) => {
-    const redis = await startRedis(t, ["--cluster-enabled", "yes", "--cluster-port", await freePort()]);
-    await redis.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383);
-    await assertStops(t, redis.url, "Redis Cluster", "not supported");
+  test("a policy that evicts stops a server from starting, and one that runs from serving", async (t) => {
+    const { redis, nodes } = await startCluster(t, 1);
+
+    await redis.call("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru");
+
+    await assertStops(t, redis.url, "allkeys-lru", "noeviction");
+    await readiness(nodes[0], 503);
+    assert.match(await whyNotReady(nodes[0]), /noeviction/);
+  });
+
+  test("where the policy cannot be read, evictions are noticed and give no user two owners", async (t) => {
+    const redis = await startRedis(t, ["--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru"]);
+    await redis.call("ACL", "SETUSER", "oneseat", "on", ">secret", "~*", "&*", "+@all", "-info");
+    const url = `redis://oneseat:secret@127.0.0.1:${redis.port}`;
+    const nodes = [await startNode(t, url), await startNode(t, url)];
+    const desktop = await login(t, nodes[0], 13);
+
+    for (let key = 0; await redis.call("EXISTS", RECORD); key++) await redis.call("SET", key, "x".repeat(10_000));
+
+    await eventually("a second login", () => login(t, nodes[1], 13).catch(() => {}));
+    await desktop.everyHubGets("DisconnectRequested");
   });
 });
 
@@ -124,7 +142,7 @@ describe("an ACL", TOGETHER, () => {
     await players[1].stop();
     nodes[1].signal("SIGTERM");
     await nodes[1].exited();
-    await eventually("the sweep", async () => !(await redis.call("EXISTS", "oneseat:v1:unswept")));
+    await eventually("the sweep", async () => !(await redis.call("EXISTS", "oneseat:v2:{home}:unswept")));
 
     const refused = (await redis.call("ACL", "LOG")).map((entry) => entry.object ?? entry[7]);
     assert.deepEqual(refused.filter((object) => !/^(info|client)/.test(object)), []);
@@ -133,18 +151,6 @@ describe("an ACL", TOGETHER, () => {
   test("one without @dangerous works", async (t) => {
     const url = await urlWith(await startRedis(t), ["~*", "&*", "+@all", "-@dangerous"]);
     await (await login(t, await startNode(t, url), 13)).assertSeated();
-  });
-
-  test("one that refuses the pattern for friends works, and the log names the pattern", async (t) => {
-    const url = await urlWith(await startRedis(t), ["~*", "&oneseat:*", "+@all"]);
-    const flags = ["--world", fileURLToPath(new URL("../../examples/world.toml", import.meta.url))];
-    const nodes = [await startNode(t, url, { flags }), await startNode(t, url, { flags })];
-    await nodes[0].logged("refused PSUBSCRIBE oneseat:v1:db0:group:MetadataHub:named:followers:*");
-
-    const follower = await login(t, nodes[0], 1);
-    await goOnline(follower);
-    await goOnline(await login(t, nodes[1], 2));
-    await follower.metadata.next("FriendPresenceUpdated", 2);
   });
 
   test("one without channels, or a command that scripts use, stops a server from starting", async (t) => {
@@ -217,7 +223,7 @@ describe("another primary", TOGETHER, () => {
     await redis.call("REPLICAOF", "127.0.0.1", stale.port);
     await redis.program.logged("Finished with success");
     await redis.call("REPLICAOF", "NO", "ONE");
-    assert.equal(await redis.call("EXISTS", "oneseat:v1:seat:13", "oneseat:v1:denied"), 0);
+    assert.equal(await redis.call("EXISTS", RECORD, "oneseat:v2:{home}:bans"), 0);
     for (const node of nodes) node.signal("SIGCONT");
 
     await desktop.metadata.next("Resynchronized");
@@ -229,46 +235,18 @@ describe("another primary", TOGETHER, () => {
 });
 
 describe("beside a newer release", TOGETHER, () => {
-  const SEAT = "oneseat:v1:seat:13";
-  const lua = (redis, code, ...keys) => redis.call("EVAL", code, keys.length, ...keys);
-
-  test("a seat keeps a field that this one does not know", async (t) => {
-    const { redis, nodes } = await startCluster(t, 1);
-    const device = await login(t, nodes[0], 13, { hubs: ["metadata"] });
-    // The second byte counts the fields of the outermost map.
-    const addField = `local seat = redis.call('GET', KEYS[1])
-      redis.call('SET', KEYS[1], string.char(1, seat:byte(2) + 1) .. cmsgpack.pack('colour', 'teal') .. seat:sub(3))`;
-    await lua(redis, addField, SEAT);
-
-    await device.connect("spectator");
-
-    assert.match(await redis.call("GET", SEAT), /SpectatorHub/);
-    assert.match(await redis.call("GET", SEAT), /colour.teal/);
-  });
-
-  test("a seat that cannot be read keeps its own user out, and nobody else", async (t) => {
+  test("a record that cannot be read keeps its own user out, and nobody else", async (t) => {
     const { redis, nodes } = await startCluster(t, 1);
     const [device, bystander] = [await login(t, nodes[0], 13), await login(t, nodes[0], 14)];
-    await redis.call("SET", SEAT, "\x01newer");
+    await redis.call("SET", RECORD, "\x02newer");
 
     await nodes[0].cable.mend();
 
     await device.metadata.closed();
     await bystander.metadata.next("Resynchronized");
     await assert.rejects(login(t, nodes[0], 13));
-    await nodes[0].logged(SEAT, "cannot be read");
-    assert.equal(await redis.call("GET", SEAT), "\x01newer");
-  });
-
-  test("an unknown request is answered", async (t) => {
-    const { redis, nodes } = await startCluster(t, 1);
-    const { node } = await operate(nodes[0], "GET", "/status");
-    const monitor = await redis.monitor();
-
-    const request = "{from = 7, revision = 2, message = {Request = {id = 1, request = {Dance = 3}}}}";
-    await lua(redis, `redis.call('PUBLISH', 'oneseat:v1:db0:node:${node}', '\\1' .. cmsgpack.pack(${request}))`);
-
-    await monitor.logged("PUBLISH", "node:0000000000000007", "Response");
+    await nodes[0].logged(RECORD, "cannot be read");
+    assert.equal(await redis.call("GET", RECORD), "\x02newer");
   });
 });
 
@@ -285,7 +263,7 @@ test("a node that Redis disconnects for falling behind resynchronises, and cuts 
   // It ignores these messages. They fill the socket's buffers, and then Redis's.
   const filler = "x".repeat(128 * 1024);
   let subscribers = 1;
-  while (subscribers > 0) subscribers = await redis.call("PUBLISH", `oneseat:v1:db0:node:${node}`, filler);
+  while (subscribers > 0) subscribers = await redis.call("SPUBLISH", `oneseat:v2:db0:node:${node}`, filler);
   await host.multiplayer.invoke("TransferHost", 2);
   nodes[1].signal("SIGCONT");
 
@@ -312,7 +290,7 @@ test("a room's event crosses Redis once for each node", async (t) => {
 test("pins and bans that take several slices are restored and read whole", async (t) => {
   const redis = await startRedis(t);
   const ban = "for user = 1001, 2200 do redis.call('ZADD', KEYS[1], 'inf', 'user:' .. user) end";
-  await redis.call("EVAL", ban, 1, "oneseat:v1:denied");
+  await redis.call("EVAL", ban, 1, "oneseat:v2:{home}:bans");
   const nodes = [await startNode(t, redis.url), await startNode(t, redis.url)];
   const appear = async (_, index) => {
     const device = await goOnline(await login(t, nodes[0], index + 1, { hubs: ["metadata"] }));
@@ -327,5 +305,5 @@ test("pins and bans that take several slices are restored and read whole", async
 
   const watcher = await onlooker(t, nodes[1], 999);
   assert.equal(watcher.metadata.received("UserPresenceUpdated").length, devices.length);
-  assert.equal(await redis.call("ZCARD", "oneseat:v1:denied"), 1200);
+  assert.equal(await redis.call("ZCARD", "oneseat:v2:{home}:bans"), 1200);
 });

@@ -73,6 +73,20 @@ describe("reaching Redis", TOGETHER, () => {
     await wary.logged("certificate");
   });
 
+  test("with a client certificate, if it demands one", async (t) => {
+    const { authority, certificate, key } = makeCertificates();
+    const port = await freePort();
+    const files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", authority];
+    await startRedis(t, ["--tls-port", port, ...files]);
+    const [url, env] = [`rediss://127.0.0.1:${port}`, { SSL_CERT_FILE: authority }];
+    const start = () => startNode(t, url, { env, flags: ["--redis-cert", certificate, "--redis-key", key] });
+
+    await assertOneCluster(t, await start(), await start());
+
+    const listeners = ["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"];
+    await new Oneseat(t, ["serve", "--dev", ...listeners, "--redis-url", url], { env }).logged("--redis-cert");
+  });
+
   test("a node that starts before Redis waits for it", async (t) => {
     const redis = await startRedis(t);
     await redis.kill();
@@ -99,9 +113,9 @@ describe("reaching Redis", TOGETHER, () => {
     await operate(nodes[0], "PUT", "/users/14/ban");
 
     assert.deepEqual(await Promise.all(nodes.map((node) => admits(node, 14))), [false, true, true]);
-    const seats = await redis.call("KEYS", "*:seat:*");
-    assert.deepEqual(seats.sort(), ["oneseat:v1:seat:13", "staging:v1:seat:13"]);
-    assert.equal(await redis.subscribers("group:MetadataHub:all"), 1);
+    const records = await redis.call("KEYS", "*:owner:*");
+    assert.deepEqual(records.sort(), ["oneseat:v2:owner:13", "staging:v2:owner:13"]);
+    assert.equal(await redis.subscribers("MetadataHub:all"), 1);
   });
 });
 
@@ -141,27 +155,12 @@ describe("bans", TOGETHER, () => {
     assert.equal(await admits(fresh, 13), false);
   });
 
-  test("written by hand in format version 1 are honoured", async (t) => {
-    const redis = await startRedis(t);
-    const inHours = (hours) => (Date.now() + hours * 3_600_000) * 1000;
-    const ends = { "user:13": "inf", "user:14": inHours(1), "user:15": inHours(-1), "user:16": "-inf" };
-    for (const [name, end] of Object.entries({ ...ends, "token:stolen": "inf" })) {
-      await redis.call("ZADD", "oneseat:v1:denied", end, name);
-    }
-
-    const node = await startNode(t, redis.url);
-
-    const admitted = await Promise.all([13, 14, 15, 16].map((user) => admits(node, user)));
-    assert.deepEqual(admitted, [false, false, true, true]);
-    assert.equal(await admits(node, 17, { jti: "stolen" }), false);
-  });
-
   test("reach a node that was cut off when they were made", async (t) => {
     const { redis, nodes } = await startCluster(t, 2);
     const device = await login(t, nodes[1], 13);
 
     await nodes[1].cable.reset();
-    await redis.call("ZADD", "oneseat:v1:denied", "inf", "user:13");
+    await redis.call("ZADD", "oneseat:v2:{home}:bans", "inf", "user:13");
     await nodes[1].cable.mend();
 
     await device.everyHubGets("DisconnectRequested");

@@ -190,7 +190,7 @@ describe("traffic", TOGETHER, () => {
     const { redis, nodes } = await startCluster(t, 3);
     const { play, frames } = values("messagepack");
     const [player, watcher] = await Promise.all(nodes.map((node, index) => login(t, node, index + 1)));
-    const subscribers = () => redis.subscribers("group:SpectatorHub:named:stream:1");
+    const subscribers = () => redis.subscribers("SpectatorHub:named:stream:1");
 
     await watcher.spectator.invoke("StartWatchingUser", 1);
     await player.spectator.invoke("BeginPlaySessionV2", 1, play());
@@ -215,7 +215,7 @@ describe("traffic", TOGETHER, () => {
     await host.spectator.invoke("BeginPlaySessionV2", 1, play());
     const sendFrames = (time) => host.spectator.invoke("SendFrameDataV2", 1, frames(time));
     await sendFrames(0);
-    // The node's link keeps its order, so by now it has heard that nobody watches.
+    // The node's connection to Redis keeps its order, so by now it has heard that nobody watches.
     await operate(nodes[0], "GET", "/users/1");
 
     await costs({}, async () => {
@@ -223,31 +223,31 @@ describe("traffic", TOGETHER, () => {
     });
     await costs({}, () => sendFrames(50));
     // A first join, which wakes the player's node, and the watcher's own pin.
-    await costs({ SUBSCRIBE: 1, PING: 1, PUBLISH: 2, EVALSHA: 2 }, async () => {
+    await costs({ SSUBSCRIBE: 1, HSCAN: 1, SPUBLISH: 3, HSET: 1 }, async () => {
       await guest.spectator.invoke("StartWatchingUser", 1);
       await host.spectator.next("UserStartedWatching");
     });
-    await costs({ PUBLISH: 1 }, async () => {
+    await costs({ SPUBLISH: 1 }, async () => {
       await sendFrames(100);
       await guest.spectator.next("UserSentFrames");
     });
-    await costs({ EVALSHA: 2 }, async () => {
+    await costs({ HSET: 2, SPUBLISH: 2 }, async () => {
       await goOnline(host);
       await watcher.metadata.next("UserPresenceUpdated", 1);
     });
     // The call, its answer, and its one event for the one member on another node.
-    await costs({ PUBLISH: 3 }, () => guest.multiplayer.invoke("ChangeBeatmapAvailability", hasBeatmap));
-    await costs({ SUBSCRIBE: 1, PING: 1, EVALSHA: 1 }, () =>
+    await costs({ SPUBLISH: 3 }, () => guest.multiplayer.invoke("ChangeBeatmapAvailability", hasBeatmap));
+    await costs({ SSUBSCRIBE: 1, HSCAN: 1 }, () =>
       host.metadata.invoke("BeginWatchingUserPresence"),
     );
 
     const [desktop, laptop] = nodes.map((node) => new Device(t, node, 4));
-    await costs({ EVALSHA: 1, SUBSCRIBE: 1, PING: 1 }, () => desktop.connect("multiplayer"));
+    await costs({ SET: 1, SSUBSCRIBE: 1 }, () => desktop.connect("multiplayer"));
     // An opening and a closing, each with a swap more since the other node changed the seat last.
-    await costs({ EVALSHA: 4, SUBSCRIBE: 1, PING: 1, UNSUBSCRIBE: 1, PUBLISH: 2 }, () =>
+    await costs({ SET: 1, EVALSHA: 3, SSUBSCRIBE: 1, SPUBLISH: 2 }, () =>
       laptop.connect("multiplayer"),
     );
-    await costs({ EVALSHA: 2, UNSUBSCRIBE: 1 }, async () => {
+    await costs({ EVALSHA: 2 }, async () => {
       await laptop.stop();
       await nodes[1].logged("[user:4]", "destroying state");
     });

@@ -187,6 +187,7 @@ async fn a_rewind_between_two_renewals_leaves_one_owner_by_the_next() {
     cluster.rewind_redis();
 
     // This node has lost none of its own writes, so it finds the seat empty.
+    west.advance(SECOND / 1000).await;
     let (rewound, mut laptop) = (Instant::now(), client(&west, "13", "Appear").await);
     desktop.expect_event::<()>("DisconnectRequested").await;
 
@@ -408,7 +409,7 @@ async fn a_node_that_is_behind_with_logins_sheds_further_ones() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn bans_that_take_long_to_read_are_enforced_after_calls_have_resumed() {
+async fn bans_that_take_long_to_read_are_enforced_before_calls_resume() {
     let (cluster, east, west) = two_nodes(TestCluster::new().with_latency(SECOND * 3 / 10)).await;
     let mut cheater = east.login("cheater").join("square").await;
 
@@ -420,6 +421,5 @@ async fn bans_that_take_long_to_read_are_enforced_after_calls_have_resumed() {
     };
     tokio::join!(banning, mending);
 
-    cheater.expect_event::<()>("Resynchronized").await;
     cheater.expect_closed(CloseReason::Banned).await;
 }

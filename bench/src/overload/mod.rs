@@ -214,7 +214,7 @@ pub async fn pins(rig: &Rig, accounts: &[Account]) -> Result<()> {
 }
 
 pub async fn bans(rig: &Rig, accounts: &[Account]) -> Result<()> {
-    const KEY: &str = "oneseat:v1:denied";
+    const KEY: &str = "oneseat:v2:{home}:bans";
     const BAN: &str = "for user = 1, ARGV[1] do redis.call('ZADD', KEYS[1], 'inf', 'user:' .. 10000000 + user) end";
     let mut cluster = Cluster::start(rig).await?;
     let count = rig.options.scaled(1_000_000);

@@ -15,7 +15,7 @@ use crate::rules::ownership::Retiring;
 /// Replies with the user's connections, on any node, that are retired and not cleaned up yet.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Reclaim(pub oneshot::Sender<Result<(UserId, Vec<Retiring>), Unavailable>>);
+pub(crate) struct Reclaim(pub oneshot::Sender<(UserId, Result<Vec<Retiring>, Unavailable>)>);
 
 /// The node is serving again after a fault, or has since finished reading the bans and pins.
 #[derive(Message)]
@@ -37,7 +37,7 @@ impl Handler<Reclaim> for UserConnectionsActor {
                 let orphans = actor.peers().filter(|peer| peer.id().node != me);
                 orphans.for_each(|peer| peer.retire(CloseReason::ClusterLost));
             }
-            let _ = done.send(reclaimed.map(|()| (actor.user.clone(), actor.retiring())));
+            let _ = done.send((actor.user.clone(), reclaimed.map(|()| actor.retiring())));
         };
         self.change_ownership(ctx, |_| (), then);
     }

@@ -158,12 +158,12 @@ impl ClusterEntities {
         mut call: Call,
         mut host: Option<NodeId>,
     ) -> Answer {
-        let (me, mut waiting) = (self.me(), self.calls.begin(id));
+        let (me, mut waiting) = (self.nodes.me(), self.calls.begin(id));
         let (mut pause, mut was_sent) = (FIRST_PAUSE, false);
         while self.is_still(me) {
-            host = host.filter(|host| !self.is_dead(*host) && *host != me);
+            host = host.filter(|host| !self.nodes.is_dead(*host) && *host != me);
             let node = match host {
-                _ if !self.is_serving() => Err(Lost::ForNow),
+                _ if !self.nodes.is_serving() => Err(Lost::ForNow),
                 _ if self.directory.contains(id) => Ok(me),
                 Some(host) => Ok(host),
                 None => self.locate(id, true).await,
@@ -175,7 +175,7 @@ impl ClusterEntities {
                     match self.attempt(id, &call, node, &mut waiting).await {
                         Attempt::Answered(answer) => return answer,
                         Attempt::Unanswered => {
-                            host = Some(node).filter(|_| !self.is_dead(node));
+                            host = Some(node).filter(|_| !self.nodes.is_dead(node));
                             continue;
                         }
                         Attempt::NotThere => host = None,
@@ -214,7 +214,7 @@ impl ClusterEntities {
             })
         };
         ask.ticket = (is_remote || is_repeat).then(|| Ticket {
-            node: self.me(),
+            node: self.nodes.me(),
             number: waiting.number,
             oldest: waiting.oldest(),
             seen: is_repeat.then(seen),
@@ -228,7 +228,7 @@ impl ClusterEntities {
         node: NodeId,
         waiting: &mut Waiting<'_>,
     ) -> Attempt {
-        let answer = if node == self.me() {
+        let answer = if node == self.nodes.me() {
             self.directory.call(id, call.clone()).await
         } else {
             let fault = self.calls.fault.notified();

@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{ClusterEntities, EntityMail};
 use crate::backplane::{Entities, Unavailable, Unrestored, Version};
-use crate::cluster::command;
+use crate::cluster::format::Message;
+use crate::cluster::redis::command;
 use crate::error::hub::HubError;
 use crate::rules::ids::{EntityId, NodeId};
 
@@ -86,13 +87,14 @@ impl ClusterEntities {
     /// How many entities this node has, unless it takes no more.
     fn load(&self) -> Option<usize> {
         let rooms = self.directory.claims.len();
-        let is_open = self.is_serving() && !self.env.shutdown.is_draining();
+        let is_open = self.nodes.is_serving() && !self.env.shutdown.is_draining();
         (is_open && rooms < self.env.config.limits.max_rooms).then_some(rooms)
     }
 
     pub(super) fn announce_load(&self) {
         if self.directory.has_saved_kinds() {
-            self.announce(EntityMail::Load(self.load()));
+            self.rpc
+                .announce(Message::Entity(EntityMail::Load(self.load())));
         }
     }
 
@@ -128,10 +130,10 @@ impl ClusterEntities {
     ) -> Result<NodeId, Lost> {
         let record = self.read_record(id, false).await?.ok_or(Lost::Ended)?;
         match record.node {
-            Some(node) if node == self.me() && self.directory.claims.contains_key(&id) => {
+            Some(node) if node == self.nodes.me() && self.directory.claims.contains_key(&id) => {
                 return Ok(node);
             }
-            Some(node) if node != self.me() && !self.clone().has_died(node).await => {
+            Some(node) if node != self.nodes.me() && !self.clone().has_died(node).await => {
                 return Ok(node);
             }
             _ => {}
@@ -155,7 +157,7 @@ impl ClusterEntities {
         if here.is_some_and(is_best) {
             match self.restore_here(id, seen).await {
                 Err(Unrestored::Unreadable(_)) => {}
-                Ok(true) => return Ok(self.me()),
+                Ok(true) => return Ok(self.nodes.me()),
                 Ok(false) | Err(Unrestored::Unavailable(_)) => return Err(Lost::ForNow),
             }
         }
@@ -167,7 +169,7 @@ impl ClusterEntities {
         }
         // A node that is full or draining is better than none.
         match self.restore_here(id, seen).await {
-            Ok(true) => Ok(self.me()),
+            Ok(true) => Ok(self.nodes.me()),
             Ok(false) | Err(Unrestored::Unavailable(_)) => Err(Lost::ForNow),
             Err(Unrestored::Unreadable(cause)) => {
                 // So that another node tries once this one has gone.
@@ -221,7 +223,7 @@ impl ClusterEntities {
     pub async fn sweep(self: &Arc<Self>, dead: NodeId) -> Result<(), Unavailable> {
         let revive = async |id| {
             while let Err(Lost::ForNow) = self.locate(EntityId(id), false).await {
-                if !self.is_serving() {
+                if !self.nodes.is_serving() {
                     return Err(Unavailable);
                 }
                 sleep(Duration::from_millis(10)).await;
@@ -233,7 +235,7 @@ impl ClusterEntities {
             ids.try_for_each_concurrent(REVIVALS_AT_ONCE, &revive).await
         };
         let index = self.index_of(dead);
-        self.scan(&index, revive_page).await?;
-        self.query(command("DEL", index)).await
+        self.redis.scan("SSCAN", &index, revive_page).await?;
+        self.redis.query(command("DEL", index)).await
     }
 }

@@ -11,10 +11,9 @@ mod calls;
 mod homes;
 mod members;
 mod records;
-mod shim;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
@@ -25,7 +24,10 @@ use self::calls::Calls;
 use self::homes::Homes;
 use self::members::RemoteMembers;
 use self::records::Removed;
-use super::Cluster;
+use super::format::Message;
+use super::nodes::Membership;
+use super::redis::Redis;
+use super::rpc::Rpc;
 use crate::backplane::{
     Answer, Call, Directory, Entities, NodeNews, Parcel, Position, Record, SaveError, Task, Version,
 };
@@ -36,7 +38,9 @@ use crate::rules::ids::{EntityId, NodeId};
 
 pub(super) struct ClusterEntities {
     env: Arc<Environment>,
-    cluster: Weak<Cluster>,
+    redis: Arc<Redis>,
+    nodes: Arc<Membership>,
+    rpc: Arc<Rpc>,
     pub directory: Arc<Directory>,
     last_id: AtomicU64,
     calls: Calls,
@@ -59,11 +63,18 @@ pub(super) enum EntityMail {
 }
 
 impl ClusterEntities {
-    pub fn new(env: Arc<Environment>, cluster: Weak<Cluster>) -> Self {
+    pub fn new(
+        env: Arc<Environment>,
+        redis: Arc<Redis>,
+        nodes: Arc<Membership>,
+        rpc: Arc<Rpc>,
+    ) -> Self {
         Self {
             directory: Arc::new(Directory::new(env.clock.clone())),
             env,
-            cluster,
+            redis,
+            nodes,
+            rpc,
             last_id: 0.into(),
             calls: Calls::default(),
             members: Mutex::default(),
@@ -72,12 +83,17 @@ impl ClusterEntities {
         }
     }
 
+    /// Sends now. The future resolves once Redis has the mail, or it is known to be lost.
+    fn send_mail(&self, to: NodeId, mail: EntityMail) -> impl Future + Send + use<> {
+        self.rpc.send_acked(to, Message::Entity(mail))
+    }
+
     pub fn receive_mail(self: &Arc<Self>, from: NodeId, mail: EntityMail) {
         match mail {
             EntityMail::Load(rooms) => self.homes.note(from, rooms),
             // This node's connections may have been displaced. Calls are repeated, and members
             // catch up, once it has resynchronised.
-            _ if !self.may_deliver() => {}
+            _ if !self.nodes.may_deliver() => {}
             EntityMail::Call(id, number, call) => self.serve(from, id, number, call),
             EntityMail::Offer(id, number, seen) => self.consider_offer(from, id, number, seen),
             EntityMail::Answer(id, number, answer) => self.calls.resolve(id, number, answer),
@@ -101,7 +117,7 @@ impl ClusterEntities {
 
     /// Whether this node is still the one that had the id `node`, and has not exited.
     fn is_still(&self, node: NodeId) -> bool {
-        self.me() == node && !self.env.shutdown.finished.is_cancelled()
+        self.nodes.me() == node && !self.env.shutdown.finished.is_cancelled()
     }
 }
 
@@ -111,7 +127,7 @@ impl Entities for ClusterEntities {
     }
 
     fn node(&self) -> NodeId {
-        self.me()
+        self.nodes.me()
     }
 
     fn start(self: Arc<Self>) -> Task<()> {
@@ -162,7 +178,7 @@ impl Entities for ClusterEntities {
     }
 
     fn has_died(self: Arc<Self>, node: NodeId) -> Task<bool> {
-        Box::pin(async move { self.is_dead(node) || self.is_gone(node).await })
+        Box::pin(async move { self.nodes.is_gone(node).await })
     }
 
     fn other_homes(&self) -> Vec<(NodeId, usize)> {
@@ -188,7 +204,7 @@ impl Entities for ClusterEntities {
     }
 
     fn send(self: Arc<Self>, parcels: Vec<(NodeId, Parcel)>) -> BoxFuture<'static, ()> {
-        let (me, mut sent) = (self.me(), Vec::new());
+        let (me, mut sent) = (self.nodes.me(), Vec::new());
         for (node, parcel) in parcels {
             match node == me {
                 true => self.unpack(me, parcel),

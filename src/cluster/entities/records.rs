@@ -1,5 +1,5 @@
 //! Each entity's record is a hash, `entity:<id>`, with its `node`, `epoch`, `save` and `snapshot`.
-//! The set `entities-of:<node>` lists what to look at when that node has gone.
+//! The set `{home}:entities-of:<node>` lists what to look at when that node has gone.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use tokio::time::sleep;
 use super::ClusterEntities;
 use crate::backplane::{EntityMessage, NodeNews, Record, SaveError, Task, Unavailable, Version};
 use crate::cluster::format::parse_node;
-use crate::cluster::{Lua, command};
+use crate::cluster::redis::{Lua, command};
 use crate::error::hub::HubError;
 use crate::rules::ids::{EntityId, NodeId};
 
@@ -28,11 +28,11 @@ pub(super) type Removed = VecDeque<(EntityId, NodeId, u64)>;
 
 impl ClusterEntities {
     pub(super) fn index_of(&self, node: NodeId) -> String {
-        self.key("entities-of", node)
+        self.redis.names.home(&format!("entities-of:{node}"))
     }
 
     fn script(&self, lua: Lua, id: EntityId, arguments: impl redis::ToRedisArgs) -> Cmd {
-        let mut script = lua.with_keys(&[self.key("entity", id)]);
+        let mut script = lua.with_keys(&[self.redis.names.key("entity", id)]);
         script.arg(arguments);
         script
     }
@@ -46,10 +46,16 @@ impl ClusterEntities {
         let last = if with_snapshot { "snapshot" } else { "-" };
         let read = command(
             "HMGET",
-            (self.key("entity", id), "node", "epoch", "save", last),
+            (
+                self.redis.names.key("entity", id),
+                "node",
+                "epoch",
+                "save",
+                last,
+            ),
         );
         type Fields = (Option<Vec<u8>>, Option<u64>, Option<u64>, Option<Vec<u8>>);
-        let (node, epoch, save, snapshot): Fields = self.query(read).await?;
+        let (node, epoch, save, snapshot): Fields = self.redis.query(read).await?;
         Ok(epoch.zip(save).map(|(epoch, save)| Record {
             node: node.and_then(|node| parse_node(&node)),
             version: Version { epoch, save },
@@ -61,11 +67,15 @@ impl ClusterEntities {
         &self,
         id: EntityId,
     ) -> impl Future<Output = Result<(), Unavailable>> + use<> {
-        self.query(command("SADD", (self.index_of(self.me()), id.0)))
+        self.redis
+            .query(command("SADD", (self.index_of(self.nodes.me()), id.0)))
     }
 
     pub(super) fn unlist(&self, id: EntityId) {
-        drop(self.query::<()>(command("SREM", (self.index_of(self.me()), id.0))));
+        drop(
+            self.redis
+                .query::<()>(command("SREM", (self.index_of(self.nodes.me()), id.0))),
+        );
     }
 
     /// Taking over waits out an outage, since a take with no answer may have worked, and then
@@ -76,12 +86,12 @@ impl ClusterEntities {
         seen: Version,
         epoch: u64,
     ) -> Result<bool, Unavailable> {
-        let me = self.me();
+        let me = self.nodes.me();
         let arguments = (me.to_string(), epoch, seen.epoch, seen.save);
         while self.is_still(me) {
-            if self.is_serving() {
+            if self.nodes.is_serving() {
                 let take = self.script(Lua::TakeEntity, id, &arguments);
-                if let Ok(((), is_taken)) = try_join(self.list(id), self.query(take)).await {
+                if let Ok(((), is_taken)) = try_join(self.list(id), self.redis.query(take)).await {
                     return Ok(is_taken);
                 }
             }
@@ -102,7 +112,8 @@ impl ClusterEntities {
         let node = record.node.map(|node| node.to_string()).unwrap_or_default();
         let Version { epoch, save } = record.version;
         let arguments = (node, epoch, save, &*record.snapshot, writes_back);
-        self.query(self.script(Lua::SaveEntity, id, arguments))
+        self.redis
+            .query(self.script(Lua::SaveEntity, id, arguments))
     }
 
     /// Redis lets a save go over `maxmemory`, so that rooms can still move and end.
@@ -112,13 +123,13 @@ impl ClusterEntities {
         record: &Record,
         may_fail: bool,
     ) -> Result<(), SaveError> {
-        if may_fail && self.is_full() {
+        if may_fail && self.redis.health.is_full() {
             let full = HubError::unavailable("The room cannot be saved, because Redis is full.");
             return Err(SaveError::Refused(full));
         }
-        let (me, mut writes_back) = (record.node.unwrap_or_else(|| self.me()), false);
+        let (me, mut writes_back) = (record.node.unwrap_or_else(|| self.nodes.me()), false);
         while self.is_still(me) {
-            let written = match self.is_serving() {
+            let written = match self.nodes.is_serving() {
                 true => self.write_record(id, record, writes_back).await,
                 false => Err(Unavailable),
             };
@@ -142,18 +153,18 @@ impl ClusterEntities {
         epoch: u64,
     ) -> Task<()> {
         let (me, remove) = (
-            self.me(),
+            self.nodes.me(),
             self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, false)),
         );
         let (first, finished) = (
-            self.query(remove.clone()),
+            self.redis.query(remove.clone()),
             self.env.shutdown.finished.clone(),
         );
         let removing = async move {
             let mut removed: Result<bool, _> = first.await;
             while removed.is_err() && self.is_still(me) {
                 sleep(RETRY_PAUSE).await;
-                removed = self.query(remove.clone()).await;
+                removed = self.redis.query(remove.clone()).await;
             }
             if let Ok(true) = removed {
                 let removals = &mut *self.removed.lock();
@@ -182,7 +193,8 @@ impl ClusterEntities {
         }
         let removed = self.removed.lock().clone();
         let remove = async |(id, node, epoch): (_, NodeId, _)| {
-            self.query(self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true)))
+            self.redis
+                .query(self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true)))
                 .await
         };
         let removed = stream::iter(removed).map(Ok);
@@ -194,7 +206,7 @@ impl ClusterEntities {
         ids.sort_unstable();
         let write_back = async |id| {
             let record = claims.get(&id).map(|record| record.clone());
-            let Some(record) = record.filter(|it| it.node == Some(self.me())) else {
+            let Some(record) = record.filter(|it| it.node == Some(self.nodes.me())) else {
                 return Ok(());
             };
             let written = try_join(self.list(id), self.write_record(id, &record, true));

@@ -68,7 +68,7 @@ impl<H: Hub> Connection<H> {
         let pin = Pin {
             event: Push::new(event, H::LAYOUT),
             farewell: Push::new(farewell, H::LAYOUT),
-            user: Some(self.user().clone()),
+            user: self.user().clone(),
         };
         self.change_names(|names| names.pin(group))?;
         self.backplane().pin(self.key(group), self.peer.id(), pin);

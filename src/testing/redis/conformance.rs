@@ -12,14 +12,11 @@ use rand::{RngExt, SeedableRng};
 use redis::{Cmd, Connection, FromRedisValue, Msg, ToRedisArgs, Value};
 
 use super::store::{Store, bulk, text};
-use crate::cluster::Lua;
+use crate::cluster::redis::{Lua, words};
 
 const STEPS: usize = 4_000;
 const NODES: &[&str] = &["a", "b", "c"];
-const EPOCHS: &[&str] = &["e1", "e2"];
 const CHANNELS: &[&str] = &["deaths", "group", "node:a", "node:b"];
-/// Connections on two nodes, which the last twelve characters name.
-const OWNERS: &[&str] = &["xxxxxxxxxxaaaaaaaaaaaa", "yyyyyyyyyybbbbbbbbbbbb"];
 /// In milliseconds. The short leases run out within a few steps.
 const LEASES: &[&str] = &["0", "3", "12", "6000"];
 
@@ -42,10 +39,16 @@ fn the_stand_in_behaves_as_a_real_redis_does() {
             store.keys.clear();
         }
         let (channel, subscribed) = (dice.pick(CHANNELS), dice.0.random());
-        match subscribed {
-            true => real.subscribe_resp3(channel).unwrap(),
-            false => real.unsubscribe_resp3(channel).unwrap(),
-        }
+        // The answer is a push, which the client passes on and does not wait for.
+        let mut change = command(
+            if subscribed {
+                "SSUBSCRIBE"
+            } else {
+                "SUNSUBSCRIBE"
+            },
+            channel,
+        );
+        change.set_no_response(true).exec(&mut real).unwrap();
         store.set_subscribed(1, channel.as_bytes(), subscribed);
 
         store.is_full = dice.0.random_ratio(1, 8);
@@ -58,17 +61,9 @@ fn the_stand_in_behaves_as_a_real_redis_does() {
         let expected = command.query::<Value>(&mut real);
         let expected = expected
             .map_err(|error| format!("{} {}", error.code().unwrap(), error.detail().unwrap()));
-        let mut now = expected.as_ref().map(time_in).unwrap_or_default();
-        if context.contains(Lua::ExtendLease.script().get_hash()) {
-            // Only node "a" extends its lease, and by nothing, so the lease's end is the time.
-            let lease: Option<String> = redis::cmd("HGET")
-                .arg(("nodes", "a"))
-                .query(&mut real)
-                .unwrap();
-            let ends = lease.and_then(|it| it.split_once(' ')?.0.parse().ok());
-            now = Duration::from_millis(ends.unwrap_or_default());
-        }
-        let answer = store.execute(&command, now);
+        let now = expected.as_ref().map(time_in).unwrap_or_default();
+        store.expiries.clear();
+        let answer = store.execute(&Vec::from_iter(words(&command)), now);
         assert_eq!(answer.map(sorted), expected.map(sorted), "{context}");
         assert_eq!(store.keys, dump(&mut real), "{context}");
 
@@ -79,7 +74,7 @@ fn the_stand_in_behaves_as_a_real_redis_does() {
         assert_eq!(std::mem::take(&mut store.published), messages, "{context}");
         keys_seen.extend(store.keys.keys().cloned());
     }
-    assert_eq!(keys_seen.len(), 13, "the commands write every key");
+    assert_eq!(keys_seen.len(), 9, "the commands write every key");
 }
 
 struct Dice(Xoshiro256PlusPlus);
@@ -94,64 +89,68 @@ impl Dice {
     }
 
     fn command(&mut self) -> Cmd {
-        let (node, name) = (self.pick(NODES), self.pick(OWNERS));
-        let written = self.pick(&["0", "0", "0", "1", "3"]);
+        let (node, name) = (self.pick(NODES), self.pick(&["x", "y", "z"]));
         let [one, other] = [(); 2].map(|()| self.pick(&["", "1", "2"]));
-        let score = self.pick(&["1", "2", "3", "inf"]);
-        match self.0.random_range(0..34) {
-            0..6 => {
-                let run = self.pick(&["r1", "r1", "r1", "", "r2"]);
-                let known = self.pick(&["", "e1", "e2"]);
-                let epochs = (self.pick(EPOCHS), known, self.pick(&["-", "e1", "e2"]));
+        let expiry = self.0.random_ratio(1, 3).then_some(("EX", 1000));
+        match self.0.random_range(0..32) {
+            0..7 => {
+                // The epochs are the time, unless a node knows a later one.
+                let known = self.pick(&["0", "9000000000000", "9000000000001", "9000000000002"]);
+                let says = (
+                    self.pick(&["0 f whole", "1 g partial"]),
+                    known,
+                    self.0.random_ratio(1, 6),
+                );
+                let run_ids = self.pick(&["", "", "r1", "r1 r2"]);
                 let others = &NODES[..self.0.random_range(0..3)];
-                let rest = (self.pick(LEASES), "node:", "deaths", written, others);
-                let keys = ["writes", "cluster", "nodes", "unswept"];
-                script(Lua::RenewLease, &keys, (node, run, epochs, rest))
+                let rest = (run_ids, self.pick(LEASES), "node:", "deaths", others);
+                script(
+                    Lua::RenewLease,
+                    &["nodes", "cluster", "unswept"],
+                    (node, says, rest),
+                )
             }
-            6..9 => {
-                let arguments = (node, name, one, other, self.pick(&["0", "1"]));
-                script(Lua::SwapSeat, &["nodes", "seat", "seats-of"], arguments)
+            7..10 => script(Lua::Swap, &["owner"], (one, other, expiry)),
+            10 => command("SET", ("owner", name, "NX", "GET", expiry)),
+            11 => command("SET", ("owner", name, self.pick(&["NX", "XX"]))),
+            12 => command("HSET", ("pins", name, one)),
+            13 => Lua::force(&command("HSET", ("pins", name, one))),
+            14 => command("HDEL", ("pins", name, "x?")),
+            15 => script(Lua::SuppressPublishing, &["pins"], (name, node, "group")),
+            16 => command("SPUBLISH", (self.pick(CHANNELS), name)),
+            17 => command(self.pick(&["SADD", "SREM"]), ("unswept", node)),
+            18 => command("HDEL", ("nodes", node)),
+            19 => command(self.pick(&["HKEYS", "DEL"]), "pins"),
+            20 => {
+                let scans = [("SSCAN", "unswept"), ("ZSCAN", "bans"), ("HSCAN", "pins")];
+                let (verb, key) = scans[self.0.random_range(0..3)];
+                command(verb, (key, 0, "COUNT", 500))
             }
-            9..12 => {
-                let announce = self.pick(&["always", "never", "if-changed"]);
-                let arguments = (node, name, name, one, "group", other, announce);
-                script(Lua::StorePin, &["nodes", "pins", "pins-of"], arguments)
+            21..25 => {
+                let (ends, at) = (self.pick(&["1", "3", "inf"]), self.0.random_range(0..4));
+                let ends = if at > 0 && one.is_empty() { "" } else { ends };
+                let arguments = (self.0.random_ratio(1, 4), 2, name, ends, at);
+                script(Lua::StoreBans, &["bans", "ban-changes"], arguments)
             }
-            12 | 13 => script(Lua::SuppressPublishing, &["pins"], (name, node, "group")),
-            14 => script(
+            25 => command("ZREMRANGEBYSCORE", ("bans", "-inf", 2)),
+            26 => command("INCR", "writes"),
+            27 => command("GET", "owner"),
+            28 => command("ZCARD", "bans"),
+            29 => script(
                 Lua::RemoveEntity,
                 &["entity"],
                 (node, self.small(), self.small()),
             ),
-            15 => command("PUBLISH", (self.pick(CHANNELS), name)),
-            16 => command(self.pick(&["SADD", "SREM"]), ("unswept", node)),
-            17 => command("HDEL", ("nodes", node)),
-            18 => command(self.pick(&["HKEYS", "DEL"]), "pins"),
-            19 => {
-                let scans = [("SSCAN", "unswept"), ("ZSCAN", "denied")];
-                let (verb, key) = scans[self.0.random_range(0..2)];
-                command(verb, (key, 0, "COUNT", 500))
-            }
-            20 => command("ZADD", ("denied", score, name)),
-            21 => script(Lua::RestoreDenials, &["denied"], (score, name, 2, "z")),
-            23 | 24 => script(Lua::CountWrite, &["writes"], written),
-            25 | 26 => {
-                let arguments = ("a", self.pick(EPOCHS), written, 0);
-                script(Lua::ExtendLease, &["writes", "cluster", "nodes"], arguments)
-            }
-            27 => script(Lua::ProbeMemory, &["writes"], &[""; 0]),
-            28 | 29 => script(Lua::LoadPins, &["nodes", "none", "pins"], (0, &name[10..])),
-            30 => {
-                let arguments = (node, 1 + self.small(), self.small(), self.small());
-                script(Lua::TakeEntity, &["entity"], arguments)
-            }
-            31 => {
-                let arguments = (node, 1 + self.small(), self.small(), name, self.small());
-                script(Lua::SaveEntity, &["entity"], arguments)
-            }
-            32 => command("GET", "seat"),
-            22 => command("ZREM", ("denied", name)),
-            _ => command("ZREMRANGEBYSCORE", ("denied", "-inf", 2)),
+            30 => script(
+                Lua::TakeEntity,
+                &["entity"],
+                (node, 1 + self.small(), self.small(), self.small()),
+            ),
+            _ => script(
+                Lua::SaveEntity,
+                &["entity"],
+                (node, 1 + self.small(), self.small(), name, self.small()),
+            ),
         }
     }
 }
@@ -165,14 +164,11 @@ fn script(lua: Lua, keys: &[&str], arguments: impl ToRedisArgs) -> Cmd {
     lua.with_keys(&keys).arg(arguments).clone()
 }
 
-/// The time that the real Redis read, which a renewal returns and an entity's id implies.
+/// The time that the real Redis read, which a renewal returns.
 fn time_in(answer: &Value) -> Duration {
     type Renewal = ((u64, u64), Value, Value, Value);
-    Duration::from_micros(match (answer, Renewal::from_redis_value_ref(answer)) {
-        (Value::Int(id), _) => *id as u64 * 10,
-        (_, Ok(((seconds, micros), ..))) => seconds * 1_000_000 + micros,
-        _ => 0,
-    })
+    let (seconds, micros) = Renewal::from_redis_value_ref(answer).map_or((0, 0), |it| it.0);
+    Duration::from_micros(seconds * 1_000_000 + micros)
 }
 
 /// Redis promises no order within a hash or a set.

@@ -1,8 +1,9 @@
-//! An in-memory stand-in for Redis, which runs on tokio's clock.
+//! An in-memory stand-in for Redis or a Redis Cluster, which runs on tokio's clock.
 //!
-//! This file is the network: each node's [`Cable`], and the connections over it. `store.rs` has
-//! the data and the commands, and `scripts.rs` the logic of our Lua scripts.
+//! This file has the shards and their faults. `cable.rs` is the network, `store.rs` has the data
+//! and the commands, and `scripts.rs` the logic of our Lua scripts.
 
+mod cable;
 #[cfg(test)]
 mod conformance;
 mod scripts;
@@ -11,58 +12,76 @@ mod stalled_node;
 mod store;
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
-use std::sync::Arc;
+use std::ops::Range;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use redis::{Pipeline, PushInfo, PushKind, RedisError, RedisResult, make_extension_error};
-use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until, timeout};
+use redis::{Pipeline, PushInfo, PushKind, RedisResult, Value, parse_redis_value};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
 
-use self::store::{ClientId, Keys, Store, bulk};
-use crate::cluster::{Answers, Connector, OnPush, REDIS_TIMEOUT, RedisConnection};
+pub(super) use self::cable::{Cable, CableState};
+use self::store::{ClientId, Keys, Reply, Store, bulk, only_page};
+use crate::cluster::redis::{Answers, SLOTS, Shard, slot_of, words};
 
 /// What `TIME` reads at the start. It is fixed, so that a test gets the same ids in every run.
 const START_TIME: Duration = Duration::from_secs(1_800_000_000);
 
-/// One Redis process.
+/// The shards keep their data in one store, and each answers only for its own slots.
 pub(super) struct MemoryRedis {
     started: Instant,
     store: Store,
     snapshot: Keys,
+    primaries: Vec<Primary>,
+    /// Each slot's shard, and the shard that has its keys.
+    slots: Vec<(usize, usize)>,
     clients: BTreeMap<ClientId, Client>,
     last_client: ClientId,
 }
 
+#[derive(Clone, Default)]
+struct Primary {
+    is_stopped: bool,
+    /// Counts the restarts and fail-overs. It is in the address and the `run_id`.
+    run: u16,
+}
+
 /// Redis's end of a connection.
 struct Client {
+    shard: usize,
     cable: Cable,
-    /// Messages and answers on their way to the node, each with the time at which it was sent.
-    output: mpsc::UnboundedSender<(Instant, Output)>,
+    output: Outputs,
 }
+
+/// Messages and answers on their way to the node, each with the time at which it was sent.
+type Outputs = mpsc::UnboundedSender<(Instant, Output)>;
 
 enum Output {
     Message(PushInfo),
     Answer(oneshot::Sender<Answers>, Answers),
 }
 
+/// What a test does to it.
 impl MemoryRedis {
-    pub fn new() -> Self {
+    pub fn new(shards: usize) -> Self {
+        let shard_of = |slot| slot * shards / usize::from(SLOTS);
         Self {
             started: Instant::now(),
             store: Store::default(),
             snapshot: Keys::default(),
+            primaries: vec![Primary::default(); shards],
+            slots: (0..SLOTS.into())
+                .map(|it| (shard_of(it), shard_of(it)))
+                .collect(),
             clients: BTreeMap::new(),
             last_client: 0,
         }
     }
 
-    pub fn key_names(&self) -> impl Iterator<Item = &str> {
-        self.store.keys.keys().map(|key| store::text(key))
+    /// The keys that do not expire.
+    pub fn lasting_keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.store.keys.keys();
+        keys.filter(|key| !self.store.expiries.contains_key(*key))
+            .map(|key| store::text(key))
     }
 
     /// Deletes every key and keeps the connections, as `FLUSHALL` does.
@@ -72,10 +91,12 @@ impl MemoryRedis {
 
     pub fn save(&mut self) {
         self.snapshot = self.store.keys.clone();
+        self.snapshot
+            .retain(|key, _| !self.store.expiries.contains_key(key));
     }
 
     pub fn rewind(&mut self) {
-        self.store.keys = self.snapshot.clone();
+        (self.store.keys, self.store.expiries) = (self.snapshot.clone(), BTreeMap::new());
     }
 
     pub fn set_full(&mut self, is_full: bool) {
@@ -84,9 +105,103 @@ impl MemoryRedis {
 
     /// Breaks every connection, and starts again with no data.
     pub fn restart(&mut self) {
-        self.disconnect(|_, _| true);
+        (0..self.primaries.len()).for_each(|shard| self.fail_over(shard, false));
         self.flush();
-        self.store.run += 1;
+    }
+
+    pub fn stop(&mut self, shard: usize) {
+        self.primaries[shard].is_stopped = true;
+        self.disconnect(|_, client| client.shard == shard);
+    }
+
+    pub fn start(&mut self, shard: usize) {
+        self.primaries[shard].is_stopped = false;
+    }
+
+    pub fn fail_over(&mut self, shard: usize, is_stale: bool) {
+        self.stop(shard);
+        self.start(shard);
+        self.primaries[shard].run += 1;
+        if is_stale {
+            let is_here = |key: &[u8]| self.slots[usize::from(slot_of(key))].1 == shard;
+            self.store.keys.retain(|key, _| !is_here(key));
+            self.store.expiries.retain(|key, _| !is_here(key));
+            self.store.keys.extend(
+                self.snapshot
+                    .clone()
+                    .into_iter()
+                    .filter(|it| is_here(&it.0)),
+            );
+        }
+    }
+
+    pub fn move_keys(&mut self, slots: Range<u16>, to: usize) {
+        slots.for_each(|slot| self.slots[usize::from(slot)].1 = to);
+    }
+
+    /// The shards that lose a slot end the subscriptions to its channels.
+    pub fn move_slots(&mut self, slots: Range<u16>, to: usize) {
+        let moves = |it: &[u8]| slots.contains(&slot_of(it)) && self.shard_of(it) != to;
+        let moved = Vec::from_iter(
+            self.store
+                .subscribers
+                .keys()
+                .filter(|it| moves(it))
+                .cloned(),
+        );
+        for channel in moved {
+            for client in self.store.subscribers.remove(&channel).unwrap_or_default() {
+                let (kind, data) = (PushKind::SUnsubscribe, vec![bulk(&*channel)]);
+                self.send(client, Output::Message(PushInfo { kind, data }));
+            }
+        }
+        slots.for_each(|slot| self.slots[usize::from(slot)] = (to, to));
+    }
+
+    pub fn shard_of(&self, name: &[u8]) -> usize {
+        self.slots[usize::from(slot_of(name))].0
+    }
+}
+
+/// What the nodes do to it.
+impl MemoryRedis {
+    fn address(&self, shard: usize) -> String {
+        format!("shard{shard}:{}", self.primaries[shard].run)
+    }
+
+    fn shards(&self) -> Vec<Shard> {
+        let (mut shards, mut first) = (BTreeMap::<usize, Vec<_>>::new(), 0);
+        let owners = if self.primaries.len() == 1 {
+            vec![&self.slots[..]]
+        } else {
+            self.slots.chunk_by(|one, next| one.0 == next.0).collect()
+        };
+        for run in owners {
+            let next = first + run.len() as u16;
+            shards.entry(run[0].0).or_default().push(first..=next - 1);
+            first = next;
+        }
+        let shard = |(index, slots)| Shard {
+            address: self.address(index),
+            slots,
+        };
+        shards.into_iter().map(shard).collect()
+    }
+
+    fn accept(&mut self, address: &str, cable: Cable, output: Outputs) -> Option<ClientId> {
+        let is_it =
+            |shard: &usize| self.address(*shard) == address && !self.primaries[*shard].is_stopped;
+        let shard = (0..self.primaries.len()).find(is_it)?;
+        self.last_client += 1;
+        self.clients.insert(
+            self.last_client,
+            Client {
+                shard,
+                cable,
+                output,
+            },
+        );
+        Some(self.last_client)
     }
 
     fn disconnect(&mut self, chosen: impl Fn(ClientId, &Client) -> bool) {
@@ -95,21 +210,65 @@ impl MemoryRedis {
         }
     }
 
-    fn run_batch(&mut self, batch: &Pipeline) -> Answers {
-        let now = START_TIME + self.started.elapsed();
-        let replies = Vec::from_iter(batch.cmd_iter().map(|it| self.store.execute(it, now)));
+    fn run_batch(&mut self, client: ClientId, batch: &Pipeline) -> Answers {
+        let (mut answers, mut is_asking) = (Vec::new(), false);
+        for command in batch.cmd_iter() {
+            let words = Vec::from_iter(words(command));
+            answers.push(self.execute(client, &words, is_asking).or_else(refusal));
+            is_asking = words == [b"ASKING"];
+        }
         for (client, channel, payload) in std::mem::take(&mut self.store.published) {
-            let (kind, data) = (PushKind::Message, vec![bulk(channel), bulk(payload)]);
+            let (kind, data) = (PushKind::SMessage, vec![bulk(channel), bulk(payload)]);
             self.send(client, Output::Message(PushInfo { kind, data }));
         }
-        let refuse = |refusal: String| {
-            let (code, detail) = refusal.split_once(' ').expect("an error has a code");
-            make_extension_error(code.to_owned(), Some(detail.to_owned()))
+        answers
+    }
+
+    fn execute(&mut self, client: ClientId, words: &[&[u8]], is_asking: bool) -> Reply {
+        let (shard, now) = (
+            self.clients[&client].shard,
+            START_TIME + self.started.elapsed(),
+        );
+        let name = match *words {
+            [b"ASKING"] => return Ok(Value::Okay),
+            [b"INFO", ..] => {
+                let id = self.address(shard).replace(':', "-");
+                return Ok(bulk(format!(
+                    "run_id:{id}\r\nmaxmemory_policy:noeviction\r\n"
+                )));
+            }
+            [b"SCAN", _, b"MATCH", [prefix @ .., b'*'], ..] => {
+                let is_here = |key: &[u8]| self.slots[usize::from(slot_of(key))].1 == shard;
+                let keys = self
+                    .store
+                    .keys
+                    .keys()
+                    .filter(|it| it.starts_with(prefix) && is_here(it));
+                return Ok(only_page(Value::Array(keys.cloned().map(bulk).collect())));
+            }
+            [b"SCRIPT", ..] => None,
+            [b"EVALSHA", _, _, name, ..] | [_, name, ..] => Some(name),
+            _ => None,
         };
-        replies
-            .into_iter()
-            .map(|reply| reply.map_err(refuse))
-            .collect()
+        if let Some(slot) = name.filter(|_| self.primaries.len() > 1).map(slot_of) {
+            let (owner, has_keys) = self.slots[usize::from(slot)];
+            let is_channel = matches!(words[0], b"SPUBLISH" | b"SSUBSCRIBE");
+            if shard != owner && !(is_asking && shard == has_keys) {
+                return Err(format!("MOVED {slot} {}", self.address(owner)));
+            } else if shard != has_keys && !is_channel {
+                return Err(format!("ASK {slot} {}", self.address(has_keys)));
+            }
+        }
+        if let [b"SSUBSCRIBE", channel] = *words {
+            self.store.set_subscribed(client, channel, true);
+            return Ok(Value::Nil);
+        }
+        let (published, reply) = (self.store.published.len(), self.store.execute(words, now));
+        // The subscribers are still on the slot's old shard.
+        if is_asking && name.is_some_and(|it| self.shard_of(it) != shard) {
+            self.store.published.truncate(published);
+        }
+        reply
     }
 
     fn send(&self, client: ClientId, output: Output) {
@@ -118,198 +277,6 @@ impl MemoryRedis {
     }
 }
 
-/// The network between one node and Redis. All of that node's connections run over it.
-#[derive(Clone)]
-pub(super) struct Cable(Arc<CableInner>);
-
-struct CableInner {
-    redis: Arc<Mutex<MemoryRedis>>,
-    /// How long anything takes in one direction.
-    latency: Duration,
-    state: Mutex<CableState>,
-    changed: Notify,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum CableState {
-    Working,
-    /// Traffic waits in both directions, and neither end is told.
-    Paused,
-    /// Connections break, traffic is lost, and new connections are refused.
-    Cut,
-}
-
-impl Cable {
-    pub fn new(redis: Arc<Mutex<MemoryRedis>>, latency: Duration) -> Self {
-        Self(Arc::new(CableInner {
-            redis,
-            latency,
-            state: Mutex::new(CableState::Working),
-            changed: Notify::new(),
-        }))
-    }
-
-    pub fn set(&self, state: CableState) {
-        *self.0.state.lock() = state;
-        self.0.redis.lock().disconnect(|_, client| {
-            Arc::ptr_eq(&client.cable.0, &self.0)
-                && match state {
-                    CableState::Working => client.output.is_closed(),
-                    CableState::Paused => false,
-                    CableState::Cut => true,
-                }
-        });
-        self.0.changed.notify_waiters();
-    }
-
-    fn state(&self) -> CableState {
-        *self.0.state.lock()
-    }
-
-    /// Resolves when something that was sent at `sent` reaches the other end.
-    async fn carry(&self, sent: Instant) -> RedisResult<()> {
-        if !self.0.latency.is_zero() {
-            sleep_until(sent + self.0.latency).await;
-        }
-        loop {
-            match self.state() {
-                CableState::Working => return Ok(()),
-                CableState::Paused => self.0.changed.notified().await,
-                CableState::Cut => return Err(io_error(ErrorKind::ConnectionReset)),
-            }
-        }
-    }
-
-    /// Hands Redis's output to the node, in order, until the connection breaks.
-    async fn deliver(self, mut output: mpsc::UnboundedReceiver<(Instant, Output)>, push: OnPush) {
-        while let Some((sent, next)) = output.recv().await
-            && self.carry(sent).await.is_ok()
-        {
-            match next {
-                Output::Message(message) => push(message),
-                Output::Answer(asker, answers) => drop(asker.send(answers)),
-            }
-        }
-        // Behind a paused cable, the node does not learn that Redis has closed the connection.
-        let _ = self.carry(Instant::now()).await;
-        let (kind, data) = (PushKind::Disconnection, Vec::new());
-        push(PushInfo { kind, data });
-    }
-}
-
-impl Connector for Cable {
-    fn address(&self) -> String {
-        "the test cluster".to_owned()
-    }
-
-    fn database(&self) -> i64 {
-        0
-    }
-
-    fn connect(&self, on_push: OnPush) -> BoxFuture<'_, RedisResult<Box<dyn RedisConnection>>> {
-        Box::pin(async move {
-            self.carry(Instant::now()).await?;
-            let (output, receiver) = mpsc::unbounded_channel();
-            let (cable, redis) = (self.clone(), &mut *self.0.redis.lock());
-            redis.last_client += 1;
-            let id = redis.last_client;
-            redis.clients.insert(id, Client { cable, output });
-            Ok(Box::new(MemoryConnection {
-                id,
-                cable: self.clone(),
-                delivery: actix::spawn(self.clone().deliver(receiver, on_push)),
-            }) as _)
-        })
-    }
-
-    fn connect_again(&self) -> BoxFuture<'_, RedisResult<Box<dyn RedisConnection>>> {
-        self.connect(Box::new(drop))
-    }
-
-    /// The paused clock belongs to the test's own thread.
-    fn run_apart(&self, _: &str, task: BoxFuture<'static, ()>) {
-        actix::spawn(task);
-    }
-}
-
-/// The node's end of a connection.
-struct MemoryConnection {
-    id: ClientId,
-    cable: Cable,
-    delivery: JoinHandle<()>,
-}
-
-impl MemoryConnection {
-    /// Carries a request to Redis, and its answers back behind the messages sent before them.
-    async fn round_trip(
-        &self,
-        request: impl FnOnce(&mut MemoryRedis) -> Answers,
-    ) -> RedisResult<Answers> {
-        let exchange = async {
-            self.cable.carry(Instant::now()).await?;
-            let (asker, answered) = oneshot::channel();
-            {
-                let redis = &mut *self.cable.0.redis.lock();
-                if !redis.clients.contains_key(&self.id) {
-                    return Err(io_error(ErrorKind::ConnectionReset));
-                }
-                let answers = request(redis);
-                redis.send(self.id, Output::Answer(asker, answers));
-            }
-            let broken = |_| io_error(ErrorKind::ConnectionReset);
-            answered.await.map_err(broken)
-        };
-        let answers = timeout(REDIS_TIMEOUT, exchange).await;
-        answers.map_err(|_| io_error(ErrorKind::TimedOut))?
-    }
-
-    async fn set_subscribed(&self, channels: &[&str], subscribed: bool) -> RedisResult<()> {
-        let change = |MemoryRedis { store, .. }: &mut MemoryRedis| {
-            for channel in channels {
-                store.set_subscribed(self.id, channel.as_bytes(), subscribed);
-            }
-            Vec::new()
-        };
-        self.round_trip(change).await.map(drop)
-    }
-}
-
-impl RedisConnection for MemoryConnection {
-    fn subscribe<'a>(&'a mut self, channels: &'a [&str]) -> BoxFuture<'a, RedisResult<()>> {
-        self.set_subscribed(channels, true).boxed()
-    }
-
-    fn subscribe_to_prefixes<'a>(
-        &'a mut self,
-        prefixes: &'a [String],
-    ) -> BoxFuture<'a, RedisResult<()>> {
-        let id = self.id;
-        let change = move |redis: &mut MemoryRedis| {
-            redis.store.prefixes.insert(id, prefixes.to_vec());
-            Vec::new()
-        };
-        self.round_trip(change).map(|it| it.map(drop)).boxed()
-    }
-
-    fn unsubscribe<'a>(&'a mut self, channels: &'a [&str]) -> BoxFuture<'a, RedisResult<()>> {
-        self.set_subscribed(channels, false).boxed()
-    }
-
-    fn run<'a>(&'a mut self, batch: &'a Pipeline) -> BoxFuture<'a, RedisResult<Answers>> {
-        self.round_trip(|redis| redis.run_batch(batch)).boxed()
-    }
-}
-
-impl Drop for MemoryConnection {
-    fn drop(&mut self) {
-        self.delivery.abort();
-        // Behind a paused cable, Redis keeps the subscriptions until the cable works again.
-        if self.cable.state() != CableState::Paused {
-            self.cable.0.redis.lock().disconnect(|id, _| id == self.id);
-        }
-    }
-}
-
-fn io_error(kind: ErrorKind) -> RedisError {
-    io::Error::from(kind).into()
+fn refusal(text: String) -> RedisResult<Value> {
+    parse_redis_value(format!("-{text}\r\n").as_bytes())?.extract_error()
 }

@@ -1,4 +1,4 @@
-//! The logic of the Lua scripts in `cluster/scripts`, whose comments explain it.
+//! The logic of the Lua scripts of `cluster`, whose comments explain it.
 //!
 //! `conformance.rs` checks each function here against its script on a real Redis.
 
@@ -6,10 +6,8 @@ use std::time::Duration;
 
 use redis::Value;
 
-use super::store::{FULL, Reply, STRING, Store, bulk, count, number, text};
-use crate::cluster::Lua;
-
-const NO_LEASE: &str = "NOLEASE this node has no lease";
+use super::store::{Reply, STRING, Store, bulk, count, number, text};
+use crate::cluster::redis::Lua;
 
 impl Store {
     pub fn run_script(
@@ -22,78 +20,86 @@ impl Store {
         let has_hash = |lua: &Lua| lua.script().get_hash() == hash;
         match Lua::ALL.into_iter().find(has_hash).expect("a known script") {
             Lua::RenewLease => Ok(self.renew_lease(first(keys), arguments, now)),
-            Lua::ExtendLease => Ok(self.extend_lease(first(keys), first(arguments), now)),
-            Lua::CountWrite => self.count_write(keys[0], arguments[0]),
-            Lua::ProbeMemory if self.is_full => Err(FULL.to_owned()),
-            Lua::ProbeMemory => Ok(count(true)),
-            Lua::LoadPins => Ok(self.load_pins(keys[0], &keys[1..], arguments[1])),
-            Lua::RestoreDenials => Ok(self.restore_denials(keys[0], arguments)),
-            Lua::SwapSeat => self.swap_seat(first(keys), first(arguments)),
-            Lua::StorePin => self.store_pin(first(keys), first(arguments)),
+            Lua::Force => {
+                let (first, second) = arguments[1..].split_at(number(arguments[0]));
+                let answer = self.execute_even_if_full(first, now);
+                if !second.is_empty() {
+                    self.execute_even_if_full(second, now)?;
+                }
+                answer
+            }
+            Lua::Swap => Ok(self.swap(keys[0], arguments, now)),
+            Lua::StoreBans => Ok(self.store_bans(first(keys), arguments)),
+            Lua::SuppressPublishing => Ok(self.suppress_publishing(keys[0], first(arguments))),
             Lua::TakeEntity => Ok(self.take_entity(keys[0], first(arguments))),
             Lua::SaveEntity => Ok(self.save_entity(keys[0], first(arguments))),
             Lua::RemoveEntity => Ok(self.remove_entity(keys[0], first(arguments))),
-            Lua::SuppressPublishing => Ok(self.suppress_publishing(keys[0], first(arguments))),
         }
     }
 
-    fn renew_lease(&mut self, keys: [&[u8]; 4], arguments: &[&[u8]], time: Duration) -> Value {
-        let [writes, cluster, nodes, unswept] = keys;
-        let [me, run, fresh_epoch, known_epoch, restored_epoch] = first(arguments);
-        let [lease, node_channel, dead_channel, written] = first(&arguments[5..]);
-        let (now, lease) = (time.as_millis() as i64, number::<i64>(lease));
-        let grant = |store: &mut Self, node: &[u8], ends: i64, restored: &str| {
-            store.insert(nodes, node, format!("{ends} {restored}"));
+    fn renew_lease(&mut self, keys: [&[u8]; 3], arguments: &[&[u8]], time: Duration) -> Value {
+        let [nodes, cluster, unswept] = keys;
+        let [
+            me,
+            says,
+            known,
+            saw_loss,
+            run_ids,
+            lease,
+            node_channel,
+            dead_channel,
+        ] = first(arguments);
+        let (now, lease, known) = (
+            time.as_millis() as i64,
+            number::<i64>(lease),
+            number::<i64>(known),
+        );
+        let grant = |store: &mut Self, node: &[u8], ends: i64, says: &str| {
+            store.insert(nodes, node, format!("{ends} {says}"));
         };
 
-        let is_another_run = !run.is_empty() && self.get(cluster, b"run") != Some(run);
-        let mut lost_data = self.get(cluster, b"epoch").is_none() || is_another_run;
-        if self.is_rewound(writes, written) {
-            let is_expected = self.get(nodes, me).is_some_and(|it| it.ends_with(b"?"));
-            lost_data |= !is_expected || self.get(cluster, b"epoch") == Some(known_epoch);
-            self.insert(writes, STRING, written);
+        let mut epoch = self.get(cluster, b"epoch").map_or(0, number::<i64>);
+        let silence = now - self.get(cluster, b"beat").map_or(now, number);
+        let mut lost_data = epoch == 0 || epoch < known || (saw_loss == b"1" && epoch == known);
+        for id in text(run_ids).split_whitespace() {
+            lost_data |= self.insert(cluster, id.as_bytes(), b"");
         }
-        let stored_epoch = self.get(cluster, b"epoch").filter(|_| !lost_data);
-        let epoch = stored_epoch.unwrap_or(fresh_epoch).to_vec();
-        let last_renewal = self.get(cluster, b"beat").map_or(now, number);
+        let is_first = epoch == 0 && known == 0;
+        if lost_data {
+            epoch = now.max(epoch + 1).max(known + 1);
+        }
+        if lost_data && !is_first {
+            self.insert(unswept, format!("epoch {epoch}").as_bytes(), b"");
+        }
         let answer = |live: Vec<Value>, unswept: Value| {
             let time = [time.as_secs(), time.subsec_micros().into()];
             let time = Value::Array(time.map(|part| bulk(part.to_string())).into());
-            Value::Array(vec![time, bulk(&*epoch), Value::Array(live), unswept])
+            Value::Array(vec![time, Value::Int(epoch), Value::Array(live), unswept])
         };
-        if epoch == known_epoch && self.get(nodes, me).is_none() {
+        if epoch == known && self.get(nodes, me).is_none() {
             return answer(Vec::new(), Value::Array(Vec::new()));
         }
-        self.insert(cluster, b"epoch", &epoch);
-        if !run.is_empty() {
-            self.insert(cluster, b"run", run);
-        }
+        self.insert(cluster, b"epoch", epoch.to_string());
         self.insert(cluster, b"beat", now.to_string());
 
         let mut expected = Vec::new();
-        if epoch != known_epoch {
-            expected.extend(arguments[9..].iter().map(|node| node.to_vec()));
+        if epoch != known {
+            expected.extend(arguments[8..].iter().map(|node| node.to_vec()));
         }
-        if lost_data && known_epoch.is_empty() {
+        if lost_data && known == 0 {
             let channels = self.subscribers.keys();
             expected.extend(channels.filter_map(|it| Some(it.strip_prefix(node_channel)?.into())));
         }
         for node in expected {
             if self.get(nodes, &node).is_none() {
-                grant(self, &node, now + lease, "?");
+                grant(self, &node, now + lease, "0");
             }
         }
-        grant(self, me, now + lease, text(restored_epoch));
+        grant(self, me, now + lease, text(says));
 
-        let silence = now - last_renewal;
         let mut live = Vec::new();
         for (node, value) in self.fields(nodes) {
-            let (ends, restored) = text(&value).split_once(' ').expect("a lease");
-            let restored = if lost_data && node != me {
-                "?"
-            } else {
-                restored
-            };
+            let (ends, says) = text(&value).split_once(' ').expect("a lease");
             let mut ends: i64 = number(ends.as_bytes());
             if lost_data {
                 ends = now + lease;
@@ -101,9 +107,8 @@ impl Store {
                 ends = (ends + silence).min(now + lease);
             }
             if ends >= now {
-                grant(self, &node, ends, restored);
-                let is_restored = count(restored.as_bytes() == epoch);
-                live.push(Value::Array(vec![bulk(node), is_restored]));
+                grant(self, &node, ends, says);
+                live.push(Value::Array(vec![bulk(node), bulk(says)]));
             } else {
                 self.remove(nodes, &node);
                 self.insert(unswept, &node, b"");
@@ -113,101 +118,44 @@ impl Store {
         answer(live, self.names_in(unswept))
     }
 
-    fn is_rewound(&self, writes: &[u8], written: &[u8]) -> bool {
-        self.get(writes, STRING).map_or(0, number::<u64>) < number(written)
-    }
-
-    fn count_write(&mut self, writes: &[u8], written: &[u8]) -> Reply {
-        if self.is_rewound(writes, written) {
-            return Err("REWOUND Redis has lost writes of this node".to_owned());
+    fn swap(&mut self, key: &[u8], arguments: &[&[u8]], now: Duration) -> Value {
+        let ([expected, new], current) =
+            (first(arguments), self.get(key, STRING).unwrap_or_default());
+        if current != expected {
+            return bulk(current);
+        } else if new.is_empty() {
+            self.remove(key, STRING);
+        } else if new != current {
+            self.set(key, new, &arguments[2..], now);
         }
-        let next = self.get(writes, STRING).map_or(0, number::<usize>) + 1;
-        self.insert(writes, STRING, next.to_string());
-        Ok(count(next))
+        Value::Nil
     }
 
-    fn extend_lease(&mut self, keys: [&[u8]; 3], arguments: [&[u8]; 4], now: Duration) -> Value {
-        let ([writes, cluster, nodes], [me, epoch, written, lease]) = (keys, arguments);
-        let held = self.get(nodes, me).and_then(|it| text(it).split_once(' '));
-        let is_sound =
-            self.get(cluster, b"epoch") == Some(epoch) && !self.is_rewound(writes, written);
-        let Some((_, restored)) = held.filter(|(_, restored)| is_sound && *restored != "?") else {
-            return count(false);
-        };
-        let extended = format!("{} {restored}", now.as_millis() + number::<u128>(lease));
-        self.insert(nodes, me, extended);
-        count(true)
-    }
-
-    /// Like a scan here, this gives everything at once.
-    fn load_pins(&self, nodes: &[u8], groups: &[&[u8]], mine: &[u8]) -> Value {
-        let mut found = Vec::new();
-        for (index, group) in groups.iter().enumerate() {
-            for (field, value) in self.fields(group) {
-                if field.get(10..22) != Some(mine) {
-                    let is_mark = count(field.ends_with(b"?"));
-                    found.push(Value::Array(vec![count(index), is_mark, bulk(value)]));
-                }
+    fn store_bans(&mut self, [bans, changes]: [&[u8]; 2], arguments: &[&[u8]]) -> Value {
+        let [is_new, kept] = first(arguments);
+        for [name, ends, at] in arguments[2..].as_chunks().0 {
+            let (mut at, last) = (number::<u64>(at), self.get(changes, name).map_or(0, number));
+            if is_new == b"1" {
+                at = at.max(last + 1);
+            }
+            let is_longer = |old: &[u8]| number::<f64>(ends) > number(old);
+            if at == 0 && last == 0 && self.get(bans, name).is_none_or(is_longer) {
+                self.insert(bans, name, ends);
+            } else if at > last {
+                self.insert(changes, name, at.to_string());
+                match ends.is_empty() {
+                    true => self.remove(bans, name),
+                    false => self.insert(bans, name, ends),
+                };
             }
         }
-        let live = self.names_in(nodes);
-        Value::Array(vec![
-            count(groups.len()),
-            bulk("0"),
-            live,
-            Value::Array(found),
-        ])
-    }
-
-    fn restore_denials(&mut self, denied: &[u8], pairs: &[&[u8]]) -> Value {
-        let added = pairs.as_chunks().0.iter().filter(|[score, member]| {
-            let is_greater = |old: &[u8]| number::<f64>(score) > number(old);
-            self.get(denied, member).is_none_or(is_greater) && self.insert(denied, member, score)
-        });
-        count(added.count())
-    }
-
-    fn swap_seat(&mut self, [nodes, seat, index]: [&[u8]; 3], arguments: [&[u8]; 5]) -> Reply {
-        let [me, user, expected, new, seated_here] = arguments;
-        let lease = self.get(nodes, me);
-        if lease.is_none_or(|lease| lease.ends_with(b"?")) {
-            return Err(NO_LEASE.to_owned());
+        let ranked = self.fields(changes).into_iter();
+        let mut ranked = Vec::from_iter(ranked.map(|(name, at)| (number::<u64>(&at), name)));
+        ranked.sort_unstable();
+        for (_, name) in ranked.into_iter().rev().skip(number(kept)) {
+            self.remove(changes, &name);
         }
-        let current = self.get(seat, STRING).unwrap_or_default();
-        if current != expected {
-            return Ok(bulk(current));
-        }
-        match new {
-            b"" => self.remove(seat, STRING),
-            _ => self.insert(seat, STRING, new),
-        };
-        match seated_here {
-            b"1" => self.insert(index, user, b""),
-            _ => self.remove(index, user),
-        };
-        Ok(Value::Nil)
-    }
-
-    fn store_pin(&mut self, [nodes, pins, index]: [&[u8]; 3], arguments: [&[u8]; 7]) -> Reply {
-        let [me, owner, entry, value, channel, message, announce] = arguments;
-        if self.get(nodes, me).is_none() {
-            return Err(NO_LEASE.to_owned());
-        }
-        if announce == b"if-changed" && self.get(pins, owner) == Some(value) {
-            return Ok(count(false));
-        }
-        if value.is_empty() {
-            self.remove(pins, owner);
-            self.remove(pins, &[owner, b"?"].concat());
-            self.remove(index, entry);
-        } else {
-            self.insert(pins, owner, value);
-            self.insert(index, entry, b"");
-        }
-        Ok(match announce {
-            b"never" => count(false),
-            _ => self.publish(channel, message),
-        })
+        Value::Nil
     }
 
     fn take_entity(

@@ -22,7 +22,7 @@ async fn a_busy_node_keeps_its_lease_and_a_stuck_one_stops_renewing() {
     let mut lease_after = |seconds| -> Vec<String> {
         sleep(Duration::from_secs(seconds));
         redis::cmd("HVALS")
-            .arg("oneseat:v1:nodes")
+            .arg("oneseat:v2:{home}:nodes")
             .query(&mut real)
             .unwrap()
     };

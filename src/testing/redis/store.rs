@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::time::Duration;
 
-use redis::{Arg, Cmd, Script, Value};
+use redis::{Script, Value};
 
 /// A command's answer, or its error's code and text.
 pub(super) type Reply = Result<Value, String>;
@@ -22,48 +22,63 @@ pub(super) struct Store {
     /// Every type is kept as a hash: a set's values are empty, and a sorted set's are the scores.
     pub keys: Keys,
     pub subscribers: BTreeMap<Vec<u8>, BTreeSet<ClientId>>,
-    /// What the channels begin with to which a client subscribes by a pattern.
-    pub prefixes: BTreeMap<ClientId, Vec<String>>,
+    /// When the strings that were set with `EX` expire. Other keys never do here.
+    pub expiries: BTreeMap<Vec<u8>, Duration>,
     /// The receiver, channel and payload of each message that the caller has yet to send.
     pub published: Vec<(ClientId, Vec<u8>, Vec<u8>)>,
-    /// Counts the restarts, and serves as `run_id`.
-    pub run: u64,
     pub is_full: bool,
 }
 
 impl Store {
     /// `now` is the time since 1970.
-    pub fn execute(&mut self, command: &Cmd, now: Duration) -> Reply {
-        let words = Vec::from_iter(command.args_iter().filter_map(|word| match word {
-            Arg::Simple(bytes) => Some(bytes),
-            _ => None,
-        }));
-        Ok(match words[..] {
-            [b"SADD" | b"ZADD", ..] if self.is_full => return Err(FULL.to_owned()),
-            [b"PING"] => Value::SimpleString("PONG".to_owned()),
-            [b"INFO", b"server"] => bulk(format!("run_id:{}\r\n", self.run)),
+    pub fn execute(&mut self, words: &[&[u8]], now: Duration) -> Reply {
+        for (key, _) in self.expiries.extract_if(.., |_, ends| *ends <= now) {
+            self.keys.remove(&key);
+        }
+        if self.is_full && matches!(words[0], b"SET" | b"HSET" | b"SADD" | b"INCR") {
+            return Err(FULL.to_owned());
+        }
+        self.execute_even_if_full(words, now)
+    }
+
+    pub fn execute_even_if_full(&mut self, words: &[&[u8]], now: Duration) -> Reply {
+        Ok(match *words {
             [b"SCRIPT", b"LOAD", source] => bulk(Script::new(text(source)).get_hash()),
             [b"EVALSHA", hash, key_count, ref rest @ ..] => {
                 let (keys, arguments) = rest.split_at(number(key_count));
                 self.run_script(text(hash), keys, arguments, now)?
             }
-            [b"PUBLISH", channel, payload] => self.publish(channel, payload),
+            [b"SPUBLISH", channel, payload] => self.publish(channel, payload),
             [b"GET", key] => self.get(key, STRING).map_or(Value::Nil, bulk),
+            [b"SET", key, value, ref options @ ..] => self.set(key, value, options, now),
+            [b"INCR", key] => {
+                let next = self.get(key, STRING).map_or(0, number::<usize>) + 1;
+                self.insert(key, STRING, next.to_string());
+                count(next)
+            }
+            [b"EXPIRE", key, _] => count(self.keys.contains_key(key)),
             [b"DEL", key] => count(self.keys.remove(key).is_some()),
             [b"SADD", key, member] => count(self.insert(key, member, b"")),
-            [b"HDEL" | b"SREM" | b"ZREM", key, field] => count(self.remove(key, field)),
-            [b"HMGET", key, ref fields @ ..] => {
+            [b"HSET", key, field, value] => count(self.insert(key, field, value)),
+            [b"HDEL" | b"SREM", key, ref fields @ ..] => {
+                count(fields.iter().filter(|it| self.remove(key, it)).count())
+            }
+            [b"HMGET" | b"ZMSCORE", key, ref fields @ ..] => {
                 let value = |field: &&[u8]| self.get(key, field).map_or(Value::Nil, bulk);
                 Value::Array(fields.iter().map(value).collect())
             }
+            [b"ZCARD", key] => count(self.fields(key).len()),
             [b"HKEYS", key] => self.names_in(key),
+            [b"HGETALL", key] => {
+                let pair = |(name, value)| (bulk(name), bulk(value));
+                Value::Map(self.fields(key).into_iter().map(pair).collect())
+            }
             [b"SSCAN", key, ..] => only_page(self.names_in(key)),
-            [b"ZSCAN", key, ..] => {
+            [b"HSCAN" | b"ZSCAN", key, ..] => {
                 let fields = self.fields(key).into_iter();
                 let flat = fields.flat_map(|(name, value)| [bulk(name), bulk(value)]);
                 only_page(Value::Array(flat.collect()))
             }
-            [b"ZADD", key, score, member] => count(self.insert(key, member, score)),
             [b"ZREMRANGEBYSCORE", key, min, max] => {
                 let range = number::<f64>(min)..=number(max);
                 let members = self.fields(key).into_iter();
@@ -74,6 +89,31 @@ impl Store {
             }
             _ => panic!("the test kit's Redis does not know {}", text(words[0])),
         })
+    }
+
+    pub fn set(&mut self, key: &[u8], value: &[u8], options: &[&[u8]], now: Duration) -> Value {
+        let has = |option: &[u8]| options.contains(&option);
+        let old = self.get(key, STRING).map(bulk);
+        let is_set = if old.is_some() {
+            !has(b"NX")
+        } else {
+            !has(b"XX")
+        };
+        if is_set {
+            self.insert(key, STRING, value);
+            match options {
+                [.., b"EX", it] => self
+                    .expiries
+                    .insert(key.into(), now + Duration::from_secs(number(it))),
+                _ => self.expiries.remove(key),
+            };
+        }
+        let answer = if has(b"GET") {
+            old
+        } else {
+            is_set.then_some(Value::Okay)
+        };
+        answer.unwrap_or(Value::Nil)
     }
 
     pub fn set_subscribed(&mut self, client: ClientId, channel: &[u8], subscribed: bool) {
@@ -89,7 +129,6 @@ impl Store {
     }
 
     pub fn unsubscribe_from_all(&mut self, client: ClientId) {
-        self.prefixes.remove(&client);
         self.subscribers.retain(|_, clients| {
             clients.remove(&client);
             !clients.is_empty()
@@ -98,12 +137,7 @@ impl Store {
 
     /// Gives the number of receivers.
     pub fn publish(&mut self, channel: &[u8], payload: &[u8]) -> Value {
-        let mut clients = self.subscribers.get(channel).cloned().unwrap_or_default();
-        for (client, prefixes) in &self.prefixes {
-            if prefixes.iter().any(|it| channel.starts_with(it.as_bytes())) {
-                clients.insert(*client);
-            }
-        }
+        let clients = self.subscribers.get(channel).cloned().unwrap_or_default();
         let message = |client: &ClientId| (*client, channel.to_vec(), payload.to_vec());
         self.published.extend(clients.iter().map(message));
         count(clients.len())
@@ -154,6 +188,6 @@ pub(super) fn number<T: FromStr>(bytes: &[u8]) -> T {
 }
 
 /// A scan here gives everything at once, so its next cursor is 0.
-fn only_page(items: Value) -> Value {
+pub(super) fn only_page(items: Value) -> Value {
     Value::Array(vec![bulk("0"), items])
 }

@@ -10,7 +10,7 @@ import { startRedis } from "./redis.js";
 import { startServer } from "./server.js";
 
 export const ADMIN_TOKEN = "the-operator-of-this-test-cluster";
-const STANDING_KEYS = /^oneseat:v1:(cluster|nodes|entity-id|denied|writes:\w+)$/;
+const STANDING_KEYS = /^oneseat:v2:(\{home\}:(cluster|nodes|bans|ban-changes)$|writes:)/;
 
 /** A node that has tried once to join. */
 export function startNode(t, url, { flags = [], env, binary } = {}) {
@@ -50,7 +50,7 @@ export async function settled(redis, ...nodes) {
   for (const node of nodes) await readiness(node, 200);
   await eventually("the cluster to settle", async () => {
     const statuses = await Promise.all(nodes.map((node) => operate(node, "GET", "/status")));
-    const leases = await redis.call("HKEYS", "oneseat:v1:nodes");
+    const leases = await redis.call("HKEYS", "oneseat:v2:{home}:nodes");
     const fits = ({ node, not_ready, other_nodes }) =>
       !not_ready && leases.includes(node) && other_nodes.length === nodes.length - 1;
     return statuses.every(fits);
@@ -66,9 +66,10 @@ export async function leavesNothing(redis, nodes, devices) {
   }
   let left;
   await eventually("Redis to hold only the cluster's standing names", async () => {
-    const keys = (await redis.call("KEYS", "*")).filter((key) => !STANDING_KEYS.test(key));
-    const channels = await redis.call("PUBSUB", "CHANNELS");
-    left = [...keys, ...channels.filter((channel) => /:(group|entity):/.test(channel))];
+    left = await redis.call("PUBSUB", "SHARDCHANNELS", "*:group:{*}:*");
+    for (const key of await redis.call("KEYS", "*")) {
+      if (!STANDING_KEYS.test(key) && (await redis.call("TTL", key)) === -1) left.push(key);
+    }
     return left.length === 0;
   }).catch((error) => assert.fail(`${error.message}: ${left}`));
 }

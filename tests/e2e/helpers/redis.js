@@ -7,6 +7,9 @@ import { createClient } from "@redis/client";
 import { eventually } from "./inbox.js";
 import { Program, freePort, installed, scratchDirectory } from "./program.js";
 
+/** What a node sends by the clock, and the count of its writes. */
+const UPKEEP = /:writes:|\{home\}:(unswept|upgraded)|:v1:|"(ECHO|INFO|PING|SUNSUBSCRIBE)"/;
+
 class Redis {
   /** The running `redis-server`. */
   program;
@@ -44,8 +47,15 @@ class Redis {
     return (await this.#client).sendCommand(command.map(String));
   }
 
-  async subscribers(channel) {
-    return (await this.call("PUBSUB", "NUMSUB", `oneseat:v1:db0:${channel}`))[1];
+  /** How many nodes subscribe to the channel whose name ends so. */
+  async subscribers(ending) {
+    const [channel] = await this.call("PUBSUB", "SHARDCHANNELS", `oneseat:v2:db0:*${ending}`);
+    return channel ? (await this.call("PUBSUB", "SHARDNUMSUB", channel))[1] : 0;
+  }
+
+  /** As an operator who is curious might. */
+  listenToEverything() {
+    return new Program(this.#t, [installed("redis-cli"), "-p", this.port, "PSUBSCRIBE", "*"]);
   }
 
   /** A program whose output is every command from now on. */
@@ -55,10 +65,10 @@ class Redis {
     return monitor;
   }
 
-  /** Fails unless `action` costs these counts of commands, apart from lease renewals and the count of writes. */
+  /** Fails unless `action` costs these counts of commands, apart from upkeep. */
   async assertCost(expected, action) {
     const monitor = await this.monitor();
-    const sent = () => monitor.lines("127.0.0.1:").filter((line) => !/:writes:|"ECHO"/.test(line));
+    const sent = () => monitor.lines("127.0.0.1:").filter((line) => !UPKEEP.test(line));
     const total = Object.values(expected).reduce((sum, count) => sum + count, 0);
     await action();
     // A call is answered without waiting for its writes.

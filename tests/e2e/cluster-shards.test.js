@@ -1,0 +1,107 @@
+// A real Redis Cluster of three primaries, each with a replica.
+
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+
+import { ONLINE, finishUncut, goOnline, onlooker, operate, readiness, startNode } from "./helpers/cluster.js";
+import { login } from "./helpers/device.js";
+import { History } from "./helpers/history.js";
+import { eventually } from "./helpers/inbox.js";
+import { Status, gather, startMatch, values } from "./helpers/osu.js";
+import { startRedisCluster } from "./helpers/redis-cluster.js";
+import { tokenFor } from "./helpers/tokens.js";
+import { bearer, negotiate } from "./helpers/wire.js";
+
+const { presence } = values("messagepack");
+const HOME = "{home}";
+
+/** Two nodes that were given different shards, with a match in play and twelve users online. */
+async function startScene(t, options) {
+  const redis = await startRedisCluster(t, options);
+  const nodes = [await startNode(t, redis.all[0].url), await startNode(t, redis.all.at(-1).url)];
+  const history = new History(t);
+  const users = [];
+  for (let user = 1; user <= 12; user++) users.push(await goOnline(await history.login(nodes[user % 2], user)));
+  const players = users.slice(0, 2);
+  await gather(...players);
+  await startMatch(...players);
+  const watcher = await onlooker(t, nodes[0], 99);
+  await operate(nodes[0], "PUT", "/users/13/ban");
+
+  /** The match ends as played, the ban holds on a new node, and a second login displaces each user. */
+  const conclude = async () => {
+    for (const node of nodes) await readiness(node, 200);
+    await finishUncut(players);
+    const late = await startNode(t, (await redis.primaryOf(HOME)).url);
+    await readiness(late, 200);
+    assert.equal((await negotiate(late, bearer(tokenFor(13)))).status, 403);
+    const newcomer = await onlooker(t, late, 98);
+    for (const device of users) {
+      await eventually("presence", async () => (await newcomer.sees(device.user)) && (await watcher.sees(device.user)));
+      await device.assertSeated();
+      await history.login(late, device.user);
+      await device.everyHubGets("DisconnectRequested");
+    }
+    await history.assertOneOwner();
+  };
+  return { redis, nodes, users, watcher, conclude };
+}
+
+describe("a Redis Cluster", { concurrency: 2 }, () => {
+  test("loses a primary, and then the one with the leases, and the match goes on", async (t) => {
+    const { redis, nodes, users, conclude } = await startScene(t, { replicas: true });
+    const home = await redis.primaryOf(HOME);
+
+    for (const primary of [redis.primaries.find((it) => it !== home), home]) {
+      const before = nodes.map((node) => node.lines("serving as node").length);
+      await primary.kill();
+      await redis.healed(primary);
+      for (const [index, node] of nodes.entries()) {
+        await eventually("the node to serve", () => node.lines("serving as node").length > before[index]);
+      }
+      await users[0].assertSeated();
+    }
+
+    await conclude();
+  });
+
+  test("moves slots under load, to a new shard too, and the match goes on", async (t) => {
+    const { redis, users, watcher, conclude } = await startScene(t);
+    let isMoving = true;
+    const load = users.slice(2).map(async (device) => {
+      while (isMoving) {
+        await device.metadata.invoke("UpdateStatus", Status.DoNotDisturb);
+        await goOnline(device);
+      }
+    });
+
+    const shards = [...redis.primaries, await redis.addShard()];
+    const names = new Set();
+    for (const shard of shards) for (const key of await shard.call("KEYS", "*")) names.add(key);
+    for (const shard of shards) {
+      for (const channel of await shard.call("PUBSUB", "SHARDCHANNELS", "*:named:*")) names.add(channel);
+    }
+    for (const [index, name] of [...names].entries()) await redis.moveSlot(name, shards[index % shards.length]);
+    isMoving = false;
+    await Promise.all(load);
+
+    await users[3].metadata.invoke("UpdateStatus", Status.DoNotDisturb);
+    const sees = async (user, wanted) => JSON.stringify(await watcher.sees(user)) === JSON.stringify(wanted);
+    await eventually("the last changes", async () => (await sees(3, ONLINE)) && sees(4, presence(Status.DoNotDisturb)));
+    await conclude();
+  });
+
+  test("spreads logins over its shards, whoever listens", async (t) => {
+    const redis = await startRedisCluster(t);
+    const nodes = [await startNode(t, redis.all[0].url), await startNode(t, redis.all[1].url)];
+    redis.all[0].listenToEverything();
+    for (const shard of redis.all) await shard.call("CONFIG", "RESETSTAT");
+
+    for (let user = 100; user < 190; user++) await (await goOnline(await login(t, nodes[user % 2], user))).stop();
+
+    const commands = async (shard) => Number((await shard.call("INFO", "stats")).match(/total_commands_processed:(\d+)/)[1]);
+    const counts = await Promise.all(redis.all.map(commands));
+    assert(Math.max(...counts) < 0.45 * counts.reduce((sum, count) => sum + count), `${counts}`);
+    await gather(await login(t, nodes[0], 1), await login(t, nodes[1], 2));
+  });
+});
