@@ -142,6 +142,15 @@ describe("replays", TOGETHER, () => {
     assert.equal(await web.redis.call("DBSIZE"), 0);
   });
 
+  test("a passing score whose play no server heard of is counted as missing", async (t) => {
+    const web = await startOsuWeb(t);
+    await web.addBeatmap(76, { approved: 0 });
+    const cases = [{}, {}, { passed: 0 }, { has_replay: 1 }, { legacy_score_id: 9 }, { beatmap_id: 76 }];
+    for (const [token, columns] of cases.entries()) await submit(web, 7, token + 1, columns);
+    await web.sql("UPDATE scores SET ended_at = NOW() - INTERVAL 6 MINUTE WHERE id > 1001");
+    await (await web.serve([], SAVING)).metricReaches("oneseat_replays_missing", 1);
+  });
+
   test("an older game's play, and one that a third token pushes out, are stored too", async (t) => {
     const { web, server, player } = await start(t);
     const [older, pushedOut] = [await submit(web, 7, 1), await submit(web, 7, 2)];

@@ -154,7 +154,7 @@ class OsuWeb {
       "SELECT argument FROM mysql.general_log WHERE command_type IN ('Query', 'Execute') AND user_host LIKE ?",
       [`${this.name}[%`],
     );
-    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools|WHERE FALSE|WHERE revoked|PROCESSLIST/.test(sql);
+    const isPoll = (sql) => /bss_process_queue|daily_challenge|matchmaking_pools|WHERE FALSE|WHERE revoked|PROCESSLIST|legacy_score/.test(sql);
     return logged.map((it) => String(it.argument)).filter((it) => !/^(SET |SELECT @@)/.test(it) && !isPoll(it));
   }
 }

@@ -8,6 +8,7 @@ mod ending;
 #[path = "../../../../fuzz/checks/replays.rs"]
 pub(crate) mod fuzz;
 mod handover;
+mod missing;
 mod osr;
 mod scoring;
 mod storage;
@@ -18,6 +19,7 @@ use std::{fmt, mem};
 
 use futures_util::future::{OptionFuture, join};
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::sleep;
@@ -104,7 +106,16 @@ impl Replays {
         }))
     }
 
-    pub fn add_metrics(&self, server: Server) -> Server {
+    pub fn add_metrics(&self, mut server: Server) -> Server {
+        if self.archive.is_some() {
+            let (database, missing): (_, Gauge) = (self.database.clone(), Gauge::default());
+            let help = "Of the latest 10,000 scores, those that should have a replay and have none";
+            server = server
+                .metric("oneseat_replays_missing", help, missing.clone())
+                .task("missing replays", async move |_| {
+                    missing::keep_counting(&database, &missing).await
+                });
+        }
         let (bytes, stored, lost) = (
             self.budget.gauge.clone(),
             self.stored.clone(),
