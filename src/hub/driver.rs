@@ -306,9 +306,11 @@ pub(super) async fn guarded<H: Hub, T>(
             if deadline.poll_unpin(cx).is_ready() {
                 return fail(TOO_LONG);
             }
-            // A node that rejoins gives this reason only to connections that nobody has replaced.
-            if peer.id().node != backplane.node_id() && reason != CloseReason::ClusterLost {
-                return fail("was dropped, because the cluster gave this node up");
+            // No successor waits for a node that has lost its place. So a call there goes on only
+            // if the node has rejoined and found that nobody replaced the connection.
+            let has_rejoined = peer.id().node != backplane.node_id();
+            if has_rejoined != (reason == CloseReason::ClusterLost) {
+                return fail("was dropped, because this node lost its place in the cluster");
             }
         }
         if !backplane.is_serving() {

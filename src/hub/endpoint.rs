@@ -61,7 +61,6 @@ pub(super) trait ErasedHub: Send + Sync {
     ) -> LocalBoxFuture<'a, Result<(), Refusal>>;
     fn drive(self: Arc<Self>, peer: Arc<Peer>, inbox: Rc<Inbox>) -> LocalBoxFuture<'static, ()>;
     fn share_clients(&self, app: &mut ServiceConfig);
-    fn is_serving(&self) -> bool;
 }
 
 impl<H: Hub> ErasedHub for Definition<H> {
@@ -80,10 +79,6 @@ impl<H: Hub> ErasedHub for Definition<H> {
 
     fn drive(self: Arc<Self>, peer: Arc<Peer>, inbox: Rc<Inbox>) -> LocalBoxFuture<'static, ()> {
         Box::pin(driver::drive(Rc::new(Connection::new(self, peer)), inbox))
-    }
-
-    fn is_serving(&self) -> bool {
-        self.server.context.backplane.is_serving()
     }
 
     fn share_clients(&self, app: &mut ServiceConfig) {
@@ -139,11 +134,6 @@ impl Endpoint {
     /// Runs the hub's code for one connection, and ends when its hub state is cleaned up.
     pub fn drive(&self, peer: Arc<Peer>, inbox: Rc<Inbox>) -> LocalBoxFuture<'static, ()> {
         self.definition.clone().drive(peer, inbox)
-    }
-
-    /// Whether calls run. They wait while the node is cut off from its cluster.
-    pub fn is_serving(&self) -> bool {
-        self.definition.is_serving()
     }
 
     /// Lets HTTP routes extract this hub's `Data<Clients<H>>`.

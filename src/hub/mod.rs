@@ -54,7 +54,7 @@ use crate::signalr::Layout;
 /// finishes, unless it has asked to be [cancelled](Connection::cancel_on_disconnect), and those
 /// behind it are refused. It can still send to others and command entities, but its own client gets
 /// no more events. One that takes a further `--cleanup-timeout` is dropped, with an error in the
-/// log. So is one on a node that was cut off from its cluster while the user logged in elsewhere.
+/// log. So is one on a node that is cut off from its cluster, if the user may be elsewhere by then.
 ///
 /// Hub code shares its thread with other connections, so it must not block. A panic ends this
 /// connection alone.
@@ -79,8 +79,7 @@ pub trait Hub: Sized + 'static {
 
     /// What the names begin with of groups that are joined in great numbers and seldom sent to,
     /// such as one for each friend. A cluster's node then takes one subscription for all of them,
-    /// and gets their events whether or not it has a member. While a node without this setting is in
-    /// the cluster, only their pins are sure to arrive.
+    /// and gets their events whether or not it has a member.
     const SHARED_SUBSCRIPTION: Option<&'static str> = None;
 
     /// How long a call waits before it fails with `Server is shutting down.`, unless its user is

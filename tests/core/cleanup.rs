@@ -84,14 +84,14 @@ async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on() {
-    for moves_on in [false, true] {
+    for (outage, moves_on) in [(9, false), (9, true), (45, true)] {
         let (cluster, [east, west], trace) = start_cluster().await;
         let mut old = east.login(USER).join("a").await;
         old.send("Note", ("granted", 6_000));
         old.expect_open().await;
 
         cluster.cut_link(&east);
-        west.advance(seconds(9)).await;
+        west.advance(seconds(outage)).await;
         let _new = match moves_on {
             true => Some(west.login(USER).join("a").await),
             false => None,

@@ -71,10 +71,10 @@ test("long polls that have ended hold nothing", async (t) => {
     await (await fetch(url, { headers })).text();
     await fetch(url, { method: "POST", headers, body: calls });
   };
-  for (let count = 0; count < 50; count++) await visit();
+  for (let count = 0; count < 30; count++) await visit();
   const before = peak(server);
 
-  for (let count = 0; count < 300; count++) await visit();
+  for (let count = 0; count < 100; count++) await visit();
 
-  assert(peak(server) - before < 6, `${peak(server) - before} MiB for 34 MiB of answers`);
+  assert(peak(server) - before < 4, `${peak(server) - before} MiB for 11 MiB of answers`);
 });

@@ -5,9 +5,11 @@ import { test } from "node:test";
 
 import { ONLINE, goOnline, onlooker, operate, startCluster } from "./helpers/cluster.js";
 import { PROTOCOLS, login } from "./helpers/device.js";
+import { eventually } from "./helpers/inbox.js";
 import { UserState, gather } from "./helpers/osu.js";
+import { freePort } from "./helpers/program.js";
 import { startRelay } from "./helpers/relay.js";
-import { startServer } from "./helpers/server.js";
+import { Oneseat, exampleBinary, startServer } from "./helpers/server.js";
 import { connect, negotiate, stranger } from "./helpers/wire.js";
 
 const FLAGS = ["--stateful-reconnect", "--stateful-reconnect-grace", "1m"];
@@ -49,6 +51,24 @@ for (const protocol of PROTOCOLS) {
     assert.equal(server.lines("[user:13]", "resumed").length, 9);
   });
 }
+
+test("a hub that sends on connect repeats nothing after a cut", async (t) => {
+  const address = `127.0.0.1:${await freePort()}`;
+  const flags = [...FLAGS, "--dev", "--listen", address, "--admin-listen", "127.0.0.1:0"];
+  const server = Object.assign(new Oneseat(t, flags, { binary: exampleBinary("chat") }), { url: `http://${address}` });
+  const issued = await eventually("the server", () => fetch(`${server.url}/dev/token?user=13`).catch(() => {}));
+  const [relay, token] = [await startRelay(t, server), await issued.text()];
+  const { chat } = await login(t, relay, 13, { token, protocol: "json", stateful: true, hubs: ["chat"] });
+  const heard = [];
+  chat.connection.on("Said", (_, text) => void heard.push(text));
+  for (const text of ["1", "2", "3"]) await chat.invoke("Say", text);
+
+  relay.cut();
+  relay.mend();
+
+  await chat.invoke("Say", "4");
+  assert.deepEqual(heard, ["1", "2", "3", "4"]);
+});
 
 test("in a cluster", async (t) => {
   const { nodes } = await startCluster(t, 2, { flags: FLAGS });

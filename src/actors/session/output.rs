@@ -83,10 +83,6 @@ impl SessionActor {
         if let Some(peer) = self.peer() {
             peer.reply(write::ping(self.protocol));
         }
-        if !self.wants_input() && !self.hub.is_serving() {
-            // Its pings are unread behind calls that wait for an outage to end.
-            self.state.handle_message(now());
-        }
         if self.state.answers_probes() {
             self.probe(ctx);
         } else if self.state.is_mute() && self.wants_input() {
