@@ -20,10 +20,23 @@ fn a_key_needs_an_audience_or_the_word_that_there_is_none() {
 }
 
 #[test]
+fn no_setting_takes_a_placeholder() {
+    let help = Oneseat::start("serve --help", &[]).exits_with(0);
+    let words = help.split([' ', '\n', '=', ']']);
+    let variables: Vec<_> = words.filter(|it| it.starts_with("ONESEAT_")).collect();
+    assert!(variables.contains(&"ONESEAT_ADMIN_TOKEN"), "{help}");
+    for name in variables {
+        let output = Oneseat::start("check", &[(name, "${UNSET}")]).exits_with(2);
+        assert_holds(&output, "invalid value");
+    }
+}
+
+#[test]
 fn a_refused_secret_is_not_shown() {
     for (name, value, cause) in [
         ("ONESEAT_ADMIN_TOKEN", "'hush'", "quotes"),
         ("ONESEAT_JWT_SECRET", "hush${REST}", "placeholder"),
+        ("ONESEAT_REDIS_URL", "redis://:hush@${HOST}", "placeholder"),
     ] {
         let output = Oneseat::start("check --dev", &[(name, value)]).exits_with(2);
         assert_holds(&output, cause);
