@@ -33,8 +33,7 @@ async fn in_both_setups(policy: SecondLogin, story: impl AsyncFn(&TestServer, &T
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_displaced_game_that_keeps_reconnecting_is_told_again_for_a_bounded_time() {
-    let alone = TestServer::start(server(SecondLogin::Displace)).await;
-    let story = async |here: &TestServer, there: &TestServer| {
+    in_both_setups(SecondLogin::Displace, async |here, there| {
         let background = here.login(USER);
         let is_told = async || {
             let mut client = background.join("a").await;
@@ -59,8 +58,8 @@ async fn a_displaced_game_that_keeps_reconnecting_is_told_again_for_a_bounded_ti
         let mut back = background.join("a").await;
         back.expect_open().await;
         back.close().await;
-    };
-    story(&alone, &alone).await;
+    })
+    .await;
 }
 
 async fn expect_refused(device: &Device) {
