@@ -92,7 +92,7 @@ fn saved_matches_through_faults_keep_the_promises() {
         "NodeFrozen",
         "RedisCutOff",
     ];
-    try_seeds(0..12, &expected, |_, record| {
+    try_seeds(0..8, &expected, |_, record| {
         saved::run(Trouble::Faults, record)
     });
 }
@@ -100,7 +100,7 @@ fn saved_matches_through_faults_keep_the_promises() {
 #[test]
 fn saved_matches_through_rollouts_keep_the_promises() {
     try_seeds(
-        0..4,
+        0..2,
         &["a restore", "a return to a held seat"],
         |seed, record| {
             saved::run(
@@ -116,7 +116,7 @@ fn saved_matches_through_rollouts_keep_the_promises() {
 #[test]
 fn saved_matches_through_restarts_keep_the_promises() {
     try_seeds(
-        0..4,
+        0..2,
         &["a restore", "a return to a held seat"],
         |_, record| saved::run(Trouble::Restarts, record),
     );

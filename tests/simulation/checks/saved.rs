@@ -40,6 +40,7 @@ pub fn all(history: &[Entry], plan: Plan, trouble: Trouble) {
     games.members_miss_nothing();
     games.seats_are_held();
     games.one_instance_plays();
+    games.inputs_keep_their_order();
     games.turns_pass_and_lose_no_time();
     games.matches_go_on_after_a_death();
     if let Trouble::Rollouts { .. } = trouble {
@@ -253,6 +254,19 @@ impl<'a> Games<'a> {
                     before <= Some(instance),
                     "an older instance played: {step:?}"
                 );
+            }
+        }
+    }
+
+    /// A connection's inputs, which have no reply, and its calls take effect in the order sent.
+    fn inputs_keep_their_order(&self) {
+        let mut last = BTreeMap::new();
+        for step in self.steps() {
+            if let Cause::Call(call) = step.cause
+                && let Some((.., socket)) = self.calls[&call].1.by
+            {
+                let before = last.insert((step.room, socket), call);
+                ensure!(before < Some(call), "a call was overtaken: {step:?}");
             }
         }
     }

@@ -95,7 +95,7 @@ impl<const FAST: bool> Hub for Arena<FAST> {
     type Event = Event;
 
     fn methods(methods: &mut Methods<Self>) {
-        methods.add("Play", Self::play);
+        methods.add("Play", Self::play).add("Tell", Self::tell);
     }
 
     async fn connected(me: &Connection<Self>) -> Result<Self, HubError> {
@@ -106,6 +106,10 @@ impl<const FAST: bool> Hub for Arena<FAST> {
 }
 
 impl<const FAST: bool> Arena<FAST> {
+    async fn tell(&mut self, me: &Connection<Self>, room: u64, call: u64) -> Result<(), HubError> {
+        me.tell::<Match<FAST>>(EntityId(room), call)
+    }
+
     async fn play(
         &mut self,
         me: &Connection<Self>,

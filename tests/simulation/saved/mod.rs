@@ -111,13 +111,24 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
         let (socket, mut room) = (dice.next_number(), None);
         while dice.now() < PLAY_ENDS {
             room = self.pick_room(room);
-            let (number, by) = (dice.next_number(), Some((user, *instance, socket)));
-            self.note(Played::Called(Call {
-                number,
-                room,
-                node: node.number,
-                by,
-            }));
+            let note_call = || {
+                let (number, node, by) = (
+                    dice.next_number(),
+                    node.number,
+                    Some((user, *instance, socket)),
+                );
+                self.note(Played::Called(Call {
+                    number,
+                    room,
+                    node,
+                    by,
+                }));
+                number
+            };
+            while room.is_some() && dice.chance(25) {
+                client.send("Tell", (room, note_call()));
+            }
+            let number = note_call();
             let answer = client
                 .call::<Option<game::Step>>("Play", (room, number))
                 .await;
