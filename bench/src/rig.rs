@@ -148,28 +148,10 @@ impl Rig {
         flags: &[&str],
     ) -> Result<Server> {
         command
-            .args(["serve", "--jwt-public-key"])
-            .arg(self.issuer.public_key());
-        self.listen(command, protocol, flags).await
-    }
-
-    pub async fn counters(&self, flags: &[&str]) -> Result<Server> {
-        let mut command = self.options.server_or("examples/counters");
-        command.env("ONESEAT_JWT_SECRET", SECRET);
-        let server = self.listen(command, Protocol::Json, flags).await?;
-        server.ready().await?;
-        Ok(server)
-    }
-
-    async fn listen(
-        &self,
-        mut command: Command,
-        protocol: Protocol,
-        flags: &[&str],
-    ) -> Result<Server> {
-        command
-            .args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
-            .args(["--jwt-audience", AUDIENCE])
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .args(["--admin-listen", "127.0.0.1:0"])
+            .args(["--jwt-audience", AUDIENCE, "--jwt-public-key"])
+            .arg(self.issuer.public_key())
             .args(flags)
             .env("RUST_LOG", "off");
         let mut server = self.spawn(&mut command, protocol).await?;
@@ -180,6 +162,36 @@ impl Rig {
                 .await?
                 .parse()?,
         );
+        Ok(server)
+    }
+
+    /// A program of the library's does not print its addresses, so they are chosen for it.
+    pub async fn counters(&self, flags: &[&str]) -> Result<Server> {
+        let free = || TcpListener::bind("127.0.0.1:0");
+        let (public, private) = (free()?, free()?);
+        let (address, admin) = (public.local_addr()?, private.local_addr()?);
+        drop((public, private));
+        let mut command = self.options.server_or("examples/counters");
+        command
+            .args([
+                "--listen",
+                &address.to_string(),
+                "--admin-listen",
+                &admin.to_string(),
+            ])
+            .args(["--jwt-audience", AUDIENCE])
+            .args(flags)
+            .env("ONESEAT_JWT_SECRET", SECRET)
+            .env("RUST_LOG", "off");
+        let server = Server {
+            process: Process::spawn(&mut command, self.server_core)?,
+            endpoint: Endpoint {
+                address,
+                protocol: Protocol::Json,
+            },
+            admin: Some(admin),
+        };
+        server.ready().await?;
         Ok(server)
     }
 
