@@ -64,6 +64,12 @@ pub enum Fault {
     RedisFlushed,
     RedisRewound,
     RedisFull,
+    ShardAway,
+    /// A replica with all the data takes over.
+    ShardFailedOver,
+    /// A replica with older data does.
+    ShardRewound,
+    SlotsMoved,
 }
 
 /// Whose connection something is, and where.

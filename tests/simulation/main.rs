@@ -92,8 +92,13 @@ fn saved_matches_through_faults_keep_the_promises() {
         "NodeFrozen",
         "RedisCutOff",
     ];
-    try_seeds(0..8, &expected, |_, record| {
-        saved::run(Trouble::Faults, record)
+    try_seeds(0..8, &expected, |seed, record| {
+        saved::run(
+            Trouble::Faults {
+                sharded: seed % 2 == 1,
+            },
+            record,
+        )
     });
 }
 
@@ -133,7 +138,7 @@ fn a_seed_replays_its_history_exactly() {
             replay(|seed, record| checked_run(game, setup, seed, record));
         }
     }
-    replay(|_, record| saved::run(Trouble::Faults, record));
+    replay(|_, record| saved::run(Trouble::Faults { sharded: true }, record));
 }
 
 fn replay(run: impl Fn(u64, &Record)) {

@@ -14,6 +14,9 @@ use crate::run::{DRAIN_NOTICE, Plan, RESUME_GRACE};
 /// A drain's end is noted within this time.
 pub const EXIT_IS_SEEN: Time = 250;
 
+const SHARDS: usize = 3;
+const SLOTS: u64 = 16_384;
+
 pub type AddHubs = fn(Server, Record) -> Server;
 
 pub struct Node {
@@ -39,7 +42,8 @@ impl Nodes {
         if plan.is_cluster {
             let latency = record.roll(0..4);
             count = record.roll(2..4);
-            cluster = Some(TestCluster::new().with_latency(Duration::from_millis(latency)));
+            let redis = TestCluster::new().with_shards(if plan.is_sharded { SHARDS } else { 1 });
+            cluster = Some(redis.with_latency(Duration::from_millis(latency)));
         }
         let nodes = Self {
             add_hubs,
@@ -185,6 +189,33 @@ impl Nodes {
         node.process.set(State::Running);
     }
 
+    /// One of the faults of a Redis Cluster that lose no data.
+    pub async fn disturb_shard(&self, outage: impl Future<Output = ()>) {
+        let (dice, cluster, shard) = (&self.record, self.cluster(), self.any_shard());
+        let fault = dice.pick(&[Fault::ShardAway, Fault::ShardFailedOver, Fault::SlotsMoved]);
+        dice.note(Fact::Fault(fault, None));
+        match fault {
+            Fault::ShardFailedOver => return cluster.fail_over_shard(shard, false),
+            Fault::ShardAway => {
+                cluster.stop_shard(shard);
+                outage.await;
+                cluster.start_shard(shard);
+            }
+            _ => {
+                let first = dice.roll(0..SLOTS / 2) as u16;
+                let pause = Duration::from_millis(dice.roll(0..500));
+                cluster
+                    .move_slots(first..first + SLOTS as u16 / 2, shard, pause)
+                    .await;
+            }
+        }
+        dice.note(Fact::OutageEnded);
+    }
+
+    fn any_shard(&self) -> usize {
+        self.record.roll(0..SHARDS as u64) as usize
+    }
+
     pub async fn fill_redis(&self, outage: impl Future<Output = ()>) {
         self.record.note(Fact::Fault(Fault::RedisFull, None));
         self.cluster().set_redis_full(true);
@@ -205,6 +236,7 @@ impl Nodes {
             Fault::RedisRestarted => self.cluster().restart_redis(),
             Fault::RedisFlushed => self.cluster().flush_redis(),
             Fault::RedisRewound => self.cluster().rewind_redis(),
+            Fault::ShardRewound => self.cluster().fail_over_shard(self.any_shard(), true),
             _ => panic!("{fault:?} loses no data"),
         }
     }

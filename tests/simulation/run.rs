@@ -69,6 +69,7 @@ pub struct Plan {
     pub drains: bool,
     pub has_faults: bool,
     pub freezes: bool,
+    pub is_sharded: bool,
 }
 
 impl Plan {
@@ -82,6 +83,7 @@ impl Plan {
             drains: seed.is_multiple_of(3),
             has_faults: is_cluster && !seed.is_multiple_of(7),
             freezes: is_cluster && seed % 2 == 1,
+            is_sharded: is_cluster && seed % 11 % 2 == 1,
         }
     }
 }
@@ -136,7 +138,8 @@ impl Run<'_> {
         if !self.plan.freezes {
             assert!(most > at_start, "the runtime counts the server's tasks");
             let expected = at_start + self.nodes.ended() * TASKS_OF_AN_ENDED_NODE;
-            assert_eq!(tasks(), expected, "tasks are left");
+            // A server's own tasks may have ended with its drain.
+            assert!(tasks() <= expected, "{} tasks are left", tasks() - expected);
         }
     }
 
@@ -229,6 +232,7 @@ impl Run<'_> {
             };
             let node = nodes.any();
             match dice.roll(0..if self.plan.freezes { 15 } else { 10 }) {
+                _ if self.plan.is_sharded && dice.chance(40) => nodes.disturb_shard(outage).await,
                 0..3 => nodes.suffer(&node, Fault::RedisCutOff, outage).await,
                 3..6 => nodes.suffer(&node, Fault::RedisSilent, outage).await,
                 6 | 7 if nodes.alive().len() > 1 => {

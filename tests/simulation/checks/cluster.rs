@@ -28,7 +28,11 @@ impl Story<'_> {
         self.faults.iter().map(|(moment, fault, node)| {
             let mut later = self.history[moment.index..].iter();
             let ends = match fault {
-                Fault::RedisCutOff | Fault::RedisSilent | Fault::NodeFrozen => {
+                Fault::RedisCutOff
+                | Fault::RedisSilent
+                | Fault::NodeFrozen
+                | Fault::ShardAway
+                | Fault::SlotsMoved => {
                     later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + RECONNECT
                 }
                 Fault::RedisFull => {

@@ -34,7 +34,7 @@ pub enum Trouble {
     /// Nodes are drained, and nothing fails. With `fast`, matches save only at checkpoints.
     Rollouts { fast: bool },
     /// Nodes are drained and fail, and so does Redis.
-    Faults,
+    Faults { sharded: bool },
 }
 
 pub fn run(trouble: Trouble, record: &Record) {
@@ -44,6 +44,7 @@ pub fn run(trouble: Trouble, record: &Record) {
         drains: true,
         has_faults: true,
         freezes: true,
+        is_sharded: trouble == Trouble::Faults { sharded: true },
     };
     with_processes(async {
         match trouble {
@@ -221,8 +222,8 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
                 wait(1 + dice.delay(6_000)).await;
                 match trouble {
                     Trouble::Restarts => nodes.crash(&[self.next_to_step().await]).await,
-                    Trouble::Faults if dice.chance(75) => {
-                        self.strike(self.next_to_step().await).await
+                    Trouble::Faults { sharded } if dice.chance(75) => {
+                        self.strike(self.next_to_step().await, sharded).await
                     }
                     _ => {
                         nodes.add().await;
@@ -250,10 +251,11 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
         drains.count().await;
     }
 
-    async fn strike(&self, node: Rc<Node>) {
+    async fn strike(&self, node: Rc<Node>, sharded: bool) {
         let (dice, nodes) = (self.dice, &self.nodes);
         let outage = wait(dice.roll(0..dice.pick(&[400, 3_000, 10_000])));
         match dice.roll(0..20) {
+            _ if sharded && dice.chance(30) => nodes.disturb_shard(outage).await,
             0..6 => nodes.crash(&[node]).await,
             6 => nodes.crash(&nodes.alive()).await,
             7..10 => nodes.suffer(&node, Fault::NodeFrozen, outage).await,
@@ -265,11 +267,14 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
                 nodes.save_redis();
                 dice.pause(2_000).await;
                 self.next_to_step().await;
-                nodes.lose_data(&[
-                    Fault::RedisRestarted,
-                    Fault::RedisFlushed,
-                    Fault::RedisRewound,
-                ]);
+                nodes.lose_data(match sharded {
+                    true => &[Fault::ShardRewound],
+                    false => &[
+                        Fault::RedisRestarted,
+                        Fault::RedisFlushed,
+                        Fault::RedisRewound,
+                    ],
+                });
                 wait(RECOVERY).await;
             }
         }
