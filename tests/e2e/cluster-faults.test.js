@@ -92,7 +92,10 @@ describe("faults", TOGETHER, () => {
       await watcher.metadata.next("UserPresenceUpdated", 4, null);
       await host.spectator.next("UserFinishedPlaying", 4);
       assert.equal(memberId((await host.multiplayer.next("UserLeft"))[0]), 4);
-      assert.equal(memberId((await guest.multiplayer.next("UserKicked"))[0]), 2);
+      // The lost node's room goes on here, without its host.
+      assert.equal(memberId((await guest.multiplayer.next("UserLeft"))[0]), 1);
+      await guest.multiplayer.next("HostChanged", 2);
+      await guest.multiplayer.invoke("LeaveRoom");
       await gather(guest, laptop);
       if (!regain) return conclude([survivor]);
 
@@ -140,8 +143,9 @@ describe("faults", TOGETHER, () => {
     const [host, guest] = players;
 
     await nodes[0].cable.blackhole();
-    await host.multiplayer.invoke("TransferHost", 2);
-    await nodes[0].cable.mend();
+    // Its answer waits until the step is saved.
+    const transferred = host.multiplayer.invoke("TransferHost", 2);
+    await Promise.all([transferred, host.metadata.invoke("GetChangesSince", 0).then(() => nodes[0].cable.mend())]);
 
     await guest.multiplayer.next("HostChanged", 2);
     await finishMatch(host, guest);

@@ -1,10 +1,9 @@
 // Redis as people run it: behind Sentinel, with an ACL, full, unable to save, or shared with a newer release.
 
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { URL } from "node:url";
 
 import { TOGETHER, finishUncut, goOnline, onlooker, operate, readiness } from "./helpers/cluster.js";
 import { settled, startCluster, startNode } from "./helpers/cluster.js";
@@ -12,7 +11,7 @@ import { login } from "./helpers/device.js";
 import { eventually } from "./helpers/inbox.js";
 import { gather, startMatch, values } from "./helpers/osu.js";
 import { Program, freePort, installed, scratchDirectory } from "./helpers/program.js";
-import { startRedis } from "./helpers/redis.js";
+import { LEAST_ACL, startRedis } from "./helpers/redis.js";
 import { Oneseat } from "./helpers/server.js";
 import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
@@ -124,10 +123,8 @@ describe("an ACL", TOGETHER, () => {
   };
 
   test("the one in the manual is enough, even to recover from a loss of data", async (t) => {
-    const manual = readFileSync(new URL("../../docs/cluster.md", import.meta.url), "utf8");
-    const rules = manual.match(/^ACL SETUSER oneseat on >PASSWORD (.*)$/m)[1].split(" ");
     const redis = await startRedis(t);
-    const url = await urlWith(redis, rules);
+    const url = await urlWith(redis, LEAST_ACL);
     const nodes = [await startNode(t, url), await startNode(t, url)];
     const players = await startPlaying(t, nodes);
     await players[0].spectator.invoke("BeginPlaySessionV2", 1, play());

@@ -8,6 +8,7 @@ import { login } from "./helpers/device.js";
 import { History } from "./helpers/history.js";
 import { eventually } from "./helpers/inbox.js";
 import { Status, gather, startMatch, values } from "./helpers/osu.js";
+import { LEAST_ACL } from "./helpers/redis.js";
 import { startRedisCluster } from "./helpers/redis-cluster.js";
 import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
@@ -91,9 +92,11 @@ describe("a Redis Cluster", { concurrency: 2 }, () => {
     await conclude();
   });
 
-  test("spreads logins over its shards, whoever listens", async (t) => {
+  test("spreads logins over its shards, with the least ACL and whoever listens", async (t) => {
     const redis = await startRedisCluster(t);
-    const nodes = [await startNode(t, redis.all[0].url), await startNode(t, redis.all[1].url)];
+    for (const shard of redis.all) await shard.call("ACL", "SETUSER", "oneseat", "on", ">secret", ...LEAST_ACL);
+    const start = ({ port }) => startNode(t, `redis://oneseat:secret@127.0.0.1:${port}`);
+    const nodes = [await start(redis.all[0]), await start(redis.all[1])];
     redis.all[0].listenToEverything();
     for (const shard of redis.all) await shard.call("CONFIG", "RESETSTAT");
 

@@ -1,11 +1,18 @@
 // A real Redis for one test.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { URL } from "node:url";
 
 import { createClient } from "@redis/client";
 
 import { eventually } from "./inbox.js";
 import { Program, freePort, installed, scratchDirectory } from "./program.js";
+
+/** The rules that the manual gives. */
+export const LEAST_ACL = readFileSync(new URL("../../../docs/cluster.md", import.meta.url), "utf8")
+  .match(/^ACL SETUSER oneseat on >PASSWORD (.*)$/m)[1]
+  .split(" ");
 
 /** What a node sends by the clock, and the count of its writes. */
 const UPKEEP = /:writes:|\{home\}:(unswept|upgraded)|:v1:|"(ECHO|INFO|PING|SUNSUBSCRIBE)"/;
