@@ -68,8 +68,12 @@ impl EntityActor {
                 .is_some_and(|it| it.has_run && it.ticket.is_none())
         });
         self.fail(unreleased, &HubError::unanswered());
+        // A connection of an earlier node id may have been displaced, which its user's actor tells.
+        let here = self.backplane().node_id();
         for peer in self.recipients.peers.values() {
-            peer.retire(CloseReason::ClusterLost);
+            if peer.id().node == here {
+                peer.retire(CloseReason::ClusterLost);
+            }
         }
     }
 
