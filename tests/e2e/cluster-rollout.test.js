@@ -51,7 +51,7 @@ describe("a rollout", TOGETHER, () => {
     await leavesNothing(redis, nodes, history.devices);
   });
 
-  test("keeps a room whose members are all elsewhere, and lets others join it", async (t) => {
+  test("moves a room whose members are all elsewhere, and lets others join it", async (t) => {
     const { redis, nodes } = await startCluster(t, 2, OPTIONS);
     const [old, next] = nodes;
     const [founder, guest, latecomer] = [await login(t, old, 1), await login(t, next, 2), await login(t, next, 3)];
@@ -59,16 +59,14 @@ describe("a rollout", TOGETHER, () => {
     await founder.stop();
     await guest.multiplayer.next("HostChanged", 2);
 
-    await drainPastNotice(t, old);
-    await old.metricReaches("oneseat_users", 0);
+    await old.beginDrain();
+    assert.equal(await old.exited(), 0);
     await latecomer.multiplayer.invoke("JoinRoom", room);
     await startMatch(guest, latecomer);
     await finishMatch(guest, latecomer);
-    assert.equal((await operate(old, "GET", "/status")).rooms, 1);
+    assert.equal((await operate(next, "GET", "/status")).rooms, 1);
 
-    // The last answer and event leave a node that is about to exit.
     for (const { multiplayer } of [guest, latecomer]) await multiplayer.invoke("LeaveRoom");
-    assert.equal(await old.exited(), 0);
     assert.deepEqual(latecomer.multiplayer.received("UserKicked"), []);
     await leavesNothing(redis, [next], [guest, latecomer]);
   });

@@ -235,8 +235,8 @@ describe("traffic", TOGETHER, () => {
       await goOnline(host);
       await watcher.metadata.next("UserPresenceUpdated", 1);
     });
-    // The call, its answer, and its one event for the one member on another node.
-    await costs({ SPUBLISH: 3 }, () => guest.multiplayer.invoke("ChangeBeatmapAvailability", hasBeatmap));
+    // The call, its save, its answer, and its one event for the one member on another node.
+    await costs({ SPUBLISH: 3, EVALSHA: 1 }, () => guest.multiplayer.invoke("ChangeBeatmapAvailability", hasBeatmap));
     await costs({ SSUBSCRIBE: 1, HSCAN: 1 }, () =>
       host.metadata.invoke("BeginWatchingUserPresence"),
     );

@@ -143,6 +143,7 @@ impl ClusterEntities {
                 }
             };
         }
+        self.unlist(id);
         Err(SaveError::Superseded)
     }
 
@@ -211,6 +212,7 @@ impl ClusterEntities {
             };
             let written = try_join(self.list(id), self.write_record(id, &record, true));
             if written.await?.1 < 0 {
+                self.unlist(id);
                 self.directory
                     .send(id, EntityMessage::NodeNews(NodeNews::Abandoned));
             }

@@ -15,7 +15,7 @@ export const LEAST_ACL = readFileSync(new URL("../../../docs/cluster.md", import
   .split(" ");
 
 /** What a node sends by the clock, and the count of its writes. */
-const UPKEEP = /:writes:|\{home\}:(unswept|upgraded)|:v1:|"(ECHO|INFO|PING|SUNSUBSCRIBE)"/;
+const UPKEEP = /:writes:|\{home\}:(unswept|upgraded|everyone)|:v1:|"(ECHO|INFO|PING|SUNSUBSCRIBE)"/;
 
 class Redis {
   /** The running `redis-server`. */
