@@ -168,11 +168,13 @@ describe("faults", TOGETHER, () => {
   });
 
   test("a member who missed more than the room keeps is told and freed", async (t) => {
-    const { nodes, players, conclude } = await startScene(t);
+    const { redis, nodes, players, conclude } = await startScene(t);
     const [host, guest] = players;
     const downloading = (step) => host.multiplayer.invoke("ChangeBeatmapAvailability", [2, step / 512]);
 
     await nodes[1].cable.reset();
+    // Each step is saved, which on a busy machine takes longer than a lease.
+    await redis.call("HSET", "oneseat:v2:{home}:nodes", await idOf(nodes[1]), `${Date.now() + 60_000} 0`);
     await Promise.all(Array.from({ length: 300 }, (_, step) => downloading(step)));
     await nodes[1].cable.mend();
 

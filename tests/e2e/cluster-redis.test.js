@@ -57,10 +57,11 @@ describe("a Redis that refuses", TOGETHER, () => {
     await assert.rejects(operate(nodes[0], "PUT", "/users/13/ban"), /refused/);
     await goOnline(players[0]);
     await watcher.metadata.next("UserPresenceUpdated", 1);
-    await finishUncut(players);
+    await assert.rejects(players[0].multiplayer.invoke("TransferHost", 2), /Redis is full/);
     assert.deepEqual(nodes[0].lines("calls wait"), []);
     await redis.call("CONFIG", "SET", "maxmemory", 0);
-    await readiness(nodes[0], 200);
+    for (const node of nodes) await readiness(node, 200);
+    await finishUncut(players);
   });
 
   test("when it cannot save, nodes name that and wait", async (t) => {
