@@ -138,8 +138,13 @@ impl Run<'_> {
         if !self.plan.freezes {
             assert!(most > at_start, "the runtime counts the server's tasks");
             let expected = at_start + self.nodes.ended() * TASKS_OF_AN_ENDED_NODE;
-            // A server's own tasks may have ended with its drain.
-            assert!(tasks() <= expected, "{} tasks are left", tasks() - expected);
+            // A server's own tasks may have ended with its drain, and its chores come and go.
+            let mut fewest = tasks();
+            for _ in 0..10 {
+                wait(33).await;
+                fewest = fewest.min(tasks());
+            }
+            assert!(fewest <= expected, "{} tasks are left", fewest - expected);
         }
     }
 

@@ -13,6 +13,8 @@ const ROUND_TRIPS: Time = 100;
 pub const LOST_REQUEST: Time = 5_250;
 /// A node whose link is back reconnects and resynchronises within this.
 const RECONNECT: Time = 500;
+/// A node looks for a missing shard this often.
+const SHARD_SEARCH: Time = 500;
 /// A node takes Redis for full until it has had room for 3 s, at its next look.
 const ROOM_AGAIN: Time = 4_000 + RECONNECT;
 /// A node that does not come back is declared dead within this.
@@ -27,17 +29,13 @@ impl Story<'_> {
     fn outages(&self) -> impl Iterator<Item = (RangeInclusive<Time>, Fault, Option<usize>)> {
         self.faults.iter().map(|(moment, fault, node)| {
             let mut later = self.history[moment.index..].iter();
+            let mut ended = || later.find(|it| it.fact == Fact::OutageEnded).unwrap().at;
             let ends = match fault {
-                Fault::RedisCutOff
-                | Fault::RedisSilent
-                | Fault::NodeFrozen
-                | Fault::ShardAway
-                | Fault::SlotsMoved => {
-                    later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + RECONNECT
+                Fault::RedisCutOff | Fault::RedisSilent | Fault::NodeFrozen | Fault::SlotsMoved => {
+                    ended() + RECONNECT
                 }
-                Fault::RedisFull => {
-                    later.find(|it| it.fact == Fact::OutageEnded).unwrap().at + ROOM_AGAIN
-                }
+                Fault::ShardAway => ended() + SHARD_SEARCH + RECONNECT,
+                Fault::RedisFull => ended() + ROOM_AGAIN,
                 _ => moment.at + DEATH,
             };
             (moment.at..=ends, *fault, *node)
