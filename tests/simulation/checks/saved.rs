@@ -191,7 +191,18 @@ impl<'a> Games<'a> {
                 } => {
                     let before = last.insert((socket, step.room), step.index);
                     let follows = before.is_none_or(|it| it + 1 == step.index);
-                    ensure!(follows, "socket {socket} heard {step:?} after {before:?}");
+                    // One whose own node was out of touch may be sent the present state instead.
+                    let is_back = || {
+                        let (since, call) = opened(socket);
+                        let is_own = call.by.is_some_and(|by| step.cause == Cause::Back(by.0));
+                        is_own
+                            && before < Some(step.index)
+                            && self.is_struck(call.node, since..=*at)
+                    };
+                    ensure!(
+                        follows || is_back(),
+                        "socket {socket} heard {step:?} after {before:?}"
+                    );
                 }
                 Played::Heard {
                     socket,
