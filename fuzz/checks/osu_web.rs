@@ -1,7 +1,7 @@
 //! The variables of osu!'s own server, and what osu-web sends or stores.
 
-use actix_web::http::StatusCode;
 use mysql_async::Opts;
+use reqwest::StatusCode;
 
 use super::processed::Announcement;
 use super::ranked::ratings::EloData;
