@@ -171,8 +171,11 @@ impl Upgrade {
         let channel =
             |node: &str| old_key(redis, &format!("db{}:node:{node}", redis.names.database));
         let (sender, mut responses) = mpsc::channel(unsure.len());
-        let on_push =
-            Arc::new(move |push| drop(Msg::from_push_info(push).map(|it| sender.try_send(it))));
+        let on_push = Arc::new(move |push| {
+            if let Some(message) = Msg::from_push_info(push) {
+                _ = sender.try_send(message);
+            }
+        });
         let address = redis.connector.address();
         let mut connection = redis.connector.connect(&address, Some(on_push)).await?;
         one::<()>(
