@@ -32,6 +32,8 @@ const KEEP_ALIVE_MARGIN: Duration = Duration::from_secs(1);
 /// How long the exit waits for operators' requests.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const MAX_OPERATOR_SOCKETS: usize = 256;
+/// A busy backend can take a second to use its socket, and an eviction would lose its request.
+const OPERATOR_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) fn client_routes(node: &Node, app: &mut ServiceConfig) {
     app.app_data(Data::from(node.gate.clone()))
@@ -106,7 +108,7 @@ pub(super) async fn serve_operators(
         .client_disconnect_timeout(DISCONNECT_TIMEOUT)
         .on_connect_ext(share_place)
         .h1(map_config(app, |()| AppConfig::default()));
-    let pending = PendingSockets::new(MAX_OPERATOR_SOCKETS);
+    let pending = PendingSockets::with_grace(MAX_OPERATOR_SOCKETS, OPERATOR_GRACE);
     serve(&operator.env, listener, pending, Duration::ZERO, None, http).await?;
     // An empty server's drain ends before the request that began it is answered. An answer is
     // written in the poll that completes it, so it is out once the tracker is empty.

@@ -34,6 +34,7 @@ const MAX_LARGE: usize = 256;
 
 pub(crate) struct PendingSockets {
     limit: usize,
+    least_grace: Duration,
     places: Arc<Semaphore>,
     table: Mutex<Table>,
 }
@@ -71,9 +72,15 @@ pub(crate) struct PendingPlace {
 
 impl PendingSockets {
     pub fn new(limit: usize) -> Arc<Self> {
+        Self::with_grace(limit, LEAST_GRACE)
+    }
+
+    /// No socket is evicted before it has been silent for `least_grace`.
+    pub fn with_grace(limit: usize, least_grace: Duration) -> Arc<Self> {
         let limit = limit.min(Semaphore::MAX_PERMITS);
         Arc::new(Self {
             limit,
+            least_grace,
             places: Arc::new(Semaphore::new(limit)),
             table: Mutex::default(),
         })
@@ -88,7 +95,7 @@ impl PendingSockets {
             is_answered: Cell::new(false),
         });
         while !place.take() {
-            self.table.lock().evict_from_largest_party();
+            self.table.lock().evict_from_largest_party(self.least_grace);
             let _ = timeout(RECHECK, self.places.acquire()).await;
         }
         place
@@ -103,7 +110,7 @@ impl PendingSockets {
 }
 
 impl Table {
-    fn evict_from_largest_party(&mut self) {
+    fn evict_from_largest_party(&mut self, least_grace: Duration) {
         let mut parties: HashMap<&Party, Vec<(Instant, SocketAddr)>> = HashMap::new();
         for (from, occupant) in &self.occupants {
             let sockets = parties.entry(&occupant.party).or_default();
@@ -114,7 +121,7 @@ impl Table {
             .max_by_key(Vec::len)
             .unwrap_or_default();
         sockets.sort_unstable();
-        let grace = LEAST_GRACE.max(SHARED_GRACE / sockets.len().max(1) as u32);
+        let grace = least_grace.max(SHARED_GRACE / sockets.len().max(1) as u32);
         sockets.truncate(sockets.len().div_ceil(EVICTED_PART));
         for (_, from) in sockets.iter().filter(|(since, _)| since.elapsed() >= grace) {
             self.evict(*from);
