@@ -30,6 +30,7 @@ const part = (/** @type {string} */ name) => byId(name, HTMLElement);
 const [tokenField, userField] = ["token", "user-id"].map((name) => byId(name, HTMLInputElement));
 
 function drawAll() {
+  changePlace();
   const { status, needsToken } = server;
   const { page, id } = address.current();
   const shown = PAGES.find((it) => it.page === page);
@@ -79,7 +80,6 @@ part("find").addEventListener("submit", (event) => {
 
 window.addEventListener("hashchange", () => {
   dismiss();
-  changePlace();
   redraw();
 });
 

@@ -15,8 +15,9 @@ let entry = currentEntry();
 
 history.scrollRestoration = "manual";
 
-/** Call it when the address has changed, while the old page is still drawn. */
+/** Call it before each drawing, since one can come between a new address and its `hashchange`. */
 export function changePlace() {
+  if (entry === currentEntry()) return;
   places.set(entry, { top: scrollY, link: document.activeElement?.getAttribute("href") });
   entry = currentEntry();
   wanted = places.get(entry);
