@@ -49,6 +49,8 @@ pub(super) struct LiveNodes {
     pub live: Vec<NodeId>,
     /// Those that cannot reach some shard.
     pub partial: Vec<NodeId>,
+    /// What this node should sweep. Only the live node with the lowest id does.
+    pub unswept: Vec<String>,
     pub as_of: Instant,
 }
 
@@ -178,26 +180,21 @@ impl Handler<Inbound> for ClusterActor {
 impl Handler<LiveNodes> for ClusterActor {
     type Result = ();
 
-    fn handle(
-        &mut self,
-        LiveNodes {
-            live,
-            partial,
-            as_of,
-        }: LiveNodes,
-        _: &mut Context<Self>,
-    ) {
+    fn handle(&mut self, listed: LiveNodes, _: &mut Context<Self>) {
+        let (live, partial) = (listed.live, listed.partial);
         let nodes = self.cluster.nodes.clone();
         let mut rerouted = nodes.others();
         rerouted.retain(|node| partial.contains(node) != nodes.is_partial(*node));
         let died = nodes.change(|table| {
             table.partial = partial;
-            table.handle_live_nodes(&live, as_of)
+            table.handle_live_nodes(&live, listed.as_of)
         });
         // A node that was cut off has missed the announcement of these deaths.
         for dead in died {
             self.handle_death(dead, false);
         }
+        // Only now, or the sweep would pass over a dead node that is still in the table.
+        nodes.change(|table| table.unswept = listed.unswept);
         // Messages to these have been going to a channel that they may not hear.
         for node in rerouted.into_iter().filter(|node| live.contains(node)) {
             self.cluster.entities.resynchronized(Some(node));

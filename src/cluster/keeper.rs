@@ -263,10 +263,9 @@ impl Keeper {
             entities,
             ..
         } = &*self.cluster;
-        let mut renewals = self.renewer.last.subscribe();
         loop {
-            renewals.changed().await.map_err(|_| Unavailable)?;
-            let unswept = renewals.borrow().unswept.clone();
+            nodes.change(|table| table.unswept.clear());
+            let unswept = nodes.wait_for_unswept().await;
             let sweep = async {
                 let listed = unswept
                     .iter()
@@ -285,10 +284,7 @@ impl Keeper {
                     .query::<()>(command("SREM", (redis.names.home("unswept"), &unswept)))
                     .await
             };
-            if !unswept.is_empty() {
-                redis.unless_cut(sweep.await)?;
-                renewals.mark_unchanged();
-            }
+            redis.unless_cut(sweep.await)?;
         }
     }
 

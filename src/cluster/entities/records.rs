@@ -91,7 +91,11 @@ impl ClusterEntities {
         while self.is_still(me) {
             if self.nodes.is_serving() {
                 let take = self.script(Lua::TakeEntity, id, &arguments);
-                if let Ok(((), is_taken)) = try_join(self.list(id), self.redis.query(take)).await {
+                let taken = try_join(self.list(id), self.redis.query::<bool>(take)).await;
+                if let Ok(((), is_taken)) = taken {
+                    if !is_taken {
+                        self.unlist(id);
+                    }
                     return Ok(is_taken);
                 }
             }

@@ -111,6 +111,12 @@ impl Membership {
         self.wait_until(|table| table.has_died(node, since)).await;
     }
 
+    /// Resolves once this node has something to sweep.
+    pub async fn wait_for_unswept(&self) -> Vec<String> {
+        self.wait_until(|table| !table.unswept.is_empty()).await;
+        self.table.read().unswept.clone()
+    }
+
     async fn wait_until(&self, holds: impl Fn(&NodeTable) -> bool) {
         loop {
             let changed = self.changed.notified();

@@ -52,8 +52,6 @@ pub(in crate::cluster) struct LastRenewal {
     pub all_restored: bool,
     /// Every live node shares the same subscriptions.
     pub same_families: bool,
-    /// What this node should sweep. Only the live node with the lowest id does.
-    pub unswept: Vec<String>,
 }
 
 /// As `renew_lease.lua` returns it.
@@ -200,12 +198,12 @@ impl Renewer {
         self.actor.do_send(LiveNodes {
             live,
             partial,
+            unswept,
             as_of,
         });
         self.last.send_replace(LastRenewal {
             all_restored,
             same_families,
-            unswept,
         });
     }
 }

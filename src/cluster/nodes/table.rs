@@ -17,6 +17,8 @@ pub(in crate::cluster) struct NodeTable {
     pub live: Vec<NodeId>,
     /// The nodes that cannot reach some shard.
     pub partial: Vec<NodeId>,
+    /// The dead nodes and the earlier epochs whose remains this node should remove from Redis.
+    pub unswept: Vec<String>,
     /// When the latest list was requested. A node missing from `live` may have started since.
     as_of: Option<Instant>,
     /// The nodes that died most recently. Their late messages are ignored.
