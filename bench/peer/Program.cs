@@ -21,6 +21,7 @@ builder.Services.AddSingleton<Plays>();
 builder.Services.AddSingleton<Presences>();
 builder.Services.AddSingleton<FriendLists>();
 builder.Services.AddSignalR(options => options.AddFilter<OneInstanceFilter>());
+builder.Services.AddSingleton<HubLifetimeManager<MetadataHub>, HeldGroups>();
 
 var app = builder.Build();
 Map<MultiplayerHub>("/multiplayer");

@@ -8,13 +8,15 @@ use tokio::time::Instant;
 
 use crate::{
     client::{Hub, Instance},
-    evening, friends,
+    evening, friends, matches,
     process::Cost,
     report::{Report, Table, comparison},
     rig::{Rig, Server, Side, in_time},
     scaling,
     tokens::Account,
+    visits,
     work::{
+        concurrently,
         crowd::{Crowd, Doomed, STORM},
         percentile,
         population::Population,
@@ -38,7 +40,7 @@ pub struct Plan {
     #[arg(
         long,
         value_delimiter = ',',
-        default_value = "peer,json,messagepack,floor"
+        default_value = "peer,centrifuge,colyseus,json,messagepack,floor"
     )]
     sides: Vec<Side>,
 
@@ -60,6 +62,10 @@ pub struct Plan {
     #[arg(long, value_name = "PERCENT", default_value_t = 25)]
     #[arg(value_parser = clap::value_parser!(u8).range(10..=100))]
     evening_scale: u8,
+
+    /// Give evening-cluster, visits and friends a Redis Cluster of this many primaries
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=16))]
+    shards: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -76,6 +82,10 @@ enum Row {
     Notice,
     /// 5,000 users negotiate and connect to three hubs, 128 at a time
     Login,
+    /// CPU and RSS for 5,000 users who open one connection each, and do not negotiate
+    OneSocket,
+    /// 100 matches of 8 players at 20 Hz, unsaved and with a checkpoint each second
+    Matches,
     /// 50 users change their activity 150 times a second in all, and 200 watch
     Presence,
     /// 5,000 users with 50 friends each. A third play at 5 bundles a second, and a tenth of those
@@ -83,6 +93,8 @@ enum Row {
     Evening,
     /// The evening on one node, and then on three with Redis
     EveningCluster,
+    /// What it costs Redis when 5,000 users with 50 friends each log in, go online and leave
+    Visits,
     /// What 2,000 users with 100 offline friends each cost a node and Redis
     Friends,
     /// Memory, logins and calls at 1,500 and 15,000 connections, and audiences of 10 to 1,000
@@ -91,6 +103,25 @@ enum Row {
     Supervisor,
     /// Logins and bundles without Redis, and on two nodes with it
     Redis,
+}
+
+impl Row {
+    fn applies_to(self, side: Side) -> bool {
+        match side {
+            Side::Json | Side::Messagepack => true,
+            Side::Release => self != Self::Matches,
+            Side::Peer => !matches!(
+                self,
+                Self::EveningCluster | Self::Visits | Self::Friends | Self::Matches
+            ),
+            Side::Centrifuge => matches!(self, Self::Call | Self::Relay | Self::OneSocket),
+            Side::Colyseus => self == Self::Matches,
+            Side::Floor => matches!(
+                self,
+                Self::Call | Self::Relay | Self::Login | Self::OneSocket
+            ),
+        }
+    }
 }
 
 /// What was asked for, or else everything.
@@ -109,6 +140,7 @@ pub async fn run(rig: &Rig, plan: &Plan) -> Result<()> {
         rig,
         window: Duration::from_secs(plan.window),
         warm_up: Duration::from_secs(plan.warm_up),
+        shards: plan.shards.into(),
         evening,
         evening_accounts: rig.issuer.accounts("first", evening.users())?,
         measures_memory: chosen(&plan.rows).contains(&Row::Memory),
@@ -141,6 +173,7 @@ pub struct Bench<'a> {
     pub rig: &'a Rig,
     pub window: Duration,
     pub warm_up: Duration,
+    pub shards: usize,
     pub evening: Population,
     pub evening_accounts: Vec<Account>,
     /// If so, oneseat's logins are timed in that row's storm, which saves repeating it.
@@ -177,8 +210,12 @@ impl Bench<'_> {
                     Row::Flat => in_time(scaling::flatness(self, report)).await,
                     Row::Supervisor => in_time(scaling::storms(self, &mut report.storms)).await,
                     Row::Redis => in_time(scaling::redis(self, &mut report.redis)).await,
-                    Row::EveningCluster | Row::Friends => {
+                    Row::EveningCluster | Row::Visits | Row::Friends => {
                         self.compare(row, sides, &mut warm_peer, &mut report.cluster)
+                            .await
+                    }
+                    Row::Matches => {
+                        self.compare(row, sides, &mut warm_peer, &mut report.matches)
                             .await
                     }
                     _ => self.compare(row, sides, &mut warm_peer, table).await,
@@ -208,10 +245,7 @@ impl Bench<'_> {
     async fn figures(&self, row: Row, side: Side, warm_peer: &mut WarmPeer) -> Result<Figures> {
         let fresh;
         let server = match (side, row) {
-            (Side::Floor, _) if !matches!(row, Row::Call | Row::Relay | Row::Login) => {
-                return Ok(Vec::new());
-            }
-            (Side::Peer, Row::EveningCluster | Row::Friends) => return Ok(Vec::new()),
+            _ if !row.applies_to(side) => return Ok(Vec::new()),
             (Side::Json | Side::Messagepack | Side::Release, Row::Login)
                 if self.measures_memory =>
             {
@@ -221,6 +255,8 @@ impl Bench<'_> {
             (_, Row::Presence) => return evening::presence(self, side).await,
             (_, Row::Evening) => return evening::alone(self, side).await,
             (_, Row::EveningCluster) => return evening::in_cluster(self, side).await,
+            (_, Row::Matches) => return matches::figures(self, side).await,
+            (_, Row::Visits) => return visits::figures(self, side).await,
             (_, Row::Friends) => return friends::offline(self, side).await,
             // Memory is measured on a heap that no earlier row has grown.
             (Side::Peer, _) if row != Row::Memory => warm_peer.get(self.rig).await?,
@@ -234,6 +270,7 @@ impl Bench<'_> {
         };
         let figures = match row {
             Row::Memory => self.memory(server, side).await,
+            Row::OneSocket => self.one_socket(server, side).await,
             Row::Call => self.call(server).await,
             Row::Relay => self.relay(server).await,
             Row::Notice => self.notice(server).await,
@@ -287,6 +324,23 @@ impl Bench<'_> {
 
     async fn login(&self, server: &Server) -> Result<Figures> {
         Ok(vec![(comparison::LOGIN, self.storm(server).await?.0)])
+    }
+
+    async fn one_socket(&self, server: &Server, side: Side) -> Result<Figures> {
+        let (users, empty) = (self.users(USERS), server.process.rss()?);
+        let connect = async |account| {
+            let game = Instance::new(server.endpoint, account);
+            game.connect(Hub::Metadata).await
+        };
+        let storm = concurrently(STORM, users.iter().map(connect));
+        let (cost, _connections) = Cost::of(&[&server.process], storm).await?;
+        let mut figures = vec![(comparison::ONE_SOCKET_LOGIN, cost.micros_each(users.len()))];
+        // The warm peer's heap has grown already, and the floor keeps no state.
+        if !matches!(side, Side::Peer | Side::Floor) {
+            let each = (server.process.rss()? - empty) / users.len() as f64;
+            figures.push((comparison::ONE_SOCKET_MEMORY, each));
+        }
+        Ok(figures)
     }
 
     async fn call(&self, server: &Server) -> Result<Figures> {

@@ -9,7 +9,7 @@ use crate::{
     compare::{Bench, Figures, USERS},
     load::MIB,
     process::Process,
-    redis,
+    redis::{Shards, Work},
     report::comparison,
     rig::{Options, Server, Side},
     work::{
@@ -80,9 +80,10 @@ pub async fn alone(bench: &Bench<'_>, side: Side) -> Result<Figures> {
 pub async fn in_cluster(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let idle = NODES as f64 * idle_rss(bench, side).await?;
     let one = measure(bench, side, bench.evening, None).await?;
-    let (redis, url) = bench.rig.redis().await?;
-    let three = measure(bench, side, bench.evening, Some((&redis, &url))).await?;
-    let total = three.cpu + three.redis.cpu;
+    let shards = Shards::start(bench.rig, bench.shards).await?;
+    let three = measure(bench, side, bench.evening, Some(&shards)).await?;
+    let (redis, a_second) = (&three.redis, |amount| amount / SECONDS as f64);
+    let total = three.cpu + 100.0 * a_second(redis.cpu);
     Ok(vec![
         ("Evening: CPU % of one node alone", one.cpu),
         ("Evening: CPU % of three nodes and Redis", total),
@@ -92,9 +93,17 @@ pub async fn in_cluster(bench: &Bench<'_>, side: Side) -> Result<Figures> {
             "Evening: MiB in three nodes, over idle",
             (three.rss - idle) / MIB,
         ),
-        ("Evening: CPU % of Redis", three.redis.cpu),
-        ("Evening: Redis commands a second", three.redis.commands),
-        ("Evening: MiB in Redis", three.redis.memory / MIB),
+        ("Evening: CPU % of Redis", 100.0 * a_second(redis.cpu)),
+        (
+            "Evening: CPU % of the busiest shard",
+            100.0 * a_second(redis.busiest_cpu),
+        ),
+        ("Evening: Redis commands a second", a_second(redis.commands)),
+        (
+            "Evening: % of the commands in the busiest shard",
+            redis.busiest_share,
+        ),
+        ("Evening: MiB in Redis", redis.memory / MIB),
     ])
 }
 
@@ -109,27 +118,20 @@ async fn idle_rss(bench: &Bench<'_>, side: Side) -> Result<f64> {
 struct Usage {
     cpu: f64,
     rss: f64,
-    redis: RedisUsage,
+    redis: Work,
     outcome: Outcome,
 }
 
-#[derive(Default)]
-struct RedisUsage {
-    cpu: f64,
-    commands: f64,
-    memory: f64,
-}
-
-/// Runs `population` on one new server, or on a new cluster around `redis` and its URL.
+/// Runs `population` on one new server, or on a new cluster around `redis`.
 async fn measure(
     bench: &Bench<'_>,
     side: Side,
     population: Population,
-    redis: Option<(&Process, &str)>,
+    redis: Option<&Shards>,
 ) -> Result<Usage> {
     let world = World::new(population.users(), |user| population.friends_of(user));
     let (count, flags) = match redis {
-        Some((_, url)) => (NODES, vec!["--redis-url", url]),
+        Some(shards) => (NODES, vec!["--redis-url", shards.url()]),
         None => (1, Vec::new()),
     };
     let mut nodes: Vec<Server> = Vec::new();
@@ -138,10 +140,6 @@ async fn measure(
     }
     let processes = || nodes.iter().map(|node| &node.process);
     let cpu = || processes().map(Process::cpu).sum::<Result<Duration>>();
-    let redis_so_far = || -> Result<_> {
-        let read = |(process, url)| Ok((Process::cpu(process)?, redis::Statistics::of(url)?));
-        redis.map(read).transpose()
-    };
 
     let endpoints: Vec<_> = nodes.iter().map(|node| node.endpoint).collect();
     let accounts = &bench.evening_accounts;
@@ -160,18 +158,14 @@ async fn measure(
         nodes[0].process.settle().await?;
     }
 
-    let (redis_before, cpu_before) = (redis_so_far()?, cpu()?);
+    let (redis_before, cpu_before) = (redis.map(Shards::statistics).transpose()?, cpu()?);
     let outcome = evening.run_for(SECONDS, visitors).await?;
     let percent = |cpu: Duration| 100.0 * cpu.as_secs_f64() / SECONDS as f64;
     let cpu = percent(cpu()? - cpu_before);
     let rss = processes().map(Process::rss).sum::<Result<f64>>()?;
-    let redis = match redis_before.zip(redis_so_far()?) {
-        Some(((cpu_before, before), (cpu, after))) => RedisUsage {
-            cpu: percent(cpu - cpu_before),
-            commands: (after.commands - before.commands) / SECONDS as f64,
-            memory: after.memory,
-        },
-        None => RedisUsage::default(),
+    let redis = match redis.zip(redis_before) {
+        Some((shards, before)) => shards.work_since(&before)?,
+        None => Work::default(),
     };
     let kept_up = outcome.ensure_rates_were_met();
     kept_up.with_context(|| format!("with the server at {cpu:.0}% of its core"))?;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::{
     client::{Hub, Instance, game::ONLINE},
     compare::{self, Bench, Figures},
-    redis,
+    redis::Shards,
     rig::Side,
     work::{concurrently, crowd::Crowd},
     world::World,
@@ -24,8 +24,8 @@ pub async fn offline(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let world = World::new(accounts.iter().map(|account| account.user), |user| {
         (0..FRIENDS).map(move |nth| 10_000_000 + user * FRIENDS + nth)
     });
-    let (_redis, url) = bench.rig.redis().await?;
-    let flags = ["--redis-url", &url];
+    let redis = Shards::start(bench.rig, bench.shards).await?;
+    let flags = ["--redis-url", redis.url()];
     let node = bench.rig.primed_in(&world, side, &flags).await?;
     let _other = bench.rig.primed_in(&world, side, &flags).await?;
 
@@ -33,7 +33,7 @@ pub async fn offline(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let _friendless = Crowd::log_in(node.endpoint, friendless, AT_ONCE).await?;
     node.process.settle().await?;
 
-    let (rss_before, before) = (node.process.rss()?, redis::Statistics::of(&url)?);
+    let (rss_before, before) = (node.process.rss()?, redis.statistics()?);
     let log_in = async |account| {
         let instance = Instance::new(node.endpoint, account);
         let mut user = instance.negotiate_and_connect(Hub::Metadata).await?;
@@ -43,7 +43,7 @@ pub async fn offline(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     };
     let _users = concurrently(AT_ONCE, accounts.iter().map(log_in)).await?;
     node.process.settle().await?;
-    let (rss, after) = (node.process.rss()?, redis::Statistics::of(&url)?);
+    let (rss, work) = (node.process.rss()?, redis.work_since(&before)?);
 
     let each = |growth| growth / accounts.len() as f64;
     Ok(vec![
@@ -53,11 +53,11 @@ pub async fn offline(bench: &Bench<'_>, side: Side) -> Result<Figures> {
         ),
         (
             "100 offline friends: KiB a user in Redis",
-            each(after.memory - before.memory),
+            each(work.growth),
         ),
         (
             "100 offline friends: Redis commands a login",
-            each(after.commands - before.commands),
+            each(work.commands),
         ),
     ])
 }

@@ -1,5 +1,6 @@
-//! Measures oneseat beside ASP.NET Core SignalR and a bare epoll loop, and checks it under hostile
-//! load. `bench/run` builds what this needs, and docs/performance.md gives the method.
+//! Measures oneseat beside ASP.NET Core SignalR, Centrifuge, Colyseus and a bare epoll loop, and
+//! checks it under hostile load. `bench/run` builds what this needs, and docs/performance.md gives
+//! the method.
 
 mod client;
 mod compare;
@@ -7,6 +8,7 @@ mod evening;
 mod floor;
 mod friends;
 mod load;
+mod matches;
 mod osu_web;
 mod overload;
 mod process;
@@ -16,13 +18,14 @@ mod rig;
 mod saved;
 mod scaling;
 mod tokens;
+mod visits;
 mod work;
 mod world;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-/// Measures oneseat beside ASP.NET Core SignalR.
+/// Measures oneseat beside ASP.NET Core SignalR, Centrifuge and Colyseus.
 #[derive(Parser)]
 #[command(bin_name = "bench/run", args_conflicts_with_subcommands = true)]
 struct Cli {

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     client::{Endpoint, Protocol, http},
     process::{Core, Process},
-    report,
+    redis, report,
     tokens::{AUDIENCE, Account, Issuer, SECRET},
     work::{
         crowd::{Crowd, Doomed, STORM},
@@ -31,7 +31,7 @@ const WARM_UP_USERS: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The server's binary [default: a release build of this checkout]
+    /// The server's binary, with the folder `examples` beside it [default: a release build of this checkout]
     #[arg(long, value_name = "FILE")]
     server: Option<PathBuf>,
 
@@ -42,12 +42,14 @@ pub struct Options {
 }
 
 impl Options {
-    fn server_or(&self, built: &str) -> Command {
-        let built = PathBuf::from(format!(
-            "{}/../target/release/{built}",
-            env!("CARGO_MANIFEST_DIR")
-        ));
-        Command::new(self.server.as_ref().unwrap_or(&built))
+    /// The server's binary, or an example in the folder `examples` beside it.
+    fn program(&self, example: Option<&str>) -> Command {
+        let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/oneseat");
+        let server = self.server.clone().unwrap_or(built.into());
+        Command::new(match example {
+            Some(name) => server.with_file_name("examples").join(name),
+            None => server,
+        })
     }
 
     pub fn scaled(&self, count: usize) -> usize {
@@ -58,6 +60,8 @@ impl Options {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Side {
     Peer,
+    Centrifuge,
+    Colyseus,
     Json,
     Messagepack,
     Floor,
@@ -68,6 +72,8 @@ impl Side {
     pub fn column(self) -> &'static str {
         match self {
             Self::Peer => report::PEER,
+            Self::Centrifuge => report::CENTRIFUGE,
+            Self::Colyseus => report::COLYSEUS,
             Self::Json => report::JSON,
             Self::Messagepack => report::MESSAGE_PACK,
             Self::Floor => report::FLOOR,
@@ -115,6 +121,8 @@ impl Rig {
     pub async fn start(&self, side: Side, flags: &[&str]) -> Result<Server> {
         match side {
             Side::Peer => self.peer(flags).await,
+            Side::Centrifuge => self.centrifuge().await,
+            Side::Colyseus => self.colyseus().await,
             Side::Json => self.oneseat(Protocol::Json, flags).await,
             Side::Messagepack => self.oneseat(Protocol::MessagePack, flags).await,
             Side::Floor => self.floor().await,
@@ -123,12 +131,12 @@ impl Rig {
     }
 
     pub async fn oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
-        self.serve(self.options.server_or("oneseat"), protocol, flags)
+        self.serve(self.options.program(None), protocol, flags)
             .await
     }
 
     pub async fn on_osu_web(&self, variables: &[(&str, &str)]) -> Result<Server> {
-        let mut command = self.options.server_or("oneseat");
+        let mut command = self.options.program(None);
         command.envs(variables.iter().copied());
         self.serve(command, Protocol::Json, &["--osu-web"]).await
     }
@@ -165,13 +173,23 @@ impl Rig {
         Ok(server)
     }
 
+    /// A server for matches, with an empty data folder.
+    pub async fn arena(&self, side: Side) -> Result<Server> {
+        let flags = ["--data-dir", &empty_data_folder()];
+        match side {
+            Side::Colyseus => self.colyseus().await,
+            Side::Messagepack => self.example("arena", Protocol::MessagePack, &flags).await,
+            _ => self.example("arena", Protocol::Json, &flags).await,
+        }
+    }
+
     /// A program of the library's does not print its addresses, so they are chosen for it.
-    pub async fn counters(&self, flags: &[&str]) -> Result<Server> {
+    pub async fn example(&self, name: &str, protocol: Protocol, flags: &[&str]) -> Result<Server> {
         let free = || TcpListener::bind("127.0.0.1:0");
         let (public, private) = (free()?, free()?);
         let (address, admin) = (public.local_addr()?, private.local_addr()?);
         drop((public, private));
-        let mut command = self.options.server_or("examples/counters");
+        let mut command = self.options.program(Some(name));
         command
             .args([
                 "--listen",
@@ -185,10 +203,7 @@ impl Rig {
             .env("RUST_LOG", "off");
         let server = Server {
             process: Process::spawn(&mut command, self.server_core)?,
-            endpoint: Endpoint {
-                address,
-                protocol: Protocol::Json,
-            },
+            endpoint: Endpoint { address, protocol },
             admin: Some(admin),
         };
         server.ready().await?;
@@ -208,6 +223,23 @@ impl Rig {
         self.spawn(&mut command, Protocol::Json).await
     }
 
+    async fn centrifuge(&self) -> Result<Server> {
+        let mut command = Command::new(format!("{TARGET}/centrifuge"));
+        command.args(["--audience", AUDIENCE, "--key"]);
+        self.spawn(command.arg(self.issuer.public_key()), Protocol::Centrifuge)
+            .await
+    }
+
+    async fn colyseus(&self) -> Result<Server> {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/colyseus");
+        let mut command = Command::new(format!("{folder}/node_modules/.bin/bun"));
+        command
+            .current_dir(folder)
+            .args(["arena.js", &free_port()?.to_string()])
+            .env("NODE_ENV", "production");
+        self.spawn(&mut command, Protocol::Colyseus).await
+    }
+
     async fn floor(&self) -> Result<Server> {
         let mut command = Command::new(std::env::current_exe()?);
         self.spawn(command.arg("floor"), Protocol::Json).await
@@ -219,23 +251,16 @@ impl Rig {
 
     /// Starts Redis beside the generator, and gives its URL.
     pub async fn redis(&self) -> Result<(Process, String)> {
-        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        Ok((
-            self.redis_on(port).await?,
-            format!("redis://127.0.0.1:{port}"),
-        ))
+        let port = free_port()?;
+        Ok((self.redis_on(port, &[]).await?, redis::url_of(port)))
     }
 
-    pub async fn redis_on(&self, port: u16) -> Result<Process> {
+    pub async fn redis_on(&self, port: u16, flags: &[&str]) -> Result<Process> {
         let mut command = Command::new("redis-server");
-        command.args([
-            "--bind",
-            "127.0.0.1",
-            "--save",
-            "",
-            "--port",
-            &port.to_string(),
-        ]);
+        command
+            .args(["--bind", "127.0.0.1", "--save", ""])
+            .args(["--port", &port.to_string()])
+            .args(flags);
         let mut redis = self.beside_generator(&mut command)?;
         redis.announcement("Ready to accept connections").await?;
         Ok(redis)
@@ -278,7 +303,11 @@ impl Rig {
         let mut crowd = Crowd::log_in(endpoint, first, STORM).await?;
         crowd.go_online().await?;
         crowd.call_for(MOMENT).await?;
-        crowd.burst().await?;
+        // Centrifuge is measured on neither bursts nor notices.
+        let is_signalr = endpoint.protocol != Protocol::Centrifuge;
+        if is_signalr {
+            crowd.burst().await?;
+        }
         drop(crowd);
 
         let mut relay = Relay::set_up(endpoint, endpoint, first, users - 1).await?;
@@ -286,8 +315,10 @@ impl Rig {
         relay.stream_for(Pace::SATURATED, MOMENT).await?;
         drop(relay);
 
-        let displacing = Doomed::displace_apart(endpoint, first, second, MOMENT).await;
-        displacing.join().expect("the logins do not panic")?;
+        if is_signalr {
+            let displacing = Doomed::displace_apart(endpoint, first, second, MOMENT).await;
+            displacing.join().expect("the logins do not panic")?;
+        }
         // The peer's JIT shares its core, and catches up while nothing else runs there.
         server.process.settle().await
     }
@@ -310,6 +341,17 @@ impl Rig {
         self.prime(&server).await?;
         Ok(server)
     }
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+pub fn empty_data_folder() -> String {
+    let folder = format!("{TARGET}/data");
+    // It is absent on the first run.
+    let _ = std::fs::remove_dir_all(&folder);
+    folder
 }
 
 pub struct Server {

@@ -1,6 +1,6 @@
 //! Saved rooms with 1 KiB of state, on Redis and on SQLite. The server is examples/counters.rs.
 
-use std::{cell::Cell, fs, time::Duration};
+use std::{cell::Cell, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use tokio::{
@@ -9,9 +9,9 @@ use tokio::{
 };
 
 use crate::{
-    client::{Connection, Hub, Instance},
+    client::{Connection, Hub, Instance, Protocol},
     process::{Cost, Process},
-    rig::{Rig, Server, TARGET, in_time},
+    rig::{Rig, Server, empty_data_folder, in_time},
     tokens::Account,
     work::{concurrently, crowd::STORM, percentile, together},
 };
@@ -50,9 +50,7 @@ struct Store<'a> {
 
 impl<'a> Store<'a> {
     async fn new(rig: &'a Rig, on_redis: bool) -> Result<Self> {
-        let folder = format!("{TARGET}/data");
-        // It is absent on the first run.
-        let _ = fs::remove_dir_all(&folder);
+        let folder = empty_data_folder();
         let redis = if on_redis {
             Some(rig.redis().await?)
         } else {
@@ -72,7 +70,8 @@ impl<'a> Store<'a> {
             None => ["--data-dir", &self.folder],
         };
         let limits = ["--max-rooms", "100000", "--max-calls-per-second", "100000"];
-        self.rig.counters(&[&store[..], &limits].concat()).await
+        let flags = [&store[..], &limits].concat();
+        self.rig.example("counters", Protocol::Json, &flags).await
     }
 
     async fn log_in(&self, node: &Server) -> Result<Player> {

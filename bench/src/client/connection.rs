@@ -21,7 +21,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Event, Message, Protocol, http, websocket};
+use super::{Event, Message, Protocol, colyseus, http, websocket};
 use crate::tokens::Account;
 
 const PING_INTERVAL: Duration = Duration::from_secs(15);
@@ -39,6 +39,7 @@ pub enum Hub {
     Metadata,
     Spectator,
     Counters,
+    Arena,
 }
 
 impl Hub {
@@ -50,6 +51,7 @@ impl Hub {
             Self::Metadata => "/metadata",
             Self::Spectator => "/spectator",
             Self::Counters => "/counters",
+            Self::Arena => "/arena",
         }
     }
 }
@@ -57,7 +59,8 @@ impl Hub {
 /// One running copy of the game.
 pub struct Instance {
     pub endpoint: Endpoint,
-    headers: String,
+    token: String,
+    id: String,
 }
 
 impl Instance {
@@ -65,11 +68,19 @@ impl Instance {
         static LAUNCHES: AtomicU64 = AtomicU64::new(0);
         let launch = LAUNCHES.fetch_add(1, Ordering::Relaxed);
         let Account { user, token } = account;
-        // The id starts with the user, for the floor, which reads no token.
-        let id = format!("{user:08}-0000-4000-8000-{launch:012x}");
         Self {
             endpoint,
-            headers: format!("Authorization: Bearer {token}\r\nX-Client-Session-ID: {id}\r\n"),
+            token: token.clone(),
+            // The id starts with the user, for the floor, which reads no token.
+            id: format!("{user:08}-0000-4000-8000-{launch:012x}"),
+        }
+    }
+
+    fn headers(&self) -> String {
+        let Self { token, id, .. } = self;
+        match self.endpoint.protocol {
+            Protocol::Centrifuge => "Sec-WebSocket-Protocol: centrifuge-protobuf\r\n".into(),
+            _ => format!("Authorization: Bearer {token}\r\nX-Client-Session-ID: {id}\r\n"),
         }
     }
 
@@ -80,31 +91,45 @@ impl Instance {
     }
 
     pub async fn negotiate_and_connect(&self, hub: Hub) -> Result<Connection> {
+        if self.endpoint.protocol == Protocol::Centrifuge {
+            return self.connect(hub).await;
+        }
         let id = self.negotiate(hub).await?;
-        self.upgrade(hub, &format!("?id={id}")).await
+        self.upgrade(hub, &format!("{}?id={id}", hub.path())).await
     }
 
-    /// Connects without negotiating, where the login is not what is measured.
+    /// Connects without negotiating.
     pub async fn connect(&self, hub: Hub) -> Result<Connection> {
-        self.upgrade(hub, "").await
+        self.upgrade(hub, hub.path()).await
+    }
+
+    /// Takes a seat in the match of this name, which the first player starts.
+    pub async fn join_match(&self, method: &str, name: &str) -> Result<Connection> {
+        if self.endpoint.protocol == Protocol::Colyseus {
+            let path = colyseus::reserve_seat(self.endpoint.address, name).await?;
+            return self.upgrade(Hub::Arena, &path).await;
+        }
+        let mut connection = self.connect(Hub::Arena).await?;
+        connection.call(method, [name]).await?;
+        Ok(connection)
     }
 
     async fn negotiate(&self, hub: Hub) -> Result<String> {
         let request = format!("POST {}/negotiate?negotiateVersion=1", hub.path());
-        let headers = format!("{}Content-Length: 0\r\n", self.headers);
+        let headers = format!("{}Content-Length: 0\r\n", self.headers());
         let mut reply = http::send(self.endpoint.address, &request, &headers, "200").await?;
         reply.read_through(br#""connectionToken":""#).await?;
         let quoted = reply.read_through(b"\"").await?;
         Ok(str::from_utf8(&quoted)?.trim_end_matches('"').to_owned())
     }
 
-    async fn upgrade(&self, hub: Hub, query: &str) -> Result<Connection> {
+    async fn upgrade(&self, hub: Hub, path: &str) -> Result<Connection> {
         let Endpoint { address, protocol } = self.endpoint;
-        let request = format!("GET {}{query}", hub.path());
+        let request = format!("GET {path}");
         let headers = format!(
             "{}Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n\
              Sec-WebSocket-Key: b25lc2VhdCBiZW5jaCBrZQ==\r\n",
-            self.headers
+            self.headers()
         );
         let reply = http::send(address, &request, &headers, "101").await?;
 
@@ -118,11 +143,26 @@ impl Instance {
             writer,
             frames: reply.rest,
             messages: BytesMut::new(),
+            received: 0,
         };
-        connection.send(&protocol.handshake()).await?;
-        let answer = connection.take(Protocol::Json).await?;
-        ensure!(answer == "{}", "the handshake was answered with {answer:?}");
-        connection.send(&protocol.ping()).await?;
+        let handshake = protocol.handshake(&self.token, &self.id);
+        match protocol {
+            Protocol::Json | Protocol::MessagePack => {
+                connection.send(&handshake).await?;
+                let answer = connection.take(Protocol::Json).await?;
+                ensure!(answer == "{}", "the handshake was answered with {answer:?}");
+                connection.send(&protocol.ping()).await?;
+            }
+            Protocol::Centrifuge => {
+                connection.send(&handshake).await?;
+                connection.completion().await?;
+            }
+            Protocol::Colyseus => {
+                connection.completion().await?;
+                connection.send(&handshake).await?;
+                connection.event("View").await?;
+            }
+        }
         Ok(connection)
     }
 }
@@ -145,6 +185,8 @@ pub struct Connection {
     frames: BytesMut,
     /// What the frames held.
     messages: BytesMut,
+    /// The bytes that it has read, with their websocket framing.
+    pub received: usize,
 }
 
 impl Connection {
@@ -243,11 +285,12 @@ impl Connection {
         self.messages = BytesMut::from(&self.messages[..]);
         self.frames.reserve(2048);
         let room = self.frames.capacity() - self.frames.len();
-        match self.reader.read_buf(&mut self.frames).await? {
-            0 => bail!("the server ended the connection"),
-            // A busy connection earns a buffer that takes a burst in one read.
-            read if read == room && room < 64 * 1024 => self.frames.reserve(4 * room),
-            _ => {}
+        let read = self.reader.read_buf(&mut self.frames).await?;
+        ensure!(read > 0, "the server ended the connection");
+        self.received += read;
+        // A busy connection earns a buffer that takes a burst in one read.
+        if read == room && room < 64 * 1024 {
+            self.frames.reserve(4 * room);
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ pub fn playing(protocol: Protocol) -> Value {
         Protocol::Json => {
             json!({"beatmapId": 75, "rulesetId": 0, "mods": [], "state": 1, "maximumStatistics": {}})
         }
-        Protocol::MessagePack => json!([75, 0, [], 1, {}]),
+        _ => json!([75, 0, [], 1, {}]),
     }
 }
 
@@ -38,7 +38,7 @@ pub fn in_solo_game(protocol: Protocol, serial: u64) -> Value {
             "rulesetId": 0,
             "rulesetPlayingVerb": VERB,
         }),
-        Protocol::MessagePack => json!([12, [serial, TITLE, 0, VERB]]),
+        _ => json!([12, [serial, TITLE, 0, VERB]]),
     }
 }
 
@@ -46,7 +46,7 @@ pub fn in_solo_game(protocol: Protocol, serial: u64) -> Value {
 pub fn presence(protocol: Protocol, event: &Event) -> Option<(u64, Option<u64>)> {
     let (nil, before_serial): (&[u8], &[u8]) = match protocol {
         Protocol::Json => (b",null", br#""beatmapId":"#),
-        Protocol::MessagePack => (&[0xc0], &[0x92, 0x92, 12, 0x94]),
+        _ => (&[0xc0], &[0x92, 0x92, 12, 0x94]),
     };
     let mut rest = &event.arguments[..];
     let user = protocol.integer(&mut rest)?;
@@ -155,7 +155,7 @@ pub fn relayed(protocol: Protocol, event: &Event) -> Option<(u64, u64)> {
     });
     let (before_score, last_frame): (&[u8], _) = match protocol {
         Protocol::Json => (br#",{"header":{"totalScore":"#, &LAST_FRAME[0]),
-        Protocol::MessagePack => (&[0x92, 0x9a], &LAST_FRAME[1]),
+        _ => (&[0x92, 0x9a], &LAST_FRAME[1]),
     };
 
     let mut rest = &event.arguments[..];

@@ -36,9 +36,18 @@ pub struct Reply {
 
 /// Sends `request` (a method and a path) and `headers` on a new connection.
 pub async fn send(server: SocketAddr, request: &str, headers: &str, status: &str) -> Result<Reply> {
+    send_with_body(server, request, (headers, ""), status).await
+}
+
+async fn send_with_body(
+    server: SocketAddr,
+    request: &str,
+    (headers, body): (&str, &str),
+    status: &str,
+) -> Result<Reply> {
     let mut stream = dial(server).await?;
-    let head = format!("{request} HTTP/1.1\r\nHost: {server}\r\n{headers}\r\n");
-    stream.write_all(head.as_bytes()).await?;
+    let whole = format!("{request} HTTP/1.1\r\nHost: {server}\r\n{headers}\r\n{body}");
+    stream.write_all(whole.as_bytes()).await?;
 
     let mut reply = Reply {
         stream,
@@ -55,12 +64,26 @@ pub async fn send(server: SocketAddr, request: &str, headers: &str, status: &str
 /// The body of a page on the admin listener.
 pub async fn get(server: SocketAddr, path: &str) -> Result<String> {
     let request = format!("GET {path}");
-    let mut reply = send(server, &request, "Connection: close\r\n", "200").await?;
-    while reply.stream.read_buf(&mut reply.rest).await? > 0 {}
-    Ok(String::from_utf8(reply.rest.into())?)
+    let reply = send(server, &request, "Connection: close\r\n", "200").await?;
+    reply.body().await
+}
+
+/// Posts JSON, and gives the answer's body.
+pub async fn post(server: SocketAddr, path: &str, json: &str) -> Result<String> {
+    let (request, length) = (format!("POST {path}"), json.len());
+    let headers = format!(
+        "Connection: close\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n"
+    );
+    let reply = send_with_body(server, &request, (&headers, json), "200").await?;
+    reply.body().await
 }
 
 impl Reply {
+    async fn body(mut self) -> Result<String> {
+        while self.stream.read_buf(&mut self.rest).await? > 0 {}
+        Ok(String::from_utf8(self.rest.into())?)
+    }
+
     pub async fn read_through(&mut self, end: &[u8]) -> Result<BytesMut> {
         loop {
             if let Some(at) = memmem::find(&self.rest, end) {

@@ -1,5 +1,7 @@
-//! A SignalR client that does as little as it can, so that one core of it saturates a server.
+//! A client that does as little as it can, so that one core of it saturates a server.
 
+mod centrifuge;
+mod colyseus;
 mod connection;
 pub mod game;
 pub mod http;

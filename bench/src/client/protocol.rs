@@ -1,10 +1,10 @@
-//! SignalR's two encodings: what to send, and just enough reading to check what arrives.
+//! SignalR's two encodings and the peers' protocols: what to send, and just enough reading to check what arrives.
 
 use anyhow::{Context, Result, bail};
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use super::websocket;
+use super::{centrifuge, colyseus, websocket};
 
 const RECORD_SEPARATOR: u8 = 0x1e;
 
@@ -12,6 +12,9 @@ const RECORD_SEPARATOR: u8 = 0x1e;
 pub enum Protocol {
     Json,
     MessagePack,
+    /// These two carry the same arguments as MessagePack.
+    Centrifuge,
+    Colyseus,
 }
 
 /// What a server said. A failed call and a Close are errors instead.
@@ -22,9 +25,9 @@ pub enum Message {
 }
 
 pub struct Event {
-    pub target: BytesMut,
+    pub target: Bytes,
     /// The rest of the message, from its first argument on.
-    pub arguments: BytesMut,
+    pub arguments: Bytes,
 }
 
 #[derive(Serialize)]
@@ -39,19 +42,23 @@ struct JsonCall<'a, A> {
 
 /// Writing. Each method gives a websocket frame, and frames can be joined into one write.
 impl Protocol {
-    pub fn handshake(self) -> Vec<u8> {
+    pub fn handshake(self, token: &str, instance: &str) -> Vec<u8> {
         let name = match self {
             Self::Json => "json",
             Self::MessagePack => "messagepack",
+            Self::Centrifuge => return self.frame(centrifuge::connect(token, instance)),
+            Self::Colyseus => return self.frame(vec![colyseus::JOIN_ROOM]),
         };
         Self::Json.frame(format!(r#"{{"protocol":"{name}","version":1}}"#).into())
     }
 
+    /// The peers' clients send none.
     pub fn ping(self) -> Vec<u8> {
-        self.frame(match self {
-            Self::Json => br#"{"type":6}"#.into(),
-            Self::MessagePack => vec![0x91, 6],
-        })
+        match self {
+            Self::Json => self.frame(br#"{"type":6}"#.into()),
+            Self::MessagePack => self.frame(vec![0x91, 6]),
+            Self::Centrifuge | Self::Colyseus => Vec::new(),
+        }
     }
 
     /// `arguments` is a tuple or an array. Without an `id`, nothing comes back.
@@ -68,6 +75,11 @@ impl Protocol {
                 let headers = serde_json::Map::new();
                 rmp_serde::to_vec(&(1, headers, id, target, arguments, [(); 0])).ok()
             }
+            Self::Centrifuge => (rmp_serde::to_vec(&arguments).ok())
+                .map(|data| centrifuge::call(id.is_some(), target, data)),
+            Self::Colyseus => {
+                (rmp_serde::to_vec(&arguments).ok()).map(|data| colyseus::call(target, &data))
+            }
         };
         self.frame(message.expect("the generator's own arguments can be encoded"))
     }
@@ -76,6 +88,8 @@ impl Protocol {
         if self == Self::Json {
             message.push(RECORD_SEPARATOR);
             return websocket::from_client(websocket::TEXT, &message);
+        } else if self != Self::MessagePack {
+            return websocket::from_client(websocket::BINARY, &message);
         }
         let mut framed = Vec::with_capacity(message.len() + 5);
         let mut length = message.len();
@@ -97,6 +111,8 @@ impl Protocol {
             let message = input.split_to(memchr::memchr(RECORD_SEPARATOR, input)?);
             input.advance(1);
             return Some(message);
+        } else if self == Self::Colyseus {
+            return (!input.is_empty()).then(|| input.split());
         }
         let prefix = 1 + input.iter().position(|byte| byte & 0x80 == 0)?;
         let length = input[..prefix]
@@ -112,6 +128,8 @@ impl Protocol {
         match self {
             Self::Json => read_json(message),
             Self::MessagePack => read_message_pack(message),
+            Self::Centrifuge => centrifuge::read(message),
+            Self::Colyseus => colyseus::read(message),
         }
     }
 
@@ -125,7 +143,7 @@ impl Protocol {
                     .parse()
                     .ok()
             }
-            Self::MessagePack => rmp::decode::read_int(input).ok(),
+            _ => rmp::decode::read_int(input).ok(),
         }
     }
 }
@@ -147,11 +165,11 @@ fn read_json(mut message: BytesMut) -> Result<Message> {
         && rest[length..].starts_with(AFTER_TARGET)
     {
         message.advance(BEFORE_TARGET.len());
-        let target = message.split_to(length);
+        let target = message.split_to(length).freeze();
         message.advance(AFTER_TARGET.len());
         return Ok(Message::Event(Event {
             target,
-            arguments: message,
+            arguments: message.freeze(),
         }));
     }
     let Reply { r#type, error } = serde_json::from_slice(&message)?;
@@ -174,8 +192,8 @@ fn read_message_pack(mut message: BytesMut) -> Result<Message> {
             message.advance(start);
             message.truncate(length);
             Ok(Message::Event(Event {
-                target: message,
-                arguments,
+                target: message.freeze(),
+                arguments: arguments.freeze(),
             }))
         }
         [_, 3, 0x80, .., 3, 0xc0] => Ok(Message::Completion),

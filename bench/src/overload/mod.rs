@@ -235,7 +235,7 @@ pub async fn bans(rig: &Rig, accounts: &[Account]) -> Result<()> {
 
     let port = cluster.url.rsplit(':').next().context("a port")?.parse()?;
     drop(cluster.redis);
-    cluster.redis = rig.redis_on(port).await?;
+    cluster.redis = rig.redis_on(port, &[]).await?;
     let began = Instant::now();
     // Its node learns of this ban only by reading them all.
     cluster.tell_redis(&["ZADD", KEY, "inf", &format!("user:{}", cheater.user)])?;

@@ -1,9 +1,10 @@
 //! The comparison as a bar chart, each row scaled to its longest bar.
 
-use super::{FLOOR, JSON, MESSAGE_PACK, PEER, Table, comparison, rounded};
+use super::{CENTRIFUGE, FLOOR, JSON, MESSAGE_PACK, PEER, Table, comparison, rounded};
 
-const SERIES: [(&str, &str); 4] = [
+const SERIES: [(&str, &str); 5] = [
     (PEER, "#8250df"),
+    (CENTRIFUGE, "#bc4c00"),
     (JSON, "#0969da"),
     (MESSAGE_PACK, "#6cb6ff"),
     (FLOOR, "#afb8c1"),
@@ -15,7 +16,7 @@ const LINE: usize = 15;
 
 pub fn svg(table: &Table) -> String {
     let mut shapes = Vec::new();
-    let mut x = BARS_LEFT;
+    let mut x = MARGIN;
     for (name, colour) in SERIES {
         shapes.push(bar(x, MARGIN, 12, colour, name));
         x += 40 + 7 * name.len();
@@ -31,8 +32,8 @@ pub fn svg(table: &Table) -> String {
         shapes.push(text(MARGIN, y, "bold", row));
         if let Some(ratio) = comparison::ratio(table, row) {
             let gain = match ratio {
-                1.0.. => format!("{ratio:.1}× less"),
-                _ => format!("{:.1}× more", ratio.recip()),
+                1.0.. => format!("{ratio:.1}× less than {PEER}"),
+                _ => format!("{:.1}× more than {PEER}", ratio.recip()),
             };
             shapes.push(text(MARGIN, y + LINE, "normal", &gain));
         }
@@ -46,7 +47,7 @@ pub fn svg(table: &Table) -> String {
 
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="800" height="{y}" viewBox="0 0 800 {y}" font-family="sans-serif" font-size="12">
-<title>oneseat beside ASP.NET Core SignalR; shorter is better</title>
+<title>oneseat beside ASP.NET Core SignalR and Centrifuge; shorter is better</title>
 <rect width="800" height="{y}" fill="white"/>
 {}
 </svg>

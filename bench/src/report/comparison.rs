@@ -5,6 +5,8 @@ use super::{JSON, PEER, RELEASE, Table, rounded};
 pub const MEMORY_IDLE: &str = "KiB a connection, idle";
 pub const MEMORY_AFTER_BURST: &str = "KiB a connection, after a burst";
 pub const LOGIN: &str = "CPU µs a login";
+pub const ONE_SOCKET_LOGIN: &str = "One socket a user: CPU µs a login";
+pub const ONE_SOCKET_MEMORY: &str = "One socket a user: KiB";
 pub const CALL: &str = "CPU µs a call";
 pub const DELIVERY: &str = "CPU µs a delivery, 5 a second";
 pub const DELIVERY_SATURATED: &str = "CPU µs a delivery, saturated";
@@ -22,14 +24,16 @@ pub const MEMORY_EMPTY: &str = "MiB with no connection";
 pub const BUSY_SATURATED: &str = "Core busy when saturated, %";
 
 /// The rows that are charted and given a ratio, in their order.
-pub const MAIN_ROWS: [&str; 13] = [
+pub const MAIN_ROWS: [&str; 15] = [
     EVENING_CPU,
     EVENING_MEMORY,
     EVENING_GROWTH,
     PRESENCE_CPU,
     MEMORY_IDLE,
     MEMORY_AFTER_BURST,
+    ONE_SOCKET_MEMORY,
     LOGIN,
+    ONE_SOCKET_LOGIN,
     CALL,
     DELIVERY,
     DELIVERY_SATURATED,

@@ -12,6 +12,8 @@ pub use table::Table;
 use crate::rig::TARGET;
 
 pub const PEER: &str = "ASP.NET Core";
+pub const CENTRIFUGE: &str = "Centrifuge";
+pub const COLYSEUS: &str = "Colyseus";
 pub const JSON: &str = "oneseat";
 pub const MESSAGE_PACK: &str = "oneseat, MessagePack";
 pub const RELEASE: &str = "The release";
@@ -22,6 +24,7 @@ pub struct Report {
     /// Printed above the tables.
     pub note: String,
     pub comparison: Table,
+    pub matches: Table,
     pub cluster: Table,
     pub connections: Table,
     pub watchers: Table,
@@ -35,6 +38,7 @@ impl Report {
             runs,
             note: String::new(),
             comparison: Table::new("Side by side"),
+            matches: Table::new("Matches"),
             cluster: Table::new("In a cluster"),
             connections: Table::new("Connections"),
             watchers: Table::new("Watchers of each player"),
@@ -45,7 +49,13 @@ impl Report {
 
     /// Prints the tables, and saves them with the chart and the single runs.
     pub fn publish(&self) -> Result<()> {
-        let others = [&self.connections, &self.watchers, &self.storms, &self.redis];
+        let others = [
+            &self.matches,
+            &self.connections,
+            &self.watchers,
+            &self.storms,
+            &self.redis,
+        ];
         let mut sections = vec![
             format!("Medians of {} runs on {}.\n", self.runs, hardware()?),
             self.note.clone(),

@@ -3,6 +3,7 @@
 pub mod crowd;
 pub mod evening;
 mod ledger;
+pub mod matches;
 pub mod population;
 pub mod relay;
 
