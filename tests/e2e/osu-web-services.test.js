@@ -114,6 +114,9 @@ describe("osu-web's services", TOGETHER, () => {
     const env = { ONESEAT_DATA_DIR: scratchDirectory() };
     const [old] = await Promise.all([0, 1, 2].map(() => web.serve([], env)));
     const device = await web.login(old, 7, METADATA);
+    // The handshake is answered before the login's queries have run.
+    await device.assertSeated();
+    await old.metricReaches("oneseat_unstored_writes", 0);
     await web.cable.reset();
     for (const status of [ONLINE, OFFLINE]) await device.metadata.invoke("UpdateStatus", status);
     await old.beginDrain();
