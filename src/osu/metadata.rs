@@ -1,8 +1,8 @@
 //! The metadata hub: who is online, and what they are doing.
 //!
 //! Presence is a pin: a retained message with a last will. A visible user has one in two groups:
-//! the one that all presence watchers join, and their own, which is joined by those who list them
-//! as a friend. A hidden user has no pin, so nobody learns anything about them.
+//! one of those that every presence watcher joins, and their own, which is joined by those who list
+//! them as a friend. A hidden user has no pin, so nobody learns anything about them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -37,8 +37,15 @@ const MAX_WATCHED_ROOMS: usize = 64;
 /// How long a change of presence may wait, to be written together with others.
 const PRESENCE_DELAY: Duration = Duration::from_millis(200);
 
-const PRESENCE_WATCHERS: &str = "presence";
+/// Everybody's presence is spread over this many groups, or one shard of a Redis Cluster would
+/// carry all of it.
+const PRESENCE_GROUPS: i32 = 16;
+const WATCHERS: &str = "presence:";
 const FOLLOWERS: &str = "followers:";
+
+fn watchers_of(user: i32) -> String {
+    format!("{WATCHERS}{}", user.rem_euclid(PRESENCE_GROUPS))
+}
 
 fn followers_of(user: i32) -> String {
     format!("{FOLLOWERS}{user}")
@@ -92,7 +99,7 @@ impl Hub for MetadataHub {
     }
 
     fn group_delay(group: &str) -> Duration {
-        if group == PRESENCE_WATCHERS || group.starts_with(FOLLOWERS) {
+        if group.starts_with(WATCHERS) || group.starts_with(FOLLOWERS) {
             PRESENCE_DELAY
         } else {
             Duration::ZERO
@@ -192,18 +199,19 @@ impl MetadataHub {
                 Ok(())
             }
         };
-        publish(PRESENCE_WATCHERS, UserPresenceUpdated)?;
+        publish(&watchers_of(self.user), UserPresenceUpdated)?;
         publish(&followers_of(self.user), FriendPresenceUpdated)?;
         connection.send(UserPresenceUpdated(self.user, shown.cloned()));
         Ok(())
     }
 
     async fn begin_watching(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
-        connection.join(PRESENCE_WATCHERS).await
+        let groups = Vec::from_iter((0..PRESENCE_GROUPS).map(watchers_of));
+        connection.join_all(&groups).await
     }
 
     async fn end_watching(&mut self, connection: &Connection<Self>) -> Result<(), HubError> {
-        connection.leave(PRESENCE_WATCHERS);
+        (0..PRESENCE_GROUPS).for_each(|group| connection.leave(&watchers_of(group)));
         Ok(())
     }
 

@@ -29,7 +29,7 @@ use crate::outbound::http_client::choose_tls_provider;
 
 /// How many nodes of a Redis Cluster are asked for its shards, beside the one in the URL.
 const PEERS_ASKED: usize = 2;
-const LINGER: Duration = Duration::from_millis(10);
+const LINGER: Duration = Duration::from_millis(20);
 
 pub(crate) struct TcpConnector {
     dialer: Dialer,
