@@ -1,14 +1,12 @@
 // Reaching Redis, sharing it, and what it keeps for nodes that start later.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { join } from "node:path";
 import { describe, test } from "node:test";
 
 import { TOGETHER, operate, readiness, settled, startCluster, startNode } from "./helpers/cluster.js";
 import { login } from "./helpers/device.js";
-import { freePort, installed, scratchDirectory } from "./helpers/program.js";
-import { startRedis } from "./helpers/redis.js";
+import { freePort } from "./helpers/program.js";
+import { makeCertificates, startRedis } from "./helpers/redis.js";
 import { Oneseat } from "./helpers/server.js";
 import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
@@ -19,19 +17,6 @@ async function assertOneCluster(t, one, other) {
   const desktop = await login(t, one, 13);
   await login(t, other, 13);
   await desktop.everyHubGets("DisconnectRequested");
-}
-
-/** A new authority, and a certificate for 127.0.0.1 that it has signed. */
-function makeCertificates() {
-  const cwd = scratchDirectory();
-  const request = (name, flags) => {
-    const key = `-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key`;
-    const command = `req -x509 ${key} -subj /CN=${name} -out ${name}.pem ${flags}`;
-    execFileSync(installed("openssl"), command.trim().split(" "), { cwd, stdio: "pipe" });
-  };
-  request("ca", "");
-  request("redis", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
-  return { authority: join(cwd, "ca.pem"), certificate: join(cwd, "redis.pem"), key: join(cwd, "redis.key") };
 }
 
 describe("reaching Redis", TOGETHER, () => {

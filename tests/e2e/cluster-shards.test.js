@@ -8,7 +8,8 @@ import { login } from "./helpers/device.js";
 import { History } from "./helpers/history.js";
 import { eventually } from "./helpers/inbox.js";
 import { Status, gather, startMatch, values } from "./helpers/osu.js";
-import { LEAST_ACL } from "./helpers/redis.js";
+import { freePort } from "./helpers/program.js";
+import { LEAST_ACL, makeCertificates } from "./helpers/redis.js";
 import { startRedisCluster } from "./helpers/redis-cluster.js";
 import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
@@ -17,9 +18,10 @@ const { presence } = values("messagepack");
 const HOME = "{home}";
 
 /** Two nodes that were given different shards, with a match in play and twelve users online. */
-async function startScene(t, options) {
+async function startScene(t, { beforeLogins, ...options } = {}) {
   const redis = await startRedisCluster(t, options);
   const nodes = [await startNode(t, redis.all[0].url), await startNode(t, redis.all.at(-1).url)];
+  for (const shard of beforeLogins ? redis.all : []) await shard.call(beforeLogins);
   const history = new History(t);
   const users = [];
   for (let user = 1; user <= 12; user++) users.push(await goOnline(await history.login(nodes[user % 2], user)));
@@ -64,6 +66,50 @@ describe("a Redis Cluster", { concurrency: 2 }, () => {
     }
 
     await conclude();
+  });
+
+  test("loses a shard, which stops only its own users, and has it back with older data", async (t) => {
+    const { redis, nodes, users, conclude } = await startScene(t, { beforeLogins: "SAVE" });
+    const home = await redis.primaryOf(HOME);
+    const away = redis.primaries.find((it) => it !== home);
+    const [stopped, spared] = [[], []];
+    for (let user = 20; !stopped.length || !spared.length; user++) {
+      ((await redis.primaryOf(`oneseat:v2:owner:${user}`)) === away ? stopped : spared).push(user);
+    }
+
+    await away.kill();
+    for (const node of nodes) await node.logged("going on without the shards");
+    for (const node of nodes) await readiness(node, 200);
+    for (const device of users) await device.assertSeated();
+    const desktop = await login(t, nodes[0], spared[0]);
+    await login(t, nodes[1], spared[0]);
+    await desktop.everyHubGets("DisconnectRequested");
+    await assert.rejects(login(t, nodes[0], stopped[0]));
+
+    await away.start();
+    await eventually("the shard's users to log in", () => login(t, nodes[0], stopped[0]).catch(() => false));
+    await conclude();
+  });
+
+  test("is reached over TLS, on every shard", async (t) => {
+    const { authority, certificate, key } = makeCertificates();
+    const files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", authority];
+    const ports = [];
+    const flags = async () => {
+      ports.push(await freePort());
+      return ["--tls-port", ports.at(-1), "--tls-cluster", "yes", "--tls-auth-clients", "no", ...files];
+    };
+    const redis = await startRedisCluster(t, { flags });
+    const start = (port) => startNode(t, `rediss://127.0.0.1:${port}`, { env: { SSL_CERT_FILE: authority } });
+    const nodes = [await start(ports[0]), await start(ports[2])];
+
+    for (let user = 1; user <= 12; user++) {
+      const desktop = await login(t, nodes[0], user);
+      await login(t, nodes[1], user);
+      await desktop.everyHubGets("DisconnectRequested");
+    }
+
+    for (const shard of redis.all) assert.notDeepEqual(await shard.call("KEYS", "*:owner:*"), []);
   });
 
   test("moves slots under load, to a new shard too, and the match goes on", async (t) => {

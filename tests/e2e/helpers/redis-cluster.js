@@ -11,9 +11,11 @@ class RedisCluster {
   all = [];
   primaries = [];
   #t;
+  #flags;
 
-  constructor(t) {
+  constructor(t, flags) {
     this.#t = t;
+    this.#flags = flags;
   }
 
   get #running() {
@@ -24,8 +26,8 @@ class RedisCluster {
     const bus = await freePort();
     const flags = ["--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", 2000];
     const eager = ["--repl-diskless-sync-delay", 0, "--repl-ping-replica-period", 1];
-    const stays = ["--cluster-allow-replica-migration", "no"];
-    const redis = await startRedis(this.#t, [...flags, ...eager, ...stays]);
+    const stays = ["--cluster-allow-replica-migration", "no", "--cluster-require-full-coverage", "no"];
+    const redis = await startRedis(this.#t, [...flags, ...eager, ...stays, ...(await this.#flags())]);
     redis.id = await redis.call("CLUSTER", "MYID");
     await redis.call("CLUSTER", "SET-CONFIG-EPOCH", this.all.length + 1);
     for (const other of this.#running) await other.call("CLUSTER", "MEET", "127.0.0.1", redis.port, bus);
@@ -93,8 +95,9 @@ class RedisCluster {
   }
 }
 
-export async function startRedisCluster(t, { shards = 3, replicas = false } = {}) {
-  const cluster = new RedisCluster(t);
+/** `flags` gives each server's own. */
+export async function startRedisCluster(t, { shards = 3, replicas = false, flags = () => [] } = {}) {
+  const cluster = new RedisCluster(t, flags);
   await cluster.start(shards, replicas);
   return cluster;
 }

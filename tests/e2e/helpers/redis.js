@@ -1,7 +1,9 @@
 // A real Redis for one test.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { URL } from "node:url";
 
 import { createClient } from "@redis/client";
@@ -95,4 +97,17 @@ export async function startRedis(t, flags = []) {
   const redis = new Redis(t, await freePort(), flags);
   await redis.start();
   return redis;
+}
+
+/** A new authority, and a certificate for 127.0.0.1 that it has signed. */
+export function makeCertificates() {
+  const cwd = scratchDirectory();
+  const request = (name, flags) => {
+    const key = `-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key`;
+    const command = `req -x509 ${key} -subj /CN=${name} -out ${name}.pem ${flags}`;
+    execFileSync(installed("openssl"), command.trim().split(" "), { cwd, stdio: "pipe" });
+  };
+  request("ca", "");
+  request("redis", "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
+  return { authority: join(cwd, "ca.pem"), certificate: join(cwd, "redis.pem"), key: join(cwd, "redis.key") };
 }
