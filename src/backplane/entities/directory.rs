@@ -63,6 +63,11 @@ impl Directory {
         self.actors.len()
     }
 
+    /// The entities that this node has or is about to have, by which new ones are placed.
+    pub fn load(&self) -> usize {
+        self.claims.len()
+    }
+
     /// In order, since a simulation could not replay the map's own.
     pub fn ids(&self) -> Vec<EntityId> {
         let mut ids = Vec::from_iter(self.actors.iter().map(|entry| *entry.key()));

@@ -86,7 +86,7 @@ impl Homes {
 impl ClusterEntities {
     /// How many entities this node has, unless it takes no more.
     fn load(&self) -> Option<usize> {
-        let rooms = self.directory.claims.len();
+        let rooms = self.directory.load();
         let is_open = self.nodes.is_serving() && !self.env.shutdown.is_draining();
         (is_open && rooms < self.env.config.limits.max_rooms).then_some(rooms)
     }
@@ -154,28 +154,28 @@ impl ClusterEntities {
         let _turn = self.homes.revivals.acquire().await;
         let (others, here) = (self.homes.open(), self.load());
         let is_best = |rooms| nearby || others.first().is_none_or(|other| rooms <= other.1);
+        let mut tried_here = None;
         if here.is_some_and(is_best) {
-            match self.restore_here(id, seen).await {
-                Err(Unrestored::Unreadable(_)) => {}
-                Ok(true) => return Ok(self.nodes.me()),
-                Ok(false) | Err(Unrestored::Unavailable(_)) => return Err(Lost::ForNow),
-            }
+            tried_here = Some(self.restore_here(id, seen).await);
         }
-        for (node, _) in others {
-            self.homes.count_towards(node);
-            if self.make_offer(id, seen, node).await {
-                return Ok(node);
+        if let None | Some(Err(Unrestored::Unreadable(_))) = tried_here {
+            for (node, _) in others {
+                self.homes.count_towards(node);
+                if self.make_offer(id, seen, node).await {
+                    return Ok(node);
+                }
             }
+            // A node that is full or draining is better than none.
+            tried_here = Some(self.restore_here(id, seen).await);
         }
-        // A node that is full or draining is better than none.
-        match self.restore_here(id, seen).await {
-            Ok(true) => Ok(self.nodes.me()),
-            Ok(false) | Err(Unrestored::Unavailable(_)) => Err(Lost::ForNow),
-            Err(Unrestored::Unreadable(cause)) => {
+        match tried_here {
+            Some(Ok(true)) => Ok(self.nodes.me()),
+            Some(Err(Unrestored::Unreadable(cause))) => {
                 // So that another node tries once this one has gone.
                 self.list(id).await?;
                 Err(Lost::Unreadable(self.directory.note_unreadable(id, cause)))
             }
+            _ => Err(Lost::ForNow),
         }
     }
 

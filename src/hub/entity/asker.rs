@@ -165,8 +165,7 @@ impl Asker<'_> {
     fn better_home(&self, tenure: Tenure) -> Option<NodeId> {
         let HubContext { env, backplane, .. } = self.context;
         let (home, rooms) = *backplane.entities().other_homes().first()?;
-        // Counted as the other nodes count theirs.
-        let here = backplane.directory().claims.len();
+        let here = backplane.directory().load();
         let is_better = match self.peer() {
             None => env.shutdown.is_draining() || rooms < here,
             // A member whose seat would not be held keeps its own node from exiting.
