@@ -30,6 +30,8 @@ impl Hub for Arena {
 
     fn methods(methods: &mut Methods<Self>) {
         methods
+            .add("Open", Self::open::<false>)
+            .add("OpenSaved", Self::open::<true>)
             .add("Join", Self::join::<false>)
             .add("JoinSaved", Self::join::<true>)
             .add("Steer", Self::steer)
@@ -42,15 +44,22 @@ impl Hub for Arena {
 }
 
 impl Arena {
+    async fn open<const SAVED: bool>(&mut self, me: &Connection<Self>) -> Result<(), HubError> {
+        let make = |id| {
+            self.0 = Some((id, SAVED));
+            Match::<SAVED>::default()
+        };
+        me.create(make, Command::Join).await
+    }
+
     async fn join<const SAVED: bool>(
         &mut self,
         me: &Connection<Self>,
-        name: String,
+        id: EntityId,
     ) -> Result<(), HubError> {
-        let id = EntityId::named(&name);
         self.0 = Some((id, SAVED));
-        me.ask_or_create(id, Match::<SAVED>::default, Command::Join)
-            .await
+        let joined = me.ask::<Match<SAVED>>(id, Command::Join).await?;
+        joined.ok_or_else(|| HubError::new("There is no such match."))
     }
 
     async fn steer(&mut self, me: &Connection<Self>, x: i8, y: i8) -> Result<(), HubError> {

@@ -65,6 +65,6 @@ class Match extends Room {
 
 const port = Number(process.argv[2]);
 const server = new Server({ transport: new BunWebSockets({ perMessageDeflate: false }), greet: false });
-server.define("arena", Match).filterBy(["match"]);
+server.define("arena", Match);
 await server.listen(port, "127.0.0.1");
 console.log(`listening on http://127.0.0.1:${port}`);

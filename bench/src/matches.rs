@@ -39,21 +39,17 @@ pub async fn figures(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let mut figures = Vec::from_iter(
         UNSAVED
             .into_iter()
-            .zip(measure(bench.rig, side, "Join").await?),
+            .zip(measure(bench.rig, side, false).await?),
     );
     if side != Side::Colyseus {
-        figures.extend(
-            SAVED
-                .into_iter()
-                .zip(measure(bench.rig, side, "JoinSaved").await?),
-        );
+        figures.extend(SAVED.into_iter().zip(measure(bench.rig, side, true).await?));
     }
     Ok(figures)
 }
 
-async fn measure(rig: &Rig, side: Side, method: &str) -> Result<[f64; 5]> {
+async fn measure(rig: &Rig, side: Side, is_saved: bool) -> Result<[f64; 5]> {
     let (server, count) = (rig.arena(side).await?, rig.options.scaled(MATCHES));
-    let mut matches = Matches::set_up(server.endpoint, count, method).await?;
+    let mut matches = Matches::set_up(server.endpoint, count, is_saved).await?;
     matches.play_for(REHEARSAL).await?;
 
     let (before, began) = (server.process.cpu()?, tokio::time::Instant::now());

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail};
 use bytes::{Bytes, BytesMut};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Event, Message, http};
 
@@ -14,10 +14,9 @@ const ROOM_DATA: u8 = 13;
 const ROOM_STATE: u8 = 14;
 const ROOM_STATE_PATCH: u8 = 15;
 
-/// Reserves a seat in the match of this name, and gives the path of its websocket.
-pub async fn reserve_seat(server: SocketAddr, name: &str) -> Result<String> {
-    let options = json!({"match": name}).to_string();
-    let seat = http::post(server, "/matchmake/joinOrCreate/arena", &options).await?;
+/// Reserves a seat in a match, and gives the path of its websocket.
+pub async fn reserve_seat(server: SocketAddr) -> Result<String> {
+    let seat = http::post(server, "/matchmake/joinOrCreate/arena", "{}").await?;
     let seat: Value = serde_json::from_str(&seat)?;
     let text = |key| seat[key].as_str().with_context(|| format!("{seat}"));
     let (process, room, session) = (text("processId")?, text("roomId")?, text("sessionId")?);

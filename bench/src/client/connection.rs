@@ -103,15 +103,26 @@ impl Instance {
         self.upgrade(hub, hub.path()).await
     }
 
-    /// Takes a seat in the match of this name, which the first player starts.
-    pub async fn join_match(&self, method: &str, name: &str) -> Result<Connection> {
+    /// Takes a seat in a match, or with `None`, opens one. Gives the match's id too.
+    pub async fn enter_match(&self, id: Option<u64>, is_saved: bool) -> Result<(Connection, u64)> {
         if self.endpoint.protocol == Protocol::Colyseus {
-            let path = colyseus::reserve_seat(self.endpoint.address, name).await?;
-            return self.upgrade(Hub::Arena, &path).await;
+            // Its matchmaker fills one room after another.
+            let path = colyseus::reserve_seat(self.endpoint.address).await?;
+            return Ok((self.upgrade(Hub::Arena, &path).await?, 0));
         }
         let mut connection = self.connect(Hub::Arena).await?;
-        connection.call(method, [name]).await?;
-        Ok(connection)
+        let kind = if is_saved { "Saved" } else { "" };
+        if let Some(id) = id {
+            connection.call(&format!("Join{kind}"), [id]).await?;
+            return Ok((connection, id));
+        }
+        let open = connection
+            .protocol
+            .call(None, &format!("Open{kind}"), [(); 0]);
+        connection.send(&open).await?;
+        let view = connection.event("View").await?;
+        let id = connection.protocol.integer(&mut &view.arguments[..]);
+        Ok((connection, id.context("a view begins with its match's id")?))
     }
 
     async fn negotiate(&self, hub: Hub) -> Result<String> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use tokio::time::{Instant, sleep_until};
 
-use super::{concurrently, together};
+use super::together;
 use crate::{
     client::{Connection, Endpoint, Instance, Writer},
     tokens::Account,
@@ -31,19 +31,16 @@ pub struct Received {
 }
 
 impl Matches {
-    /// `method` is how oneseat's players join, which says whether the match is saved.
-    pub async fn set_up(endpoint: Endpoint, count: usize, method: &str) -> Result<Self> {
-        let fill = async |number: usize| {
-            let mut players = Vec::new();
-            for user in (1..=PLAYERS).map(|seat| number * PLAYERS + seat) {
-                let game = Instance::new(endpoint, &Account::with_secret(user as u64));
-                players.push(game.join_match(method, &format!("match {number}")).await?);
-            }
-            Ok(players)
-        };
-        // One at a time, so that the matches do not tick in step.
-        let players = concurrently(1, (0..count).map(fill)).await?;
-        let players = players.into_iter().flatten().collect();
+    /// One player comes at a time, so the matches do not tick in step.
+    pub async fn set_up(endpoint: Endpoint, count: usize, is_saved: bool) -> Result<Self> {
+        let (mut players, mut last_match) = (Vec::new(), 0);
+        for index in 0..count * PLAYERS {
+            let game = Instance::new(endpoint, &Account::with_secret(1 + index as u64));
+            let open_match = (index % PLAYERS > 0).then_some(last_match);
+            let player;
+            (player, last_match) = game.enter_match(open_match, is_saved).await?;
+            players.push(player);
+        }
         Ok(Self { players, inputs: 0 })
     }
 
