@@ -182,6 +182,12 @@ impl SessionActor {
     }
 
     fn run_hub(&mut self, cx: &mut Context<'_>) {
+        // Between calls the driver waits only for a call or the retirement, so a turn that merely
+        // writes an event leaves its memory cold.
+        let is_idle = self.inbox.between_calls.get() && self.inbox.is_empty();
+        if is_idle && self.peer().is_some_and(|peer| peer.retired().is_none()) {
+            return;
+        }
         if self
             .driver
             .as_mut()
