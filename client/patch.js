@@ -7,6 +7,7 @@
  * @returns {any}
  */
 export function applyChange(old, change) {
+  if (typeof old === "number" && typeof change === "number") return old + change;
   if (!Array.isArray(change)) return change;
   if (change.length === 1) return change[0];
   const isList = Array.isArray(old);

@@ -1,7 +1,5 @@
 //! A connection's side of being a member of an entity.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use tokio_util::sync::CancellationToken;
@@ -10,8 +8,7 @@ use super::peer::Peer;
 use super::push::Push;
 use super::work::Work;
 use crate::rules::ids::EntityId;
-use crate::rules::patch::Tree;
-use crate::signalr::Layout;
+use crate::signalr::{Layout, RawValue};
 
 /// A connection's own record of being a member.
 pub(crate) struct Membership {
@@ -47,8 +44,8 @@ pub(crate) enum MemberUpdate {
 /// The events that carry an entity's view. A `View` of null ends it.
 #[derive(Serialize)]
 pub(crate) enum ViewEvent {
-    View(EntityId, String, Arc<Tree>),
-    Patch(EntityId, Tree),
+    View(EntityId, String, Option<RawValue>),
+    Patch(EntityId, RawValue),
 }
 
 impl From<ViewEvent> for MemberUpdate {
@@ -115,7 +112,7 @@ fn show(event: &Push, is_whole: bool, entity: EntityId, peer: &Peer) -> bool {
 impl Membership {
     /// What tells the client that its view has ended, if it has one.
     pub fn end_of_view(&self) -> Option<Push> {
-        let end = |_| ViewEvent::View(self.entity, self.kind.clone(), Arc::new(Tree::Null));
+        let end = |_| ViewEvent::View(self.entity, self.kind.clone(), None);
         self.view.map(|it| Push::new(end(it), Layout::Named))
     }
 }

@@ -10,7 +10,6 @@ pub(crate) mod ids;
 pub(crate) mod ledger;
 pub(crate) mod members;
 pub(crate) mod ownership;
-pub(crate) mod patch;
 pub(crate) mod rate;
 pub(crate) mod roster;
 pub(crate) mod session;

@@ -16,6 +16,7 @@ mod respell;
 #[cfg(test)]
 mod tests;
 mod values;
+pub(crate) mod view;
 pub(crate) mod write;
 
 use serde::Serialize;

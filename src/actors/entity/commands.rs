@@ -48,7 +48,7 @@ impl EntityActor {
         }
         let intent = ask.command.intent;
         if let Some(caller) = ask.caller.as_ref().filter(|_| intent == Intent::Refresh) {
-            self.views.0.remove(&caller.connection);
+            self.views.forget(caller.connection);
         }
         let runs = settled.is_none() && !matches!(intent, Intent::Return | Intent::Refresh);
         self.reply = Some(Reply {

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::commands::MAX_QUEUE;
 use super::output::Output;
+use super::views::Views;
 use super::{EntityActor, Phase, Step};
 use crate::backplane::SaveError;
 use crate::hub::{Ending, HubError, Image, Restored, SavedKind, Snapshot, Stage, Update};
@@ -113,7 +114,7 @@ impl EntityActor {
         let Err(error) = self.take_image(!members.changed.is_empty()) else {
             return true;
         };
-        self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+        self.complain_unsaved(&error);
         let output = self.take_output();
         let is_command = is_command(&output);
         let latest = self.saving.as_ref().map(|it| it.latest.clone());
@@ -123,6 +124,10 @@ impl EntityActor {
             false => self.end(Ending::Panicked),
         }
         false
+    }
+
+    fn complain_unsaved(&self, error: &HubError) {
+        self.members.io.complainer()(format_args!("cannot be saved: {error}"));
     }
 
     /// Makes `latest` the entity as it is now.
@@ -163,9 +168,10 @@ impl EntityActor {
     }
 
     fn begin_save(&mut self, ctx: &mut Context<Self>) {
-        let is_checkpoint = self.saving.as_ref().is_some_and(|it| !it.saves_each_step());
-        if is_checkpoint && let Err(error) = self.take_image(true) {
-            self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+        // An entity that saves each step has its image already.
+        let has_image = self.saving.as_deref().is_none_or(Saving::saves_each_step);
+        if !has_image && let Err(error) = self.take_image(true) {
+            self.complain_unsaved(&error);
             return self.end(Ending::Panicked);
         }
         let stage = match self.phase {
@@ -235,7 +241,7 @@ impl EntityActor {
 
     /// Commands fail, and are undone. Other steps cannot be refused, so they wait for the store.
     fn handle_refusal(&mut self, error: &HubError) {
-        self.members.io.complainer()(format_args!("cannot be saved: {error}"));
+        self.complain_unsaved(error);
         let Some(saving) = &mut self.saving else {
             return;
         };
@@ -283,7 +289,7 @@ impl EntityActor {
         saving.latest = Point(image, origin);
         (self.entity, self.members.io.commits) = (Some(entity), 0);
         self.members.io.drop_reads();
-        self.views.0.clear();
+        self.views = Views::default();
         if let Phase::Ending | Phase::Moving = self.phase {
             self.phase = Phase::Running;
         }

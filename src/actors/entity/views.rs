@@ -9,33 +9,35 @@ use super::EntityActor;
 use crate::delivery::membership::ViewEvent;
 use crate::hub::{EntityMembers, ErasedEntity, HubError, Update};
 use crate::rules::ids::{ConnectionId, EntityId};
-use crate::rules::patch::Tree;
-use crate::signalr::msgpack;
+use crate::signalr::view;
 
-/// What each connection was sent last. Members with the same view share one.
 #[derive(Default)]
-pub(super) struct Views(pub BTreeMap<ConnectionId, Arc<Shown>>);
-
-pub(super) struct Shown {
-    bytes: ByteBuf,
-    tree: Arc<Tree>,
+pub(super) struct Views {
+    /// What each connection was sent last. Members with the same view share one.
+    shown: BTreeMap<ConnectionId, Arc<[u8]>>,
+    /// Whether every member has one, so that a step between two ticks need not look.
+    is_complete: bool,
 }
 
-/// For each new view, who gets it, by the view that they had.
-type Changes<'a> = BTreeMap<ByteBuf, BTreeMap<Option<&'a ByteBuf>, Vec<ConnectionId>>>;
+/// For each new view, and each view that was before it, who gets that change.
+type Changes = BTreeMap<(ByteBuf, Option<Arc<[u8]>>), Vec<ConnectionId>>;
 
 impl EntityActor {
     /// Adds the views to the step's output. Unless `to_all`, only those who have none get one.
     pub(super) fn show_views(&mut self, to_all: bool) {
         for update in &self.members.updates {
             match update {
-                Update::Admit(caller, ..) => self.views.0.remove(&caller.connection),
-                Update::End(connection, _) => self.views.0.remove(connection),
-                Update::Event(..) => None,
-            };
+                Update::Admit(caller, ..) => self.views.forget(caller.connection),
+                Update::End(connection, _) => self.views.forget(*connection),
+                Update::Event(..) => {}
+            }
+        }
+        if self.views.is_complete && !to_all {
+            return;
         }
         let (id, mut views) = (self.id, std::mem::take(&mut self.views));
         let shown = self.call(|entity, members| views.update(id, entity, members, to_all));
+        views.is_complete = matches!(shown, Some(Ok(())));
         self.views = views;
         if let Some(Err(error)) = shown {
             self.members.io.complainer()(format_args!("has a view that cannot be sent: {error}"));
@@ -44,6 +46,12 @@ impl EntityActor {
 }
 
 impl Views {
+    /// If the connection is a member, it gets its whole view after this step.
+    pub fn forget(&mut self, connection: ConnectionId) {
+        self.shown.remove(&connection);
+        self.is_complete = false;
+    }
+
     fn update(
         &mut self,
         id: EntityId,
@@ -53,37 +61,31 @@ impl Views {
     ) -> Result<(), HubError> {
         let mut changes = Changes::new();
         for (user, connection) in members.table().connections() {
-            let old = self.0.get(&connection).map(|old| &old.bytes);
+            let old = self.shown.get(&connection);
             if old.is_none() || to_all {
                 let Some(new) = entity.view(user).transpose()? else {
                     return Ok(());
                 };
-                if old != Some(&new) {
-                    changes
-                        .entry(new)
-                        .or_default()
-                        .entry(old)
-                        .or_default()
-                        .push(connection);
+                if old.is_none_or(|old| **old != **new) {
+                    let receivers = changes.entry((new, old.cloned())).or_default();
+                    receivers.push(connection);
                 }
             }
         }
-        let changes = changes
-            .into_iter()
-            .map(|(new, groups)| (new, Vec::from_iter(groups.into_values())));
-        for (bytes, groups) in Vec::from_iter(changes) {
-            let tree = msgpack::from_slice(&bytes).map_err(HubError::internal)?;
-            let new = Arc::new(Shown { bytes, tree });
-            for to in groups {
-                let event = match to.first().and_then(|it| self.0.get(it)) {
-                    Some(old) => old.tree.diff(&new.tree).map(|it| ViewEvent::Patch(id, it)),
-                    None => Some(ViewEvent::View(id, members.name.1.into(), new.tree.clone())),
-                };
-                self.0.extend(to.iter().map(|it| (*it, new.clone())));
-                members
-                    .updates
-                    .extend(event.map(|event| Update::Event(to, event.into())));
-            }
+        for ((new, old), to) in changes {
+            let event = match old {
+                Some(old) => view::change(&old, &new).map(|it| Some(ViewEvent::Patch(id, it?))),
+                None => view::whole(&new)
+                    .map(|it| Some(ViewEvent::View(id, members.name.1.into(), Some(it)))),
+            };
+            let (event, new) = (
+                event.map_err(HubError::internal)?,
+                Arc::<[u8]>::from(&**new),
+            );
+            self.shown.extend(to.iter().map(|it| (*it, new.clone())));
+            members
+                .updates
+                .extend(event.map(|event| Update::Event(to, event.into())));
         }
         Ok(())
     }

@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use rusqlite::OptionalExtension;
 use tokio::time::sleep;
 
-use super::{Answer, Call, Directory, Entities, Record, SaveError, Task, Unrestored, Version};
+use super::{
+    Answer, Call, Directory, Entities, Intent, Record, SaveError, Task, Unrestored, Version,
+};
 use crate::backplane::store::{Running, Store};
 use crate::environment::Environment;
 use crate::error::hub::HubError;
@@ -170,7 +172,9 @@ impl Entities for LocalEntities {
     }
 
     fn call(self: Arc<Self>, id: EntityId, call: Call) -> Task<Answer> {
-        let may_be_stored = self.directory.has_saved_kinds() && matches!(call, Call::Ask(_));
+        // Inputs come from a member, whose entity is here or has ended.
+        let may_be_stored = self.directory.has_saved_kinds()
+            && matches!(&call, Call::Ask(ask) if ask.command.intent != Intent::Inputs);
         let again = may_be_stored.then(|| call.clone());
         let first = self.directory.call(id, call);
         Box::pin(async move {

@@ -7,7 +7,6 @@ mod handover;
 mod ledger;
 mod members;
 mod ownership;
-mod patch;
 mod rate;
 mod roster;
 mod seats;

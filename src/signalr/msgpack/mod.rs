@@ -35,7 +35,8 @@ pub(crate) fn to_vec(
     value: &(impl Serialize + ?Sized),
     layout: Layout,
 ) -> Result<Vec<u8>, EncodeError> {
-    let mut out = Buffer::new();
+    // Most values fit, which spares the buffer growing four times.
+    let mut out = Buffer::with_capacity(128);
     append(&mut out, value, layout)?;
     Ok(out.into_vec())
 }

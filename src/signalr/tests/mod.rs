@@ -7,6 +7,7 @@ mod messages;
 mod records;
 mod round_trip;
 mod values;
+mod views;
 mod writing;
 
 use bytes::Bytes;

@@ -32,6 +32,11 @@ impl RawValue {
         msgpack::from_slice(bytes.as_ref())
     }
 
+    /// For bytes that this crate has just written.
+    pub(in crate::signalr) fn trusted(bytes: Vec<u8>) -> Self {
+        Self(bytes.into())
+    }
+
     /// The value in MessagePack.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0

@@ -1,0 +1,46 @@
+//! The format of views and their changes. The client package is tested on the same cases.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::signalr::{FlatMap, Layout, msgpack, view};
+
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    msgpack::to_vec(value, Layout::Named).unwrap()
+}
+
+#[test]
+fn a_change_has_the_documented_form() {
+    for line in include_str!("../../../tests/support/patches.jsonl").lines() {
+        let [old, change, new]: [Value; 3] = serde_json::from_str(line).unwrap();
+        let found = view::change(&encode(&old), &encode(&new)).unwrap();
+        assert_eq!(json!(found.unwrap()), change, "{line}");
+        assert_eq!(view::change(&encode(&new), &encode(&new)).unwrap(), None);
+    }
+}
+
+#[test]
+fn a_view_holds_only_what_json_can() {
+    let bytes = |bytes: &[u8]| encode(&BTreeMap::from([(-7, serde_bytes::Bytes::new(bytes))]));
+    let whole = view::whole(&bytes(&[1, 2])).unwrap();
+    assert_eq!(whole.as_bytes(), encode(&json!({"-7": [1, 2]})));
+    let change = view::change(&bytes(&[1, 2]), &bytes(&[3])).unwrap();
+    assert_eq!(json!(change), json!([0, [[3]]]));
+
+    assert!(view::whole(&encode(&BTreeMap::from([(true, 1)]))).is_err());
+    let flat = |pairs: Vec<(u8, u8)>| encode(&[FlatMap(pairs)]);
+    assert!(view::change(&flat(vec![]), &flat(vec![(1, 2)])).is_err());
+}
+
+#[test]
+fn the_order_in_which_a_map_is_written_is_no_change() {
+    #[derive(Serialize)]
+    struct Backwards {
+        b: u8,
+        a: u8,
+    }
+    let (one, other) = (json!([{"a": 1, "b": 2}]), [Backwards { b: 2, a: 1 }]);
+    assert_eq!(view::change(&encode(&one), &encode(&other)).unwrap(), None);
+}
