@@ -61,7 +61,6 @@ impl Write for Login {
     const KIND: &str = "login";
     const LIMIT: i64 = 16_384;
     type Target = Database;
-    type Stored = ();
 
     async fn store(&self, database: &Database, is_repeat: bool) -> Result<(), ServiceError> {
         let row = (self.user, &self.address, self.at);
@@ -98,7 +97,6 @@ impl Write for Visibility {
     /// The user may have changed it on the website since.
     const PATIENCE: Duration = Duration::from_hours(1);
     type Target = Database;
-    type Stored = ();
 
     fn queue(&self) -> Option<String> {
         Some(format!("user {}", self.user))

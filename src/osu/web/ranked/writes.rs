@@ -24,7 +24,6 @@ impl Write for MatchWrite {
     const KIND: &'static str = "ranked";
 
     type Target = Database;
-    type Stored = ();
 
     fn queue(&self) -> Option<String> {
         Some(format!("room {}", self.key.room))

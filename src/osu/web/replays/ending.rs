@@ -191,7 +191,6 @@ impl Write for FinishedPlay {
     /// Most of them only wait for their score.
     const AT_ONCE: usize = Self::LIMIT as usize;
     type Target = Arc<Archive>;
-    type Stored = ();
 
     async fn store(&self, archive: &Arc<Archive>, _: bool) -> Result<(), ServiceError> {
         let outcome = self.store_replay(archive).await;

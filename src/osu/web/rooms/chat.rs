@@ -57,7 +57,6 @@ impl Write for ChatChange {
     const PATIENCE: Duration = Duration::from_mins(10);
 
     type Target = (Interop, Database);
-    type Stored = ();
 
     fn queue(&self) -> Option<String> {
         Some(format!("chat {}", self.room))

@@ -62,7 +62,6 @@ impl Write for RoomEnd {
     const KIND: &'static str = "room_end";
 
     type Target = (Database, Writer<ChatChange>);
-    type Stored = ();
 
     fn queue(&self) -> Option<String> {
         Some(format!("room {}", self.room.id))

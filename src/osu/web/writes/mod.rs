@@ -56,7 +56,6 @@ pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
 
     /// What it is written to.
     type Target: Send + Sync + 'static;
-    type Stored: 'static;
 
     /// The writes of one queue are stored in the order in which they were added, whatever their kind.
     fn queue(&self) -> Option<String> {
@@ -64,11 +63,7 @@ pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
     }
 
     /// Tries once. With `is_repeat`, an earlier try may have stored it, perhaps in another process.
-    async fn store(
-        &self,
-        target: &Self::Target,
-        is_repeat: bool,
-    ) -> Result<Self::Stored, ServiceError>;
+    async fn store(&self, target: &Self::Target, is_repeat: bool) -> Result<(), ServiceError>;
 }
 
 type Restore = Box<dyn Fn(&[u8], &Kept) -> Result<(), BackendError> + Send + Sync>;
@@ -206,11 +201,11 @@ impl<W: Write> Clone for Writer<W> {
 
 impl<W: Write> Writer<W> {
     /// Begins to store a write, on this thread. That goes on if the result is dropped.
-    pub fn add(&self, write: W) -> Outcome<W::Stored> {
+    pub fn add(&self, write: W) -> Outcome {
         self.start(write, self.0.writes.shelf.stamp(), None)
     }
 
-    fn start(&self, write: W, stamp: Stamp, kept: Option<Kept>) -> Outcome<W::Stored> {
+    fn start(&self, write: W, stamp: Stamp, kept: Option<Kept>) -> Outcome {
         let (kind, (reply, outcome)) = (self.0.clone(), oneshot::channel());
         if kind.unstored.get() >= W::LIMIT && kept.is_none() {
             let full = ServiceError::Refused(format!("{} such writes are waiting", W::LIMIT));
@@ -244,10 +239,10 @@ impl<W: Write> Writer<W> {
 }
 
 /// What became of a write. It can be awaited, or dropped.
-pub(super) struct Outcome<T>(oneshot::Receiver<Result<T, ServiceError>>);
+pub(super) struct Outcome(oneshot::Receiver<Result<(), ServiceError>>);
 
-impl<T: 'static> IntoFuture for Outcome<T> {
-    type Output = Result<T, ServiceError>;
+impl IntoFuture for Outcome {
+    type Output = Result<(), ServiceError>;
     type IntoFuture = futures_util::future::LocalBoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
@@ -262,7 +257,7 @@ impl<W: Write> Kind<W> {
         log::error!("lost {write}: {cause}");
     }
 
-    async fn store(&self, write: &W, mut is_repeat: bool) -> Result<W::Stored, ServiceError> {
+    async fn store(&self, write: &W, mut is_repeat: bool) -> Result<(), ServiceError> {
         persistently(async || {
             let _turn = self.turns.acquire().await;
             let outcome = write.store(&self.target, is_repeat).await;
@@ -287,10 +282,7 @@ struct Pending<W: Write> {
 }
 
 impl<W: Write> Pending<W> {
-    async fn run(
-        &mut self,
-        previous: Option<oneshot::Receiver<()>>,
-    ) -> Result<W::Stored, ServiceError> {
+    async fn run(&mut self, previous: Option<oneshot::Receiver<()>>) -> Result<(), ServiceError> {
         let (kind, write, stamp) = (&self.kind, &self.write, self.stamp);
         let is_restored = self.kept.is_some();
         let mut storing = pin!(async {

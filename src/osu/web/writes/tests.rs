@@ -26,7 +26,6 @@ impl Write for Line {
     const KIND: &str = "line";
     const LIMIT: i64 = 3;
     type Target = Arc<Service>;
-    type Stored = ();
 
     fn queue(&self) -> Option<String> {
         Some("all".into())
