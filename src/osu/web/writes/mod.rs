@@ -69,10 +69,11 @@ pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
 type Restore = Box<dyn Fn(&[u8], &Kept) -> Result<(), BackendError> + Send + Sync>;
 
 /// What the writers of a process share.
+#[derive(Default)]
 pub(super) struct Writes {
     shelf: Shelf,
     /// Only one thread at a time waits for the disk.
-    disk: Semaphore,
+    disk: tokio::sync::Mutex<()>,
     disk_fails: AtomicBool,
     server: OnceLock<ServerHandle>,
     kinds: Mutex<HashMap<&'static str, Restore>>,
@@ -88,14 +89,7 @@ impl Writes {
     pub fn new(data_folder: &Path) -> Arc<Self> {
         Arc::new(Self {
             shelf: Shelf::new(data_folder.join("unstored")),
-            disk: Semaphore::new(1),
-            disk_fails: AtomicBool::new(false),
-            server: OnceLock::new(),
-            kinds: Mutex::default(),
-            queues: Mutex::default(),
-            unstored: Family::default(),
-            gauges: Mutex::default(),
-            lost: Family::default(),
+            ..Self::default()
         })
     }
 
@@ -299,7 +293,7 @@ impl<W: Write> Pending<W> {
             Err(_) if is_restored => storing.await,
             Err(_) => {
                 let keeping = async {
-                    let _turn = kind.writes.disk.acquire().await;
+                    let _turn = kind.writes.disk.lock().await;
                     let kept = spawn_blocking(Self::keeper(kind, write, stamp)).await;
                     let kept = kept.unwrap_or_else(|panic| Err(panic.into()));
                     let was_failing = kind.writes.disk_fails.swap(kept.is_err(), Relaxed);
@@ -317,7 +311,7 @@ impl<W: Write> Pending<W> {
         }
         // The file goes before the queue moves on, or this write could be repeated after a later one.
         if let Some(kept) = self.kept.take() {
-            let _turn = kind.writes.disk.acquire().await;
+            let _turn = kind.writes.disk.lock().await;
             let _ = spawn_blocking(move || kept.remove()).await;
         }
         outcome

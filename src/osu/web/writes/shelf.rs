@@ -31,6 +31,7 @@ impl Stamp {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Shelf {
     pub root: PathBuf,
     last_stamp: Mutex<Stamp>,
@@ -42,8 +43,7 @@ impl Shelf {
     pub fn new(root: PathBuf) -> Self {
         Self {
             root,
-            last_stamp: Mutex::default(),
-            own: Mutex::default(),
+            ..Self::default()
         }
     }
 
