@@ -21,11 +21,6 @@ const CATCH: i32 = 2;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ModTable(Option<Vec<Ruleset>>);
 
-/// Why a table of mods cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct ModTableError(String);
-
 #[derive(Clone, Debug, Deserialize)]
 #[serde(expecting = "a ruleset, with RulesetID and Mods")]
 struct Ruleset {
@@ -58,9 +53,9 @@ pub(super) enum ModUse {
 
 impl ModTable {
     /// Reads a table from a file.
-    pub(crate) fn load(path: impl AsRef<Path>) -> Result<Self, ModTableError> {
+    pub(crate) fn load(path: impl AsRef<Path>) -> Result<Self, String> {
         let path = path.as_ref();
-        let in_file = |error: &dyn Display| ModTableError(format!("{}: {error}", path.display()));
+        let in_file = |error: &dyn Display| format!("{}: {error}", path.display());
         let bytes = fs::read(path).map_err(|error| in_file(&error))?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
         text.parse().map_err(|error| in_file(&error))
@@ -111,27 +106,25 @@ impl ModTable {
 }
 
 impl FromStr for ModTable {
-    type Err = ModTableError;
+    type Err = String;
 
-    fn from_str(text: &str) -> Result<Self, ModTableError> {
-        let rulesets: Vec<Ruleset> = serde_json::from_str(text).map_err(|error| {
-            ModTableError(format!("not a table like osu-web's mods.json: {error}"))
-        })?;
-        let refuse = |reason: String| Err(ModTableError(reason));
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rulesets: Vec<Ruleset> = serde_json::from_str(text)
+            .map_err(|error| format!("not a table like osu-web's mods.json: {error}"))?;
         if rulesets.is_empty() {
-            return refuse("the table lists no ruleset".into());
+            return Err("the table lists no ruleset".into());
         }
         for (index, Ruleset { id, mods }) in rulesets.iter().enumerate() {
             if !RULESETS.contains(id) {
-                return refuse(format!("RulesetID {id} is not from 0 to 3"));
+                return Err(format!("RulesetID {id} is not from 0 to 3"));
             }
             if rulesets[..index].iter().any(|earlier| earlier.id == *id) {
-                return refuse(format!("ruleset {id} is listed twice"));
+                return Err(format!("ruleset {id} is listed twice"));
             }
             let acronyms: Vec<_> = mods.iter().map(|it| &it.acronym).collect();
             for (index, acronym) in acronyms.iter().enumerate() {
                 if is_listed(acronym, &acronyms[..index]) {
-                    return refuse(format!("ruleset {id} lists the mod {acronym:?} twice"));
+                    return Err(format!("ruleset {id} lists the mod {acronym:?} twice"));
                 }
             }
         }
@@ -174,7 +167,7 @@ mod tests {
             (id(r#""Ruleset": 3"#), "missing field `RulesetID` at line"),
             (SAMPLE.replace("4K", "hd"), r#"lists the mod "hd" twice"#),
         ] {
-            let error = text.parse::<ModTable>().unwrap_err().to_string();
+            let error = text.parse::<ModTable>().unwrap_err();
             assert!(error.contains(reason), "{error}");
         }
     }
