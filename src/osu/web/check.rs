@@ -5,7 +5,6 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use mysql_async::prelude::Queryable;
 use reqwest::StatusCode;
 
 use super::database::{Sql, sql};
@@ -87,12 +86,8 @@ impl OsuWeb {
 async fn statements(database: &Database) -> Vec<Finding> {
     let all = BTreeSet::from_iter(inventory::iter::<Sql>().map(|it| it.0));
     let mut faults = BTreeSet::new();
-    for sql in &all {
-        let prepared = database.with(async |connection| {
-            let statement = connection.prep(*sql).await?;
-            Ok::<_, ServiceError>(connection.close(statement).await?)
-        });
-        match prepared.await {
+    for &sql in &all {
+        match database.prepare(sql).await {
             Ok(()) => {}
             Err(ServiceError::Refused(fault)) => drop(faults.insert(fault)),
             Err(outage) => return vec![Err(format!("{outage}."))],

@@ -128,12 +128,13 @@ impl Database {
         }
     }
 
-    /// Runs `work` on one connection, once. A transaction that it leaves open is rolled back.
-    pub async fn with<T, E: From<ServiceError>>(
-        &self,
-        work: impl AsyncFnOnce(&mut Conn) -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.once(Instant::now() + DEADLINE, work).await
+    /// Has MySQL check a statement, without running it. This tries once.
+    pub async fn prepare(&self, sql: &'static str) -> Result<(), ServiceError> {
+        self.once(Instant::now() + DEADLINE, async |connection| {
+            let statement = connection.prep(sql).await?;
+            Ok(connection.close(statement).await?)
+        })
+        .await
     }
 
     pub async fn rows<T: FromRow>(
@@ -190,11 +191,11 @@ impl Database {
         retry(async || self.once(deadline, &mut work).await, again).await
     }
 
-    async fn once<T, E: From<ServiceError>>(
+    async fn once<T>(
         &self,
         deadline: Instant,
-        work: impl AsyncFnOnce(&mut Conn) -> Result<T, E>,
-    ) -> Result<T, E> {
+        work: impl AsyncFnOnce(&mut Conn) -> Result<T, ServiceError>,
+    ) -> Result<T, ServiceError> {
         let lent = timeout_at(deadline, Box::pin(self.pool.lend())).await;
         let mut lent = lent.map_err(|_| unavailable(silence()))??;
         let attempt = async move {
