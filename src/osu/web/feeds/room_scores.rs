@@ -1,6 +1,7 @@
 //! The scores of playlist rooms: statistics for a new watcher, and an event for each new score.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::osu::web::service::{ServiceError, persistently};
 use crate::osu::wire::metadata::{ItemStatistics, MetadataEvent, RoomScore};
 
 /// How many rooms' totals a node keeps.
-const MAX_ROOMS: usize = 1000;
+const MAX_ROOMS: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
 
 /// Totals only grow by newer scores. Counting afresh this often drops restricted users' scores.
 const RECOUNT_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -79,7 +80,7 @@ impl Totals {
 
 impl RoomStatistics {
     pub fn new() -> Self {
-        Self(Mutex::new(LruCache::unbounded()))
+        Self(Mutex::new(LruCache::sparse(MAX_ROOMS)))
     }
 
     pub async fn of(
@@ -91,7 +92,8 @@ impl RoomStatistics {
         if items.is_empty() {
             return Ok(Vec::new());
         }
-        let totals = self.totals_of(room);
+        let empty = || Arc::new(tokio::sync::Mutex::new(Totals::new()));
+        let totals = self.0.lock().get_or_insert(room, empty).clone();
         let mut totals = totals.lock().await;
         if totals.since.elapsed() > RECOUNT_AFTER {
             *totals = Totals::new();
@@ -118,17 +120,6 @@ impl RoomStatistics {
                 .unwrap_or_default()
         });
         Ok(statistics.collect())
-    }
-
-    fn totals_of(&self, room: i64) -> Arc<tokio::sync::Mutex<Totals>> {
-        let mut rooms = self.0.lock();
-        let totals = rooms
-            .get_or_insert(room, || Arc::new(Totals::new().into()))
-            .clone();
-        if rooms.len() > MAX_ROOMS {
-            rooms.pop_lru();
-        }
-        totals
     }
 }
 

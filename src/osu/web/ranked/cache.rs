@@ -33,7 +33,7 @@ impl<V: Clone> Cache<V> {
         key: i32,
         read: impl Future<Output = Result<V, ServiceError>>,
     ) -> Result<V, ServiceError> {
-        let entry = self.entry(key);
+        let entry = self.entries.lock().entry(key).or_default().clone();
         let mut cached = timeout(MAX_WAIT, entry.lock())
             .await
             .map_err(|_| ServiceError::Unavailable("an earlier read is stuck".into()))?;
@@ -45,10 +45,6 @@ impl<V: Clone> Cache<V> {
         let value = read.await?;
         *cached = Some((value.clone(), Instant::now()));
         Ok(value)
-    }
-
-    fn entry(&self, key: i32) -> Arc<Entry<V>> {
-        self.entries.lock().entry(key).or_default().clone()
     }
 }
 
