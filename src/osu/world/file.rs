@@ -5,6 +5,7 @@ use std::{
     fmt::{Debug, Display},
     fs,
     path::Path,
+    str::FromStr,
 };
 
 use serde::Deserialize;
@@ -19,14 +20,22 @@ use crate::osu::{Beatmap, RULESETS, Relations, User};
 #[error("{0}")]
 pub struct WorldError(String);
 
-pub(super) fn load(path: &Path) -> Result<World, WorldError> {
-    let in_file = |error: &dyn Display| WorldError(format!("{}: {error}", path.display()));
-    let bytes = fs::read(path).map_err(|error| in_file(&error))?;
-    toml_file::parse(&bytes, read).map_err(|error| in_file(&error))
+impl World {
+    /// Reads a world file.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, WorldError> {
+        let path = path.as_ref();
+        let in_file = |error: &dyn Display| WorldError(format!("{}: {error}", path.display()));
+        let bytes = fs::read(path).map_err(|error| in_file(&error))?;
+        toml_file::parse(&bytes, read).map_err(|error| in_file(&error))
+    }
 }
 
-pub(super) fn parse(text: &str) -> Result<World, WorldError> {
-    toml_file::parse(text.as_bytes(), read).map_err(WorldError)
+impl FromStr for World {
+    type Err = WorldError;
+
+    fn from_str(text: &str) -> Result<Self, WorldError> {
+        toml_file::parse(text.as_bytes(), read).map_err(WorldError)
+    }
 }
 
 fn read(text: &str) -> Result<World, TomlFault> {

@@ -4,7 +4,7 @@ mod file;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, future::ready, path::Path, str::FromStr};
+use std::{collections::HashMap, future::ready};
 
 pub use file::WorldError;
 
@@ -34,21 +34,8 @@ pub struct World {
 }
 
 impl World {
-    /// Reads a world file.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self, WorldError> {
-        file::load(path.as_ref())
-    }
-
     fn is_restricted(&self, id: i32) -> bool {
         self.users.get(&id).is_some_and(|(user, _)| user.restricted)
-    }
-}
-
-impl FromStr for World {
-    type Err = WorldError;
-
-    fn from_str(text: &str) -> Result<Self, WorldError> {
-        file::parse(text)
     }
 }
 
