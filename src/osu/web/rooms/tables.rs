@@ -14,7 +14,7 @@ use crate::osu::web::database::{execute, rows, sql};
 use crate::osu::web::service::ServiceError;
 use crate::osu::wire::ApiMod;
 
-type Outcome<T = ()> = Result<T, ServiceError>;
+pub(super) type Outcome<T = ()> = Result<T, ServiceError>;
 
 #[derive(PartialEq)]
 pub(super) enum RowState {
