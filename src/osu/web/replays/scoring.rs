@@ -56,10 +56,8 @@ impl<'a> Counts<'a> {
 
     /// The combo of a play that has these counts and never breaks it.
     pub fn combo(self) -> i64 {
-        let judgements = JUDGEMENTS.into_iter().filter(|&(.., in_combo)| in_combo);
-        judgements
-            .map(|(number, ..)| i64::from(self.get(number)))
-            .sum()
+        let in_combo = JUDGEMENTS.into_iter().filter(|&(.., in_combo)| in_combo);
+        in_combo.map(|(_, name, ..)| self.sum(&[name])).sum()
     }
 
     /// The six counts of the older game: 300, 100, 50, geki, katu and miss.
