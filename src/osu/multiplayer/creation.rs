@@ -15,14 +15,14 @@ pub(super) enum Kind {
     Tournament,
 }
 
-pub(super) async fn create<H: Hub>(
+pub(super) async fn create<H: Hub<Shared = Shared>>(
     caller: &Connection<H>,
-    shared: &Shared,
     host: i32,
     settings: Settings,
     mut playlist: Vec<Proposal>,
     kind: Kind,
 ) -> Result<Reply, HubError> {
+    let shared = caller.shared();
     let open = |settings, playlist| {
         let mut room = Room::open(host, settings, playlist, shared.mods.clone(), now())?;
         if kind == Kind::Tournament {

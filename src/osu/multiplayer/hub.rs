@@ -6,7 +6,7 @@ use futures_util::future::{try_join_all, try_join3};
 
 use super::{
     command::{Command, Proposal, Reply, Style},
-    creation,
+    creation::{Kind, create},
     entity::RoomEntity,
     limits,
     matchmaking::{self, Matchmaking},
@@ -137,14 +137,7 @@ impl MultiplayerHub {
         self.require_free_to_join(caller).await?;
         Refusal::TooManyItems(limits::HOST_ITEMS).when(playlist.len() > limits::HOST_ITEMS)?;
         let playlist = try_join_all(playlist.into_iter().map(|item| propose(caller, item))).await?;
-        let created = creation::create(
-            caller,
-            caller.shared(),
-            self.user,
-            settings,
-            playlist,
-            creation::Kind::Standard,
-        );
+        let created = create(caller, self.user, settings, playlist, Kind::Standard);
         snapshot(Box::pin(created).await?)
     }
 

@@ -14,7 +14,7 @@ use self::types::{Joined, Move, NewRoom, RefereeEvent, RoomList, SettingsEdit, S
 use super::{
     MultiplayerHub, Shared,
     command::{Command, Proposal, Reply},
-    creation,
+    creation::{Kind, create},
     entity::RoomEntity,
     hub::{present, snapshot},
     pacing::ask_room,
@@ -112,14 +112,7 @@ impl RefereeHub {
             ..Item::default()
         };
         let playlist = vec![Proposal { item, beatmap }];
-        let created = creation::create(
-            caller,
-            shared,
-            self.user,
-            settings,
-            playlist,
-            creation::Kind::Tournament,
-        );
+        let created = create(caller, self.user, settings, playlist, Kind::Tournament);
         Ok(snapshot(created.await?)?.into())
     }
 
