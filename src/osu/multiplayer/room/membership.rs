@@ -11,7 +11,7 @@ use crate::osu::multiplayer::{
     command::Reply,
     limits,
     refusal::Refusal,
-    types::{Event, Password, RoomUser},
+    types::{Event, Password, Role, RoomUser},
 };
 
 /// Recent wrong passwords by user. The room keeps them, so that reconnecting gains no guesses.
@@ -42,7 +42,7 @@ impl Room {
         Refusal::NoSuchRoom.when(self.members.is_empty())?;
         Refusal::RoomFull.when(self.is_full())?;
         self.check_password(user, password)?;
-        self.admit(user);
+        self.admit(user, Role::Player);
         Ok(self.description())
     }
 
@@ -51,16 +51,13 @@ impl Room {
             .check(user, guess, &self.settings.password, self.now.instant)
     }
 
-    pub(super) fn admit(&mut self, user_id: i32) {
-        self.admit_user(RoomUser {
-            user_id,
-            ..RoomUser::default()
-        });
-    }
-
     /// Adds a member. Only the others get these events, since the newcomer gets a snapshot.
-    pub(super) fn admit_user(&mut self, user: RoomUser) {
-        let user_id = user.user_id;
+    pub(super) fn admit(&mut self, user_id: i32, role: Role) {
+        let user = RoomUser {
+            user_id,
+            role,
+            ..RoomUser::default()
+        };
         self.effects.announce(Event::UserJoined(user.clone()));
         self.members.push(Member {
             user,

@@ -30,8 +30,8 @@ use super::{
     referee::types::Report,
     refusal::Refusal,
     types::{
-        Event, MatchEvent, MatchRequest, RollRequest, RollResult, RoomState, RoomUser, Settings,
-        Snapshot, UserState,
+        Event, MatchEvent, MatchRequest, Role, RollRequest, RollResult, RoomState, RoomUser,
+        Settings, Snapshot, UserState,
     },
 };
 use crate::Deadline;
@@ -157,7 +157,7 @@ impl Room {
         let mut room = Self::empty(host, settings, mods, now);
         room.fill_playlist(playlist)?;
         room.rebuild_seating();
-        room.admit(host);
+        room.admit(host, Role::Player);
         room.effects = Effects(vec![Effect::Admit(host)]);
         Ok(room)
     }

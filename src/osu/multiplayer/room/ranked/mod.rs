@@ -23,7 +23,9 @@ use crate::osu::multiplayer::{
     matchmaking::store::{HistoryEntry, RankedWrite},
     matchmaking::{Pairing, Rating},
     refusal::Refusal,
-    types::{Countdown, Event, Item, MatchEvent, MatchRequest, MatchRoomState, Password, Settings},
+    types::{
+        Countdown, Event, Item, MatchEvent, MatchRequest, MatchRoomState, Password, Role, Settings,
+    },
 };
 use crate::osu::wire::OrNil;
 use crate::osu::wire::ranked::{
@@ -306,7 +308,7 @@ impl RankedMatch {
 
         self.joined.push(user);
         self.tasks.push(HistoryEntry::Joined { user }.into());
-        room.admit(user);
+        room.admit(user, Role::Player);
         self.deal(room, user, self.first_hand);
         if self.joined.len() == 2 {
             self.enter(room, Stage::RoundWarmup);

@@ -183,11 +183,7 @@ impl Tournament {
 
     fn admit(&mut self, room: &mut Room, user_id: i32, role: Role) {
         self.lapses_at = None;
-        room.admit_user(RoomUser {
-            user_id,
-            role,
-            ..RoomUser::default()
-        });
+        room.admit(user_id, role);
     }
 
     fn kick(&mut self, room: &mut Room, caller: i32, target: i32) {
