@@ -21,7 +21,7 @@ use crate::osu::multiplayer::{
     command::{Command, Reply},
     referee::command::RefereeCommand,
     refusal::Refusal,
-    room::{Now, StoreAnswer},
+    room::{Now, Room, StoreAnswer},
     store::{History, Listing, RoomKey, RoomRecord, SaveError, Saved, Update},
 };
 
@@ -50,6 +50,17 @@ impl Journal {
             last_entry: 0,
             unstored: Vec::new(),
             is_closed: false,
+        }
+    }
+
+    /// The room as it is, with the history that waits.
+    fn update(&self, room: &Room) -> Update {
+        Update {
+            room: room.snapshot(),
+            listing: room.listing(),
+            last_entry: self.last_entry,
+            history: self.unstored.clone(),
+            appended: None,
         }
     }
 }
@@ -134,13 +145,9 @@ impl RoomEntity {
             _ if changes.is_empty() => return None,
             _ => {}
         }
-        let update = Update {
-            room: copy.snapshot(),
-            listing: copy.listing(),
-            last_entry: journal.last_entry,
-            history: [journal.unstored.clone(), changes.history].concat(),
-            appended: changes.appended,
-        };
+        let mut update = journal.update(&copy);
+        update.history.extend(changes.history);
+        update.appended = changes.appended;
         Some((record, update))
     }
 
@@ -202,7 +209,7 @@ impl RoomEntity {
         if self.lag != Lag::None {
             self.lag = Lag::FallingBehind;
         } else if let Some((record, journal)) = self.open_record() {
-            let update = self.present(journal);
+            let update = journal.update(&self.state.room);
             let written = Written::of(&update);
             self.lag = Lag::CatchingUp;
             members.spawn(
@@ -259,7 +266,8 @@ impl RoomEntity {
         };
         if !journal.is_closed || self.state.ranked.is_some() {
             let is_behind = self.lag != Lag::None || !journal.unstored.is_empty();
-            record.end(is_behind.then(|| self.present(journal))).await;
+            let last = is_behind.then(|| journal.update(&self.state.room));
+            record.end(last).await;
         }
     }
 
@@ -267,16 +275,6 @@ impl RoomEntity {
     fn open_record(&self) -> Option<(Arc<dyn RoomRecord>, &Journal)> {
         let journal = self.state.journal.as_ref().filter(|it| !it.is_closed)?;
         Some((self.record.clone()?, journal))
-    }
-
-    fn present(&self, journal: &Journal) -> Update {
-        Update {
-            room: self.state.room.snapshot(),
-            listing: self.state.room.listing(),
-            last_entry: journal.last_entry,
-            history: journal.unstored.clone(),
-            appended: None,
-        }
     }
 }
 
