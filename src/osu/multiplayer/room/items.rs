@@ -24,8 +24,8 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// An item that the server chose itself.
-    pub(super) fn trusted(item: Item, beatmap: Beatmap) -> Self {
+    /// Enough for an item that the server chose itself. A client's needs [`check`](Self::check).
+    pub(super) fn unchecked(item: Item, beatmap: Beatmap) -> Self {
         let size = wire_size(&item);
         Self {
             item,
@@ -54,14 +54,10 @@ impl Entry {
         }
         item.expired = false;
         item.played_at = None;
-        let size = wire_size(&item);
-        Refusal::ItemTooLarge.when(size > limits::ITEM_BYTES)?;
-        mods::check_item(&mut item, table)?;
-        Ok(Self {
-            item,
-            beatmap,
-            size,
-        })
+        let mut entry = Self::unchecked(item, beatmap);
+        Refusal::ItemTooLarge.when(entry.size > limits::ITEM_BYTES)?;
+        mods::check_item(&mut entry.item, table)?;
+        Ok(entry)
     }
 }
 

@@ -95,7 +95,7 @@ impl RankedMatch {
         room.effects.announce(Event::RankedPlayCardPlayed(card));
 
         let item = Item { id, ..face.item };
-        let entry = Entry::trusted(item.clone(), face.beatmap);
+        let entry = Entry::unchecked(item.clone(), face.beatmap);
         if let Some(unplayed) = room.entry_mut(id) {
             *unplayed = entry;
             room.reset(Reset::NewBeatmap);

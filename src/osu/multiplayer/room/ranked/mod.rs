@@ -136,7 +136,7 @@ impl Room {
         let mut room = Self::empty(NO_HOST, settings, mods, now);
         (room.settings.playlist_item_id, room.last_item_id) = (placeholder.id, placeholder.id);
         room.playlist
-            .push(Entry::trusted(placeholder, Beatmap::default()));
+            .push(Entry::unchecked(placeholder, Beatmap::default()));
         room.repeats_last_item = false;
         room.ranked = Some(Box::new(RankedMatch::new(pairing, cards, now)));
         room
