@@ -127,7 +127,7 @@ impl Room {
         Ok(())
     }
 
-    fn has_teams(&self) -> bool {
+    pub(super) fn has_teams(&self) -> bool {
         self.settings.match_type == MatchType::TeamVersus
     }
 
@@ -173,7 +173,7 @@ impl Room {
         }
     }
 
-    fn member_ids(&self) -> Vec<i32> {
+    pub(super) fn member_ids(&self) -> Vec<i32> {
         self.users().map(|user| user.user_id).collect()
     }
 

@@ -3,7 +3,7 @@
 use super::{Effect, Member, Room, ranked::RankedMatch};
 use crate::osu::multiplayer::{
     store::{History, Lineup, Listing, Saved},
-    types::{Event, MatchRoomState, RoomState},
+    types::{Event, RoomState},
 };
 
 /// What the store said of the input that is being handled.
@@ -127,10 +127,10 @@ impl Room {
 
     fn lineup(&self) -> Lineup {
         let team = |member: &Member| Some((member.user.user_id, member.team()?));
-        let has_teams = matches!(self.match_state(), MatchRoomState::TeamVersus(_));
+        let teams = self.members.iter().filter_map(team);
         Lineup {
             match_type: self.settings.match_type,
-            teams: has_teams.then(|| self.members.iter().filter_map(team).collect()),
+            teams: self.has_teams().then(|| teams.collect()),
             slots: self.slots.clone(),
         }
     }

@@ -19,7 +19,7 @@ use crate::osu::multiplayer::{
     command::{Command, Reply},
     referee::types::{CountdownKind, Report},
     refusal::Refusal,
-    types::{Event, MatchRequest, MatchType, Password, Role, RoomUser, UserState},
+    types::{Event, MatchRequest, Password, Role, RoomUser, UserState},
 };
 
 /// How long an empty room waits for somebody to join.
@@ -222,9 +222,7 @@ fn refuse_taking_part(room: &Room, referee: i32, command: &Command) -> Outcome {
         Command::ChangeStyle(_) => Err(Refusal::RefereeCannot("set their own style")),
         Command::ChangeMods(_) => Err(Refusal::RefereeCannot("set their own mods")),
         Command::VoteToSkipIntro => Err(Refusal::RefereeCannot("vote to skip")),
-        Command::Request(MatchRequest::ChangeTeam(_))
-            if room.settings.match_type == MatchType::TeamVersus =>
-        {
+        Command::Request(MatchRequest::ChangeTeam(_)) if room.has_teams() => {
             Refusal::TeamsLocked.when(room.locked)?;
             Err(Refusal::RefereeOnTeam)
         }

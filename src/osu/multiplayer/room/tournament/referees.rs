@@ -9,7 +9,7 @@ use crate::osu::multiplayer::{
     referee::types::{Move, Report, SettingsEdit, Team},
     refusal::Refusal,
     room::{countdowns::Kind, items::Entry},
-    types::{Event, MatchType, Role, Settings, UserState},
+    types::{Event, Role, Settings, UserState},
 };
 
 /// How many referees and bans a room keeps.
@@ -105,8 +105,7 @@ impl Tournament {
     fn close(&mut self, room: &mut Room, caller: i32) {
         (self.is_closed, self.lapses_at) = (true, None);
         self.referees.clear();
-        let members = Vec::from_iter(room.users().map(|user| user.user_id));
-        for user in members.into_iter().filter(|user| *user != caller) {
+        for user in room.member_ids().into_iter().filter(|user| *user != caller) {
             self.kick(room, caller, user);
         }
         room.detach_game(caller);
@@ -182,7 +181,7 @@ impl Room {
         NoSuchUser.when(self.member(user_id).is_err())?;
         slot.map(|slot| self.check_slot(slot)).transpose()?;
         if team.is_some() {
-            WrongMatchType.when(self.settings.match_type != MatchType::TeamVersus)?;
+            WrongMatchType.when(!self.has_teams())?;
             Refusal::RefereeOnTeam.when(self.is_referee(user_id))?;
         }
         if let Some(slot) = slot {

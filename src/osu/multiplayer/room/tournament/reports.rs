@@ -3,7 +3,7 @@
 use super::{Effect, Room, Tournament};
 use crate::osu::multiplayer::{
     referee::types::{CountdownKind, Report, State, Team, status},
-    types::{Countdown, Event, MatchEvent, MatchType, RollResult, RoomState, UserState},
+    types::{Countdown, Event, MatchEvent, RollResult, RoomState, UserState},
 };
 
 impl Tournament {
@@ -133,7 +133,6 @@ impl Tournament {
 }
 
 fn match_started(room: &Room, playlist_item_id: i64) -> Report {
-    let kind = room.settings.match_type;
     let teams = room
         .users()
         .filter_map(|user| Some((user.user_id, Team::of(user)?)));
@@ -146,8 +145,8 @@ fn match_started(room: &Room, playlist_item_id: i64) -> Report {
     };
     Report::MatchStarted {
         playlist_item_id,
-        r#type: kind.into(),
-        teams: (kind == MatchType::TeamVersus).then(|| teams.collect()),
+        r#type: room.settings.match_type.into(),
+        teams: room.has_teams().then(|| teams.collect()),
         slots: room.slots.as_ref().map(slots),
     }
 }
