@@ -1,7 +1,6 @@
 //! Puts the [`Queue`] in the cluster's one queue entity. Its members are the players with a place.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
@@ -75,7 +74,6 @@ pub(crate) struct State {
 
 pub(crate) struct QueueEntity {
     state: State,
-    interval: Duration,
     next_pass: Instant,
 }
 
@@ -186,7 +184,7 @@ impl Entity for QueueEntity {
     }
 
     fn timer(&mut self, members: &mut Players<'_>) {
-        self.next_pass = Instant::now() + self.interval;
+        self.next_pass = Instant::now() + self.state.queue.settings.queue_interval;
         self.state.queue.pass(Instant::now(), &mut rand::rng());
         self.carry_out_effects(members);
     }
@@ -207,7 +205,6 @@ impl QueueEntity {
         state.queue.settings = settings;
         Self {
             state,
-            interval: settings.queue_interval,
             next_pass: Instant::now() + settings.queue_interval,
         }
     }
