@@ -29,8 +29,8 @@ use crate::{
     },
 };
 
-type Caller = Connection<MultiplayerHub>;
-type Outcome<T = ()> = Result<T, HubError>;
+pub(super) type Caller = Connection<MultiplayerHub>;
+pub(super) type Outcome<T = ()> = Result<T, HubError>;
 
 pub(crate) struct Shared {
     pub(super) backend: Lookup,

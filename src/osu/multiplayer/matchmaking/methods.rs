@@ -9,7 +9,7 @@ use super::{Matchmaking, lobby, new_match};
 use crate::osu::multiplayer::{
     MultiplayerHub,
     command::Command,
-    hub::{present, room_of, tell_room},
+    hub::{Caller, Outcome, present, room_of, tell_room},
     refusal::Refusal,
     types::Event,
     user_id,
@@ -18,10 +18,7 @@ use crate::osu::wire::NoFields;
 use crate::osu::wire::ranked::{
     Card, DuelAcceptance, DuelIssued, DuelRequest, Guid, LobbyRequest, Pool, PoolType,
 };
-use crate::{Connection, HubError, Methods};
-
-type Caller = Connection<MultiplayerHub>;
-type Outcome<T = ()> = Result<T, HubError>;
+use crate::{HubError, Methods};
 
 pub(crate) fn add_methods(methods: &mut Methods<MultiplayerHub>) {
     use MultiplayerHub as Hub;
