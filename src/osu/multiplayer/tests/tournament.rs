@@ -362,6 +362,15 @@ fn a_banned_referee_loses_their_rights() {
 }
 
 #[test]
+fn a_banned_host_can_neither_add_nor_remove_referees() {
+    let mut table = Table::new();
+    table.tool(OTHER, Tool::Ban(HOST)).unwrap();
+    for command in [add_referee(7, false), Tool::RemoveReferee(OTHER)] {
+        assert_eq!(table.tool(HOST, command), Err(RefereeError::NotHost.into()));
+    }
+}
+
+#[test]
 fn an_empty_room_lives_for_half_an_hour_and_any_join_saves_it() {
     let mut table = Table::new();
     table.tool(HOST, Tool::Leave).unwrap();

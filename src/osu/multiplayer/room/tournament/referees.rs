@@ -25,7 +25,7 @@ impl Tournament {
     ) -> Outcome<Reply> {
         match command {
             RefereeCommand::AddReferee { .. } | RefereeCommand::RemoveReferee(_) => {
-                NotHost.when(caller != room.host)?
+                NotHost.when(caller != room.host || self.banned.contains(&caller))?
             }
             _ => NotReferee.when(!self.referees.contains(&caller))?,
         }
