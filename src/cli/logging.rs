@@ -79,13 +79,18 @@ impl Logging {
     }
 
     pub fn check(&self) -> Result<(), Failure> {
-        match &self.sentry_dsn {
-            None => Ok(()),
-            #[cfg(feature = "sentry")]
-            Some(dsn) => super::sentry::parse_dsn(dsn).map(drop),
-            #[cfg(not(feature = "sentry"))]
-            Some(_) => Err("--sentry-dsn needs a build with `--features sentry`".into()),
+        #[cfg(feature = "sentry")]
+        if let Some(dsn) = &self.sentry_dsn {
+            super::sentry::parse_dsn(dsn)?;
         }
+        self.check_build(cfg!(feature = "sentry"))
+    }
+
+    fn check_build(&self, has_sentry: bool) -> Result<(), Failure> {
+        if self.sentry_dsn.is_some() && !has_sentry {
+            return Err("--sentry-dsn needs a build with `--features sentry`".into());
+        }
+        Ok(())
     }
 }
 
@@ -230,6 +235,20 @@ mod tests {
             serde_json::from_str::<Value>(&line).unwrap(),
             json!({ "time": "noon", "level": "INFO", "user": "\"13\"", "message": "a\nb" })
         );
+    }
+
+    #[test]
+    fn a_dsn_is_refused_by_a_build_without_sentry() {
+        let logging = |dsn: Option<&str>| Logging {
+            log_format: Format::Text,
+            sentry_dsn: dsn.map(Into::into),
+        };
+        let reporting = logging(Some("http://key@localhost/1"));
+        let refusal = reporting.check_build(false).unwrap_err().to_string();
+        assert!(refusal.contains("--features sentry"), "{refusal}");
+        assert!(reporting.check_build(true).is_ok());
+        assert!(logging(None).check_build(false).is_ok());
+        assert_eq!(reporting.check().is_ok(), cfg!(feature = "sentry"));
     }
 
     #[test]
