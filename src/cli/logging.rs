@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use clap::builder::EnumValueParser;
 use log::kv::{self, VisitSource};
 use log::{Level, LevelFilter, Record};
 
 use super::Failure;
 use super::log_queue::LogQueue;
 use super::output::{Escaped, is_unprintable};
-use crate::config::value::{Redacted, plain, text};
+use crate::config::value::{Plain, Redacted, plain, text};
 use crate::telemetry::STRAY_ERRORS;
 
 /// The target of the record that reports a panic.
@@ -25,7 +26,8 @@ pub(super) struct Logging {
         long,
         env = "ONESEAT_LOG_FORMAT",
         value_name = "FORMAT",
-        default_value = "text"
+        default_value = "text",
+        value_parser = Plain(EnumValueParser::<Format>::new())
     )]
     log_format: Format,
 

@@ -26,7 +26,7 @@ pub(crate) use self::origin::{allows_origin, origin};
 pub use self::tokens::TokenConfig;
 pub use self::transport::{Transport, TransportConfig};
 pub(crate) use self::value::duration;
-use self::value::{LONGEST_DURATION, number, path, size, switch};
+use self::value::{LONGEST_DURATION, Plain, number, path, size, switch};
 use crate::rules::ownership::SecondLogin;
 use crate::rules::session::Timeouts;
 
@@ -122,7 +122,7 @@ pub struct Limits {
     pub max_message_size: usize,
 
     /// How deeply a call's arguments may nest; a deeper call fails
-    #[arg(long, env = "ONESEAT_MAX_NESTING_DEPTH", value_name = "N", default_value = "32", value_parser = clap::value_parser!(u8).range(1..=100))]
+    #[arg(long, env = "ONESEAT_MAX_NESTING_DEPTH", value_name = "N", default_value = "32", value_parser = Plain(clap::value_parser!(u8).range(1..=100)))]
     pub max_nesting_depth: u8,
 
     /// Bytes that may wait for one client; a client further behind is cut
@@ -260,7 +260,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const SMALLEST_SIZE: usize = 64;
 
 fn second_login() -> impl TypedValueParser<Value = SecondLogin> {
-    PossibleValuesParser::new(["displace", "refuse", "refuse-if-busy"]).map(|name| match &*name {
+    let names = PossibleValuesParser::new(["displace", "refuse", "refuse-if-busy"]);
+    Plain(names).map(|name| match &*name {
         "displace" => SecondLogin::Displace,
         "refuse" => SecondLogin::Refuse,
         _ => SecondLogin::RefuseIfBusy,

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::builder::{PathBufValueParser, PossibleValue, TypedValueParser};
 use clap::error::{ContextKind, ContextValue};
 use clap::{Arg, Command};
 
@@ -146,6 +146,29 @@ pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
         Some(text) => Ok(text.into()),
         None => Ok(path),
     })
+}
+
+/// One of clap's own parsers, given the [`plain`] value. It must itself refuse a placeholder.
+#[derive(Clone)]
+pub(crate) struct Plain<P>(pub P);
+
+impl<P: TypedValueParser> TypedValueParser for Plain<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        flag: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        let text = value.to_str().and_then(|typed| plain(typed).ok());
+        let value = text.map_or(value, OsStr::new);
+        self.0.parse_ref(command, flag, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        self.0.possible_values()
+    }
 }
 
 /// A parser whose errors do not show the value.

@@ -49,6 +49,9 @@ fn an_env_file_may_have_quotes_spaces_and_carriage_returns() {
     let variables = [
         ("ONESEAT_DEV", "\"true\"\r"),
         ("ONESEAT_WORKERS", "'1'"),
+        ("ONESEAT_LOG_FORMAT", "text\r"),
+        ("ONESEAT_SECOND_LOGIN", "'refuse'"),
+        ("ONESEAT_MAX_NESTING_DEPTH", "\"16\"\r"),
         ("ONESEAT_DRAIN_NOTICE", "\"\""),
         ("ONESEAT_JWT_AUDIENCE", "a, b"),
         ("ONESEAT_JWT_ISSUER", "\"web\"\r"),
