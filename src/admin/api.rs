@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use super::error::ApiError;
 use super::input::{BanDuration, Id, NoInput, Wait};
 use super::operator::{Operator, Restriction, Status, UserReport};
-use super::{console, lists, logout, publish, rooms};
+use super::{console, lists, publish, rooms};
 use crate::auth::denylist::Subject;
 use crate::telemetry::HistoryReport;
 
@@ -21,13 +21,6 @@ use crate::telemetry::HistoryReport;
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
 type Answer<T> = Result<Json<T>, ApiError>;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct UserAnswer {
-    #[serde(flatten)]
-    pub report: UserReport,
-    pub last_logout: Option<logout::Logout>,
-}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Kicked {
@@ -114,12 +107,8 @@ async fn displacements(operator: Data<Operator>) -> Json<Vec<HistoryReport>> {
     Json(operator.env.journal.displacements())
 }
 
-async fn user(operator: Data<Operator>, Id(user): Id) -> Json<UserAnswer> {
-    let report = operator.look_up(&user.as_str().into()).await;
-    Json(UserAnswer {
-        last_logout: logout::latest(&report.history),
-        report,
-    })
+async fn user(operator: Data<Operator>, Id(user): Id) -> Json<UserReport> {
+    Json(operator.look_up(&user.as_str().into()).await)
 }
 
 async fn kick(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Kicked> {

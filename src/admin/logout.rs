@@ -6,7 +6,7 @@ use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::telemetry::HistoryReport;
 
 /// A time when a client was sent `DisconnectRequested`.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Logout {
     pub at: String,
     pub reason: CloseReason,

@@ -20,7 +20,7 @@ use actix_web::http::header::Accept;
 use actix_web::middleware::{DefaultHeaders, from_fn};
 use actix_web::web::{self, Data, Header, ServiceConfig};
 
-pub(crate) use self::api::{Denied, Kicked, Lifted, UserAnswer};
+pub(crate) use self::api::{Denied, Kicked, Lifted};
 pub(crate) use self::error::ErrorBody;
 pub(crate) use self::lists::{Ban, Listing};
 use self::operator::Operator;

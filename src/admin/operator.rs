@@ -8,6 +8,7 @@ use actix_web::web::ServiceConfig;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::logout::{self, Logout};
 use crate::actors::supervisor::{NodeReport, Supervisor, not_ready};
 use crate::actors::user::ConnectionReport;
 use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
@@ -60,6 +61,7 @@ pub(crate) struct UserReport {
     pub history_incomplete_before: Option<String>,
     /// Nodes whose part is missing.
     pub unanswered_nodes: Vec<String>,
+    pub last_logout: Option<Logout>,
 }
 
 /// A ban or a revocation.
@@ -179,6 +181,7 @@ impl Operator {
             user: user.clone(),
             instance: owner.map(|owner| owner.instance.clone()),
             ban: self.restriction(&Subject::User(user.clone())),
+            last_logout: logout::latest(&history.events),
             history: history.events,
             history_incomplete_before: history.incomplete_before,
             unanswered_nodes,

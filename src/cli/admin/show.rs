@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::actors::supervisor::DrainStatus;
 use crate::actors::user::ConnectionReport;
-use crate::admin::operator::Status;
-use crate::admin::{Room, UserAnswer};
+use crate::admin::Room;
+use crate::admin::operator::{Status, UserReport};
 use crate::cli::output::{Escaped, is_unprintable, say};
 use crate::telemetry::{HistoryReport, ServiceReport};
 
@@ -76,12 +76,7 @@ fn drain(drain: &DrainStatus) -> String {
     format!("waiting for {}; at most {left} left", parts.join(", "))
 }
 
-pub(super) fn user(
-    UserAnswer {
-        report,
-        last_logout,
-    }: &UserAnswer,
-) {
+pub(super) fn user(report: &UserReport) {
     let online = report.connections.iter().any(|it| it.retired.is_none());
     let silent = unanswered(&report.unanswered_nodes);
     let state = match (online, silent.is_none()) {
@@ -95,7 +90,7 @@ pub(super) fn user(
     if let Some(ban) = &report.ban {
         facts.push(fact("Banned until", ban.end()));
     }
-    if let Some(logout) = last_logout {
+    if let Some(logout) = &report.last_logout {
         facts.push(fact(
             "Last logout",
             format!("{}: {}", logout.at, logout.explanation),
