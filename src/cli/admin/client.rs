@@ -61,6 +61,18 @@ pub(super) enum RequestError {
 }
 
 impl AdminOptions {
+    /// Makes a request and prints its answer.
+    pub(super) async fn show<T: DeserializeOwned>(
+        self,
+        method: Method,
+        path: &str,
+        in_words: impl FnOnce(&T),
+    ) -> Result<(), Failure> {
+        let client = self.client()?;
+        client.print(&client.ask(method, path).await?, in_words);
+        Ok(())
+    }
+
     pub(super) fn client(self) -> Result<Client, Failure> {
         self.with_token_in(TOKEN_VARIABLE)
     }
@@ -88,17 +100,6 @@ impl AdminOptions {
 }
 
 impl Client {
-    /// Makes a request and prints its answer.
-    pub async fn show<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        in_words: impl FnOnce(&T),
-    ) -> Result<(), Failure> {
-        self.print(&self.ask(method, path).await?, in_words);
-        Ok(())
-    }
-
     pub async fn ask<T: DeserializeOwned>(
         &self,
         method: Method,
@@ -107,15 +108,7 @@ impl Client {
         self.send(method, path, Vec::new()).await
     }
 
-    pub async fn post<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        json: Vec<u8>,
-    ) -> Result<Answer<T>, RequestError> {
-        self.send(Method::POST, path, json).await
-    }
-
-    async fn send<T: DeserializeOwned>(
+    pub async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,

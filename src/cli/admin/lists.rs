@@ -42,8 +42,8 @@ impl ListOptions {
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(given)
             .finish();
-        let (client, path) = (self.options.client()?, format!("{path}?{query}"));
-        client.show(Method::GET, &path, in_words).await
+        let path = format!("{path}?{query}");
+        self.options.show(Method::GET, &path, in_words).await
     }
 }
 

@@ -101,27 +101,19 @@ pub(super) struct BanOptions {
 impl Admin {
     pub async fn run(self) -> Result<(), Failure> {
         match self {
-            Self::Status(options) => {
-                options
-                    .client()?
-                    .show(Method::GET, "/status", show::status)
-                    .await
-            }
-            Self::Nodes(options) => {
-                let client = options.client()?;
-                client.show(Method::GET, "/nodes", lists::nodes).await
-            }
+            Self::Status(options) => options.show(Method::GET, "/status", show::status).await,
+            Self::Nodes(options) => options.show(Method::GET, "/nodes", lists::nodes).await,
             Self::Users(list) => list.show("/users", lists::users).await,
             Self::Rooms(list) => list.show("/rooms", lists::rooms).await,
             Self::Room { id, options } => {
                 let path = format!("/rooms/{}", segment(&id)?);
-                options.client()?.show(Method::GET, &path, show::room).await
+                options.show(Method::GET, &path, show::room).await
             }
             Self::Bans(list) => list.show("/bans", lists::bans).await,
             Self::Publish(publish) => publish.run().await,
             Self::User { id, options } => {
                 let path = format!("/users/{}", segment(&id)?);
-                options.client()?.show(Method::GET, &path, show::user).await
+                options.show(Method::GET, &path, show::user).await
             }
             Self::Kick { id, options } => {
                 let path = format!("/users/{}/kick", segment(&id)?);
@@ -132,22 +124,17 @@ impl Admin {
                         show::told_to_log_out(count)
                     )),
                 };
-                options.client()?.show(Method::POST, &path, report).await
+                options.show(Method::POST, &path, report).await
             }
             Self::Ban { id, term, options } => {
                 let path = format!("/users/{}/ban", segment(&id)?);
-                term.apply(&options.client()?, &path, &format!("User {id}"), "banned")
+                term.apply(options, &path, &format!("User {id}"), "banned")
                     .await
             }
             Self::Revoke { jti, term, options } => {
                 let path = format!("/tokens/{}/revocation", segment(&jti)?);
-                term.apply(
-                    &options.client()?,
-                    &path,
-                    &format!("Token {jti}"),
-                    "revoked",
-                )
-                .await
+                term.apply(options, &path, &format!("Token {jti}"), "revoked")
+                    .await
             }
             Self::Drain { no_wait, options } => {
                 let client = options.client()?;
@@ -166,7 +153,7 @@ impl Admin {
 impl BanOptions {
     async fn apply(
         self,
-        client: &Client,
+        options: AdminOptions,
         path: &str,
         subject: &str,
         denied: &str,
@@ -176,7 +163,7 @@ impl BanOptions {
                 true => say(format_args!("{subject} is not {denied} now.")),
                 false => say(format_args!("{subject} was not {denied}.")),
             };
-            return client.show(Method::DELETE, path, report).await;
+            return options.show(Method::DELETE, path, report).await;
         }
         let path = match self.duration {
             Some(duration) => format!("{path}?duration={}ms", duration.as_millis()),
@@ -195,7 +182,7 @@ impl BanOptions {
                 ));
             }
         };
-        client.show(Method::PUT, &path, report).await
+        options.show(Method::PUT, &path, report).await
     }
 }
 

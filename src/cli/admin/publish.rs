@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::ArgGroup;
+use reqwest::Method;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -64,7 +65,7 @@ impl Publish {
             None => serde_json::to_vec(&self.entry)?,
         };
         let client = self.options.publisher()?;
-        let answer = client.post("/publish", body).await?;
+        let answer = client.send(Method::POST, "/publish", body).await?;
         client.print(&answer, |Published { published }| {
             say(format_args!("Published {}.", counted(*published, "event")));
         });
