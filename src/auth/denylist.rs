@@ -77,18 +77,11 @@ pub(crate) struct DenylistFull;
 
 impl Denylist {
     pub fn check(&self, claims: &Claims, now: Stamp) -> Result<(), Refusal> {
-        if self
-            .get(&Subject::User(claims.user().clone()), now)
-            .is_some()
-        {
-            return Err(Refusal::Banned);
-        }
-        match claims
-            .token_id()
-            .and_then(|id| self.get(&Subject::Token(id.to_owned()), now))
-        {
-            Some(_) => Err(Refusal::Revoked),
-            None => Ok(()),
+        let is_denied = |subject: Subject| self.get(&subject, now).is_some();
+        match claims.token_id() {
+            _ if is_denied(Subject::User(claims.user().clone())) => Err(Refusal::Banned),
+            Some(id) if is_denied(Subject::Token(id.to_owned())) => Err(Refusal::Revoked),
+            _ => Ok(()),
         }
     }
 
