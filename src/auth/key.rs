@@ -51,21 +51,16 @@ impl Key {
         let certified = certified_key(der);
         let der = certified.as_deref().unwrap_or(der);
         let is = |kind: &'static dyn VerificationAlgorithm| ParsedPublicKey::new(kind, der).is_ok();
+        let ec = |algorithm: Algorithm| Self::new(&[algorithm], DecodingKey::from_ec_der(der));
         if let Ok(key) = rsa::PublicKey::from_der(der) {
             Self::rsa(
                 key.modulus().big_endian_without_leading_zero(),
                 key.exponent().big_endian_without_leading_zero(),
             )
         } else if is(&ECDSA_P256_SHA256_FIXED) {
-            Ok(Self::new(
-                &[Algorithm::ES256],
-                DecodingKey::from_ec_der(der),
-            ))
+            Ok(ec(Algorithm::ES256))
         } else if is(&ECDSA_P384_SHA384_FIXED) {
-            Ok(Self::new(
-                &[Algorithm::ES384],
-                DecodingKey::from_ec_der(der),
-            ))
+            Ok(ec(Algorithm::ES384))
         } else if is(&ED25519) {
             Ok(Self::new(
                 &[Algorithm::EdDSA],
