@@ -54,10 +54,7 @@ impl Supervisor {
 
     /// Whether the user is on this node to stay.
     pub async fn is_present(&self, user: &UserId) -> bool {
-        match self.users(Some(user.clone())).await.pop() {
-            Some(actor) => actor.send(IsPresent).await.unwrap_or(false),
-            None => false,
-        }
+        self.ask(user.clone(), IsPresent).await
     }
 
     /// Whether a draining node lets the user in: they are present, or they are coming back to a

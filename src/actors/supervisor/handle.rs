@@ -1,6 +1,6 @@
 //! How the layers above reach the supervisor, and through it this node's users.
 
-use actix::Addr;
+use actix::{Addr, Handler, Message};
 use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::oneshot;
 
@@ -9,7 +9,7 @@ use crate::actors::user::{
     ConnectionReport, Inspect, ListSeats, Replace, TakeSeat, UserConnectionsActor,
 };
 use crate::auth::denylist::{Denylist, Subject, Until};
-use crate::backplane::Evict;
+use crate::backplane::{Evict, Refresh};
 use crate::hub::LocalUsers;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, Stamp, UserId};
@@ -25,12 +25,27 @@ impl Supervisor {
         self.0.send(FindUsers(user)).await.unwrap_or_default()
     }
 
+    /// The reply of the user's actor, or the default if they have none.
+    pub(super) async fn ask<M>(&self, user: UserId, question: M) -> M::Result
+    where
+        M: Message + Send + 'static,
+        M::Result: Default + Send,
+        UserConnectionsActor: Handler<M>,
+    {
+        match self.users(Some(user)).await.pop() {
+            Some(actor) => actor.send(question).await.unwrap_or_default(),
+            None => Default::default(),
+        }
+    }
+
     /// The user's open sockets on this node.
     pub async fn connections_of(&self, user: &UserId) -> Vec<ConnectionReport> {
-        match self.users(Some(user.clone())).await.pop() {
-            Some(actor) => actor.send(Inspect).await.unwrap_or_default(),
-            None => Vec::new(),
-        }
+        self.ask(user.clone(), Inspect).await
+    }
+
+    /// Gives a connection a new token, and says whether this node has the connection.
+    pub async fn refresh(&self, refresh: Refresh) -> bool {
+        self.ask(refresh.claims.user().clone(), refresh).await
     }
 
     /// Resolves once a connection of this node is retired and cleaned up.
@@ -86,12 +101,7 @@ impl LocalUsers for Supervisor {
     }
 
     fn seats_of<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Vec<Seat>> {
-        Box::pin(async {
-            match self.users(Some(user.clone())).await.pop() {
-                Some(actor) => actor.send(ListSeats).await.unwrap_or_default(),
-                None => Vec::new(),
-            }
-        })
+        Box::pin(self.ask(user.clone(), ListSeats))
     }
 
     fn is_online<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, bool> {

@@ -6,18 +6,7 @@ use actix::{Context, Handler};
 
 use super::UserConnectionsActor;
 use crate::actors::session::TokenChanged;
-use crate::actors::supervisor::Supervisor;
 use crate::backplane::Refresh;
-
-impl Supervisor {
-    /// Gives whether this node has the connection.
-    pub async fn refresh(&self, refresh: Refresh) -> bool {
-        match self.users(Some(refresh.claims.user().clone())).await.pop() {
-            Some(actor) => actor.send(refresh).await.unwrap_or(false),
-            None => false,
-        }
-    }
-}
 
 impl Handler<Refresh> for UserConnectionsActor {
     type Result = bool;
