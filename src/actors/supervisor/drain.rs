@@ -93,12 +93,6 @@ impl NodeDrain for SupervisorActor {
     }
 }
 
-impl SupervisorActor {
-    pub(super) fn finish_if_drained(&self) {
-        self.finish_if_empty();
-    }
-}
-
 impl Handler<BeginDrain> for SupervisorActor {
     type Result = ();
 

@@ -4,6 +4,7 @@ use actix::{AsyncContext, Context, Handler, Message};
 
 use super::SupervisorActor;
 use crate::actors::entity::EntityActor;
+use crate::drain::node::NodeDrain;
 use crate::hub::{HubError, StartEntity};
 
 /// An entity has left this node. If it has ended, its writes and its end hook are done.
@@ -32,6 +33,6 @@ impl Handler<EntityEnded> for SupervisorActor {
 
     fn handle(&mut self, _: EntityEnded, _: &mut Context<Self>) {
         self.env.metrics.rooms.dec();
-        self.finish_if_drained();
+        self.finish_if_empty();
     }
 }

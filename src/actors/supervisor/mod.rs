@@ -20,7 +20,7 @@ use super::user::{Register, Release, Reserve, UserConnectionsActor};
 use crate::auth::denylist::Denylist;
 use crate::backplane::Backplane;
 use crate::delivery::work::Workload;
-use crate::drain::node::{BeginUserDrain, Resident};
+use crate::drain::node::{BeginUserDrain, NodeDrain, Resident};
 use crate::environment::Environment;
 use crate::rules::ids::UserId;
 use crate::rules::roster::Roster;
@@ -115,7 +115,7 @@ impl SupervisorActor {
     fn recount(&mut self) {
         let metrics = &self.env.metrics;
         metrics.users.set(self.roster.actors().len() as i64);
-        self.finish_if_drained();
+        self.finish_if_empty();
     }
 }
 
