@@ -21,8 +21,7 @@ use super::route_tokens::dev_token;
 use super::sticky::StickyId;
 use super::{polling, refresh, request};
 use crate::auth::refusal::Refusal;
-use crate::config::Transport;
-use crate::config::allows_origin;
+use crate::config::{Transport, allows_origin};
 use crate::hub::Endpoint;
 use crate::rules::ids::Stamp;
 
@@ -51,20 +50,13 @@ pub(crate) fn routes(gate: &Gate, app: &mut ServiceConfig) {
 /// The routes that an author's own win over.
 pub(crate) fn fallback_routes(gate: &Gate, app: &mut ServiceConfig) {
     for hub in &gate.hubs {
-        let refreshing = web::resource(format!("{}/refresh", hub.path));
-        let refreshing = refreshing.wrap(cors(gate)).wrap(from_fn(check_origin));
-        app.service(
-            refreshing
-                .app_data(Data::from(hub.clone()))
-                .post(refresh::refresh),
-        );
-        app.service(
-            web::resource(hub.path)
-                .app_data(Data::from(hub.clone()))
-                .wrap(cors(gate))
-                .wrap(from_fn(check_origin))
-                .to(not_an_upgrade),
-        );
+        let resource = |end: &str| {
+            let resource = web::resource(format!("{}{end}", hub.path));
+            let resource = resource.wrap(cors(gate)).wrap(from_fn(check_origin));
+            resource.app_data(Data::from(hub.clone()))
+        };
+        app.service(resource("/refresh").post(refresh::refresh));
+        app.service(resource("").to(not_an_upgrade));
     }
 }
 
