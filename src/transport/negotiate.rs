@@ -159,7 +159,7 @@ pub(crate) fn negotiation_id(began: Stamp) -> String {
 /// When the client negotiated. Lying about it can cost only the liar's own user a login.
 pub(super) fn began(upgrade: &RequestHead) -> Option<Stamp> {
     if let Some(id) = StickyId::of(upgrade) {
-        return Some(id.began());
+        return Some(id.began);
     }
     let id = URL_SAFE_NO_PAD
         .decode(&*request::parameter(upgrade, "id")?)

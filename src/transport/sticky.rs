@@ -35,7 +35,7 @@ const OF_ANOTHER_USER: Refusal = Refusal::NoConnection("it is for another user o
 /// The `id` parameter. Its first eight bytes are the time of its negotiate, as in any other id.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct StickyId {
-    began: Stamp,
+    pub began: Stamp,
     server: u32,
     pub resumable: bool,
     signature: [u8; 16],
@@ -55,10 +55,6 @@ impl StickyId {
             resumable: *resumable != 0,
             signature: signature.try_into().ok()?,
         })
-    }
-
-    pub fn began(&self) -> Stamp {
-        self.began
     }
 
     pub fn encode(&self) -> String {
