@@ -49,7 +49,7 @@ pub struct Device {
     instance: Option<String>,
     protocol: Protocol,
     resumes: bool,
-    headers: Vec<(HeaderName, Option<String>)>,
+    headers: Vec<(HeaderName, String)>,
 }
 
 /// A connection that has negotiated and not yet upgraded.
@@ -109,7 +109,7 @@ impl Device {
     /// If `name` is not a header's name.
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         let name = name.parse().expect("a header's name");
-        self.headers.push((name, Some(value.to_owned())));
+        self.headers.push((name, value.to_owned()));
         self
     }
 
@@ -259,25 +259,15 @@ impl Device {
 
     /// Gives the client's end of a websocket to `target`.
     async fn upgrade(&self, target: &str) -> Result<DuplexStream, Refused> {
-        let Self {
-            gate,
-            token,
-            instance,
-            headers: added,
-            ..
-        } = self.clone();
-        let mut request = RequestHead::default();
+        let (gate, mut request) = (&self.gate, RequestHead::default());
         request.uri = target.parse().expect("a path");
-        let headers = [
-            (AUTHORIZATION, Some(format!("Bearer {token}"))),
-            (HeaderName::from_static(INSTANCE_HEADER), instance),
-        ];
-        for (name, value) in headers.into_iter().chain(added) {
-            if let Some(value) = value {
-                request
-                    .headers
-                    .insert(name, value.try_into().expect("a header value"));
-            }
+        let mut headers = vec![(AUTHORIZATION, format!("Bearer {}", self.token))];
+        if let Some(instance) = &self.instance {
+            headers.push((HeaderName::from_static(INSTANCE_HEADER), instance.clone()));
+        }
+        for (name, value) in headers.into_iter().chain(self.headers.clone()) {
+            let value = value.try_into().expect("a header value");
+            request.headers.insert(name, value);
         }
         let approved = gate
             .approve_upgrade(&request)
