@@ -1,4 +1,6 @@
-//! Serves an example's page, with the files of the client package that it imports.
+//! Serves an example's page, with the scripts that end it and the client package that they import.
+
+use std::future::ready;
 
 use oneseat::actix_web::HttpResponse;
 use oneseat::actix_web::web::{self, ServiceConfig};
@@ -13,11 +15,12 @@ const CLIENT: [(&str, &str); 3] = [
 ];
 
 pub fn serve_page(routes: &mut ServiceConfig, page: &'static str, script: &'static str) {
-    let file = |kind: &'static str, text: &'static str| {
-        web::get().to(move || async move { HttpResponse::Ok().content_type(kind).body(text) })
+    let file = |kind: &'static str, text: String| {
+        web::get().to(move || ready(HttpResponse::Ok().content_type(kind).body(text.clone())))
     };
+    let page = [page, include_str!("scripts.html")].concat();
     routes.route("/", file("text/html", page));
     for (path, script) in CLIENT.into_iter().chain([("/game.js", script)]) {
-        routes.route(path, file("text/javascript", script));
+        routes.route(path, file("text/javascript", script.to_owned()));
     }
 }
