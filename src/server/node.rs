@@ -165,7 +165,9 @@ fn check_hubs(hubs: &[Arc<Endpoint>]) -> Result<(), ServerError> {
             )));
         }
         let mut earlier = hubs[..index].iter();
-        if let Some(twin) = earlier.find(|other| other.info.name == *name || other.path == path) {
+        // A request's path is matched in any letter case.
+        let twin = earlier.find(|it| it.info.name == *name || it.path.eq_ignore_ascii_case(path));
+        if let Some(twin) = twin {
             return Err(ServerError::new(format!(
                 "{name} has the same name or path as {}",
                 twin.info.name

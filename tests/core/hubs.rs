@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use oneseat::actix_web::web;
 use oneseat::encoding::Protocol;
-use oneseat::{Clients, CloseReason, Config, Server};
+use oneseat::{Clients, CloseReason, Config, Connection, Hub, HubError, Methods, Server};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -175,6 +175,22 @@ async fn the_longest_duration_means_never() {
     assert!(server.has_exited().await);
 }
 
+/// Its path is the first probe's, in another case.
+struct Capital;
+
+impl Hub for Capital {
+    const NAME: &str = "CapitalHub";
+    const PATH: &str = "/A";
+    type Shared = ();
+    type Event = ();
+
+    fn methods(_: &mut Methods<Self>) {}
+
+    async fn connected(_: &Connection<Self>) -> Result<Self, HubError> {
+        Ok(Self)
+    }
+}
+
 #[tokio::test(flavor = "local")]
 async fn a_server_that_cannot_start_says_why() {
     let mut config = Config::default();
@@ -192,6 +208,13 @@ async fn a_server_that_cannot_start_says_why() {
         .hub::<Probe<0>>(Trace::default())
         .hub::<Probe<0>>(Trace::default());
     assert_eq!(error(twice).await, "AHub has the same name or path as AHub");
+    let alike = Server::new(config.clone())
+        .hub::<Probe<0>>(Trace::default())
+        .hub::<Capital>(());
+    assert_eq!(
+        error(alike).await,
+        "CapitalHub has the same name or path as AHub"
+    );
 
     let mut browsers = config.clone();
     browsers.allow_origin = vec!["game.example".into()];
