@@ -158,7 +158,7 @@ impl fmt::Display for NodeId {
     }
 }
 
-/// One websocket to one hub. Ids order by age and name the node that holds the socket.
+/// One client's connection to one hub. Ids order by age, and name the node that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct ConnectionId {
     pub opened: Stamp,
