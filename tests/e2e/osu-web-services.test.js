@@ -46,7 +46,8 @@ describe("osu-web's services", TOGETHER, () => {
     await web.redis.call("REPLICAOF", "127.0.0.1", next.redis.port);
     await Promise.all([7, 8, 9].map((user) => web.login(server, user, METADATA)));
     for (const service of ["mysql", "redis"]) await server.metricReaches(up(service), 0);
-    assert.equal(await server.metric('oneseat_unstored_writes{kind="login"}'), 3);
+    // A login is recorded after its handshake is answered.
+    await server.metricReaches('oneseat_unstored_writes{kind="login"}', 3);
     assert.match(JSON.stringify(await operate(server, "GET", "/status")), /read.only option[^}]*"unstored": ?3/);
 
     await Promise.all([web.cable.pointAt(next.mysql.port), redisCable.pointAt(next.redis.port)]);
