@@ -50,6 +50,8 @@ test("a login with 500 friends makes at most 8 queries and is recorded, and fram
   await web.sql("INSERT INTO phpbb_zebra (user_id, zebra_id, friend) VALUES ?", [friends.map((id) => [7, id, 1])]);
   const logins = () => web.sql("SELECT user_id, ip, ABS(TIMESTAMPDIFF(MINUTE, date, NOW())) AS age FROM osu_logins");
   const shown = async () => (await web.sql("SELECT * FROM phpbb_users WHERE user_id = 7"))[0].user_allow_viewonline;
+  // A change of status waits for its write for only a second.
+  const stored = () => server.metricReaches("oneseat_unstored_writes", 0);
 
   let device;
   const ofLogin = await web.queriesDuring(async () => {
@@ -57,12 +59,14 @@ test("a login with 500 friends makes at most 8 queries and is recorded, and fram
     await device.metadata.invoke("UpdateStatus", Status.Offline);
     await device.assertSeated();
     await eventually("the login's row", async () => (await logins()).length > 0);
+    await stored();
   });
   assert(ofLogin.length >= 4 && ofLogin.length <= 8, ofLogin.join("\n"));
   assert.deepEqual(await logins(), [{ user_id: 7, ip: "127.0.0.1", age: 0 }]);
   assert.equal(await shown(), 0);
   await device.metadata.invoke("UpdateStatus", Status.DoNotDisturb);
   await device.metadata.invoke("UpdateStatus", null);
+  await stored();
   assert.equal(await shown(), 1);
 
   const { play, frames } = values(device.protocol);
