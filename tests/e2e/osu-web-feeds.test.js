@@ -13,12 +13,13 @@ const METADATA = { hubs: ["metadata"] };
 
 /** The first node starts alone, so the cluster's tasks are its own. */
 async function startTwoNodes(t, web, env) {
-  const [redis, nodes] = [await startRedis(t), []];
-  while (nodes.length < 2) {
-    const admin = { ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN };
-    nodes.push(await web.serve(["--redis-url", redis.url], { ...admin, ...env }));
-    await settled(redis, ...nodes);
-  }
+  const redis = await startRedis(t);
+  const start = () => web.serve(["--redis-url", redis.url], { ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN, ...env });
+  const first = await start();
+  await first.logged("running the task room scores");
+  if (env?.TRACK_BUILD_USER_COUNTS) await first.logged("running the task build counts");
+  const nodes = [first, await start()];
+  await settled(redis, ...nodes);
   return nodes;
 }
 
