@@ -23,9 +23,11 @@ async function startTwoNodes(t, web, env) {
   return nodes;
 }
 
-/** A MessagePack client of the metadata hub on each node. */
-function oneOnEach(web, nodes) {
-  return Promise.all(nodes.map(async (node, index) => (await web.login(node, 100 + index, METADATA)).metadata));
+/** A MessagePack client of the metadata hub on each node. The queries of their logins are over. */
+async function oneOnEach(web, nodes) {
+  const devices = await Promise.all(nodes.map((node, index) => web.login(node, 100 + index, METADATA)));
+  for (const device of devices) await device.assertSeated();
+  return devices.map((it) => it.metadata);
 }
 
 async function addRoom(web, columns, items = 1) {
