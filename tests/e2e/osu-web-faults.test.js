@@ -196,6 +196,7 @@ test("the rooms of a crashed server and of a frozen one are ended within 30 s, a
   const [sleeper] = await logins(web, freezing, 9);
   const [lost, frozen] = [await gather(host, guest), await gather(sleeper)];
   const foreign = await web.insert("multiplayer_rooms", { user_id: 1, name: "Another server's", type: "head_to_head" });
+  for (const id of [lost, frozen]) await web.leased(id);
 
   crashing.signal("SIGKILL");
   freezing.signal("SIGSTOP");

@@ -141,6 +141,7 @@ describe("osu!'s rooms in a fault", TOGETHER, () => {
       const first = await web.serve([], folder);
       const tool = await referee(t, web, first);
       const { room_id } = await tool.invoke("MakeRoom", { beatmap_id: 75, name: "Final", max_participants: 32 });
+      await web.leased(room_id);
       await tool.stop();
       await first.beginDrain();
       assert.equal(await first.exited(), 0);

@@ -6,6 +6,7 @@ import { join } from "node:path";
 
 import { layCable } from "./cable.js";
 import { login } from "./device.js";
+import { eventually } from "./inbox.js";
 import { startInterop } from "./interop.js";
 import { IS_MYSQL, sharedMysql } from "./mysql.js";
 import { scratchDirectory } from "./program.js";
@@ -143,6 +144,12 @@ class OsuWeb {
     const items = await this.sql("SELECT * FROM multiplayer_playlist_items WHERE room_id = ? ORDER BY id", [id]);
     const users = await this.sql("SELECT user_id FROM multiplayer_rooms_high WHERE room_id = ? AND in_room", [id]);
     return { ...room, items, present: users.map((it) => it.user_id).sort() };
+  }
+
+  /** Waits until a room has a lease. A room opens without one if Redis is slow, and gets it with the next renewal. */
+  leased(room) {
+    const leases = () => this.redis.call("ZRANGE", `oneseat:osu-web:${this.name}:rooms`, 0, -1);
+    return eventually(`the lease of room ${room}`, async () => (await leases()).some((it) => it.startsWith(`${room}:`)));
   }
 
   /** The statements that oneseat runs during `action`, without its polls and those that set up a connection. */
