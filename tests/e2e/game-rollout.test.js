@@ -121,6 +121,8 @@ test("every replay is stored, however long a player waits before retrying in a d
     await players.at(-1).beginPlay(user);
   }
   await old.beginDrain();
+  // A user's drain begins after the node's. One who is idle by then is moved at once.
+  for (const { spectator } of players) await spectator.next("ServerShuttingDown");
 
   const finish = async (player, token) => {
     await player.spectator.invoke("SendFrameDataV2", token, bundle([token]));
