@@ -133,6 +133,8 @@ test("every replay is stored, however long a player waits before retrying in a d
   const retry = async (player, index) => {
     const first = await finish(player, player.user);
     await sleep(waits[index]);
+    // After 5 s without a play the game is moved, and it cannot begin one between two connections.
+    if (waits[index] > 5000) await player.moved();
     await player.beginPlay(100 + player.user);
     return [first, await finish(player, 100 + player.user)];
   };
