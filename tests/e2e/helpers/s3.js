@@ -38,7 +38,10 @@ export async function startS3(t) {
   new Program(t, await command(port));
   const client = new AwsClient({ accessKeyId: KEY, secretAccessKey: SECRET, service: "s3", retries: 0 });
   const request = (key, init) => client.fetch(`http://127.0.0.1:${port}/${BUCKET}${key}`, init);
-  await eventually("the bucket to be made", async () => (await request("", { method: "PUT" }).catch(() => {}))?.ok);
+  const put = async (key, body) => (await request(key, { method: "PUT", body }).catch(() => {}))?.ok;
+  await eventually("the bucket to be made", () => put(""));
+  // SeaweedFS makes a bucket before it has a volume for its objects.
+  await eventually("the bucket to take an object", () => put("/first", "an object"));
 
   const cable = await layCable(t, { port });
   const S3_ENDPOINT = cable.url.replace("redis:", "http:");
