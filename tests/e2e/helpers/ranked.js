@@ -23,7 +23,10 @@ export async function startLadder(t, env = QUICK) {
   await web.addUser(3);
 
   const flags = ["--redis-url", web.redis.url, "--admin-token", ADMIN_TOKEN];
-  const nodes = [await web.serve(flags, env), await web.serve(flags, env)];
+  const first = await web.serve(flags, env);
+  // A task counts as a room of its node when a match looks for the emptier one.
+  for (const task of ["room scores", "lobbies"]) await first.logged(`running the task ${task}`);
+  const nodes = [first, await web.serve(flags, env)];
   await settled(web.redis, ...nodes);
   const players = [await web.login(nodes[0], 7, JSON_ON_ONE_HUB), await web.login(nodes[1], 8, JSON_ON_ONE_HUB)];
   return { web, nodes, players };
