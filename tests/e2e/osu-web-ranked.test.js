@@ -37,7 +37,7 @@ test("two players on two nodes queue, and play a ranked match to its end", async
   assert.deepEqual([winningUserId, users[7].rating, users[8].rating], [7, 976, 991]);
 
   for (const hub of [first, second]) await hub.invoke("LeaveRoom");
-  await nodes[1].metricReaches("oneseat_work", 0);
+  for (const node of nodes) await node.metricReaches("oneseat_work", 0);
   await eventually("the room's last write", async () => (await web.room(room)).ends_at);
   const history = await web.sql("SELECT user_id, result, elo_after FROM matchmaking_user_elo_history ORDER BY user_id");
   assert.deepEqual(history.map(Object.values), [[7, "win", users[7].ratingAfter], [8, "loss", users[8].ratingAfter]]);
@@ -63,7 +63,7 @@ test("a displaced player forfeits once, and is banned on every node", async (t) 
   const laptop = await web.login(nodes[0], 8, JSON_ON_ONE_HUB);
   assert.equal((await reaches(players[0], Stage.Ended)).winningUserId, 7);
   await players[0].multiplayer.invoke("LeaveRoom");
-  await nodes[1].metricReaches("oneseat_work", 0);
+  for (const node of nodes) await node.metricReaches("oneseat_work", 0);
 
   const history = () => web.sql("SELECT 1 FROM matchmaking_user_elo_history");
   await eventually("the ratings", async () => (await history()).length > 0);
