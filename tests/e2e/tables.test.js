@@ -28,7 +28,8 @@ async function logIn(t, port, name) {
   return page;
 }
 
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
+const named = (page, name) => page.getByRole("button", { name, exact: true });
+const press = (page, name) => named(page, name).click();
 const sees = (page, text) => page.getByText(text).first().waitFor();
 
 /** Two players at one table. Blue's link can be cut. */
@@ -41,6 +42,7 @@ async function beginGame(t) {
   await blue.getByRole("listitem").filter({ hasText: "<i>Red's</i>" }).getByRole("button").click();
   await press(red, "Cell 1");
   await press(blue, "Cell 4");
+  await named(red, "Cell 4 ○").waitFor();
   return { cable, red, blue };
 }
 
@@ -53,6 +55,7 @@ test("a game goes on through a reload and a dropped link, and its loser sees the
   await press(red, "Cell 2");
   await cable.mend();
   await press(blue, "Cell 5");
+  await named(red, "Cell 5 ○").waitFor();
   await sees(red, "Your turn");
 
   await cable.reset();
