@@ -106,7 +106,8 @@ test("nothing that a player types or presses is lost, and errors are plain", asy
   await page.getByRole("button", { name: "Sit" }).hover();
   await page.mouse.down();
   const before = await listings();
-  await eventually("the list to be read again", async () => (await listings()) > before);
+  // Twice, since the first can take the last call that the rate limit has left for the click.
+  await eventually("the list to be read again", async () => (await listings()) > before + 1);
   await page.mouse.up();
   await sees(page, "Waiting for an opponent.");
 });
