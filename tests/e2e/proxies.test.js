@@ -99,10 +99,11 @@ test("a balancer can check health on the traffic port, and keep its connections"
   const [kept, dropped] = [patient, usual].map((it) => dial(new URL(it.url).port, "127.0.0.1"));
   t.after(() => kept.destroy());
   assert.match(await check(kept), /^HTTP\/1.1 200.*keep-alive: timeout=75/s);
+  // The server counts from its answer, which this process may read late.
+  const asked = performance.now();
   assert.match(await check(dropped), /^HTTP\/1.1 200.*keep-alive: timeout=2/s);
-  const answered = performance.now();
   await once(dropped, "close");
-  assert(performance.now() - answered >= 2000, "it closed sooner than it said");
+  assert(performance.now() - asked >= 2000, "it closed sooner than it said");
 
   await login(t, patient, 13);
   await patient.beginDrain();
