@@ -6,7 +6,7 @@ import { describe, test } from "node:test";
 import { createClient } from "@redis/client";
 
 import { TOGETHER, operate, readiness, startNode } from "./helpers/cluster.js";
-import { login } from "./helpers/device.js";
+import { HUBS, login } from "./helpers/device.js";
 import { eventually } from "./helpers/inbox.js";
 import { startRedis } from "./helpers/redis.js";
 import { tokenFor } from "./helpers/tokens.js";
@@ -55,7 +55,8 @@ describe("after format version 1", TOGETHER, () => {
     old.isDraining = true;
     await readiness(node, 200);
     assert.equal(await statusFor(node, 13), 403);
-    await assert.rejects(login(t, node, 1));
+    // Each is awaited, or one still on its way could displace the later login.
+    for (const hub of HUBS) await assert.rejects(login(t, node, 1, { hubs: [hub] }));
     const device = await login(t, node, 2);
     assert.match(await redis.call("GET", "oneseat:v1:seat:2"), /newer node/);
 
