@@ -210,6 +210,22 @@ async fn revoking_the_latest_token_ends_the_seat_and_an_earlier_one_does_not() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_token_that_its_issuer_revokes_ends_the_seat_too() {
+    alone_and_in_a_cluster(async |nodes| {
+        let (_host, phone) = with_one_away(nodes).await;
+        let phone = phone.with_new_token(serde_json::json!({"jti": "new"}));
+        drop(phone.join("game").await);
+        assert_eq!(nodes.log().await, ["2 back", "2 away"]);
+        for (jti, log) in [("old", None), ("new", Some("2 left game: TokenRevoked"))] {
+            let server = nodes.other().handle();
+            server.kick_token(&"2".into(), jti).await.unwrap();
+            assert_eq!(nodes.log().await, Vec::from_iter(log));
+        }
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_draining_node_lets_a_seated_player_back_and_waits_for_the_seat() {
     alone_and_in_a_cluster(async |nodes| {
         let (home, host) = (nodes.home(), sit(&nodes.home().login("1")).await);

@@ -41,7 +41,7 @@ impl Handler<Evict> for UserConnectionsActor {
     fn handle(&mut self, Evict { reason, token_id }: Evict, ctx: &mut Context<Self>) -> usize {
         match token_id {
             None => self.evict_from_seats(reason, ctx),
-            Some(_) => self.review_seats(ctx),
+            Some(_) => self.review_seats(token_id.clone(), ctx),
         }
         self.peers()
             .filter(|peer| peer.retired().is_none())

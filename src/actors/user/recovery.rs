@@ -48,7 +48,7 @@ impl Handler<Resume> for UserConnectionsActor {
 
     fn handle(&mut self, _: Resume, ctx: &mut Context<Self>) {
         self.record_seats(ctx);
-        self.review_seats(ctx);
+        self.review_seats(None, ctx);
         let (now, notice) = (self.env.clock.now(), Push::from(Notice::Resynchronized));
         for peer in self.peers() {
             match self.denylist.check(&peer.login.claims(), now) {

@@ -160,7 +160,7 @@ impl UserConnectionsActor {
                     Err(_) => (actor.reservations.iter_mut())
                         .for_each(|it| it.is_unrecorded |= it.seat.id == seat.id),
                 }
-                actor.end_denied_seats(ctx);
+                actor.end_denied_seats(None, ctx);
             });
         }
     }
@@ -236,19 +236,22 @@ impl UserConnectionsActor {
 
     /// Ends the seats that a ban or a revocation has reached. Only the record knows which token an
     /// absent user had last, on whichever node, so it is read afresh.
-    pub(super) fn review_seats(&mut self, ctx: &mut Context<Self>) {
+    pub(super) fn review_seats(&mut self, revoked: Option<String>, ctx: &mut Context<Self>) {
         if self.reservations.iter().any(Reservation::is_away) {
-            self.change_ownership(ctx, |_| (), |actor, _, ctx| actor.end_denied_seats(ctx));
+            let then = |actor: &mut Self, _, ctx: &mut _| actor.end_denied_seats(revoked, ctx);
+            self.change_ownership(ctx, |_| (), then);
         }
     }
 
-    fn end_denied_seats(&mut self, ctx: &mut Context<Self>) {
+    /// A token that its issuer has `revoked` is not in the denylist.
+    fn end_denied_seats(&mut self, revoked: Option<String>, ctx: &mut Context<Self>) {
         let now = self.env.clock.now();
         let is_denied = |subject| self.denylist.get(&subject, now).is_some();
-        let token = self.stored.record.token_id();
+        let is_revoked =
+            |id: &str| revoked.as_deref() == Some(id) || is_denied(Subject::Token(id.into()));
         if is_denied(Subject::User(self.user.clone())) {
             self.evict_from_seats(CloseReason::Banned, ctx);
-        } else if token.is_some_and(|id| is_denied(Subject::Token(id.into()))) {
+        } else if self.stored.record.token_id().is_some_and(is_revoked) {
             // A connected member's seat ends with their connection, if that has the token.
             for id in self.seat_ids(Reservation::is_away) {
                 self.end_seat(id, CloseReason::TokenRevoked, ctx);
