@@ -28,7 +28,8 @@ impl Serving {
         let (name, given) = matches.subcommand().ok_or("name a command")?;
         let command = oneseat.find_subcommand(name).ok_or("name a command")?;
         match self {
-            Self::Serve(serve) => {
+            Self::Serve(mut serve) => {
+                serve.has_chosen_resuming = is_given(command, given, "stateful_reconnect");
                 settings::prepare_process(command, given)?;
                 serve.run().await
             }
@@ -41,6 +42,14 @@ impl Serving {
             Self::Health(serve) => health::check(serve.config.admin_listen),
         }
     }
+}
+
+/// Whether a flag, a variable or the config file has set a switch.
+fn is_given(command: &Command, matches: &ArgMatches, id: &str) -> bool {
+    let has_default = |flag: &Arg| flag.get_id() == id && !flag.get_default_values().is_empty();
+    let with_file = settings::with_file(command.clone(), matches);
+    matches.value_source(id) != Some(ValueSource::DefaultValue)
+        || with_file.is_ok_and(|it| it.get_arguments().any(has_default))
 }
 
 /// Prints each setting that was given, with its source. `command` has the built-in defaults.

@@ -29,7 +29,7 @@ pub(super) fn parse(command: Command) -> Result<ArgMatches, Failure> {
     Ok(command.get_matches())
 }
 
-fn with_file(command: Command, first_pass: &ArgMatches) -> Result<Command, String> {
+pub(super) fn with_file(command: Command, first_pass: &ArgMatches) -> Result<Command, String> {
     match first_pass.try_get_one::<PathBuf>(config_file::FLAG) {
         Ok(Some(path)) => config_file::apply(command, path),
         _ => Ok(command),

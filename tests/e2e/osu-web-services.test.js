@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
@@ -174,12 +175,19 @@ describe("osu-web's services", TOGETHER, () => {
     await refreshed.assertSeated();
   });
 
-  test("a page of any site may connect, and resume", async (t) => {
+  test("a page of any site may connect, and resume unless that is turned off", async (t) => {
     const web = await startOsuWeb(t);
     const server = await web.serve();
     const headers = { Authorization: `Bearer ${await web.issueToken(7)}`, Origin: "https://tool.example" };
     const answer = await fetch(`${server.url}/metadata/negotiate?useStatefulReconnect=true`, { method: "POST", headers });
     assert.equal(answer.headers.get("Access-Control-Allow-Origin"), headers.Origin);
     assert.equal((await answer.json()).useStatefulReconnect, true);
+
+    const file = join(scratchDirectory(), "oneseat.toml");
+    writeFileSync(file, "stateful-reconnect = false");
+    for (const off of [await web.serve(["--config", file]), await web.serve([], { ONESEAT_STATEFUL_RECONNECT: "false" })]) {
+      const refused = await fetch(`${off.url}/metadata/negotiate?useStatefulReconnect=true`, { method: "POST", headers });
+      assert.deepEqual([refused.status, (await refused.json()).useStatefulReconnect], [200, undefined]);
+    }
   });
 });

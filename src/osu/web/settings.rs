@@ -22,11 +22,6 @@ pub(crate) fn apply_defaults(config: &mut Config, variables: &Variables) {
     if config.allow_origin.is_empty() {
         config.allow_origin.push("*".into());
     }
-    // In a cluster it would fail the clients that ask for it, unless sessions are sticky.
-    if config.cluster.redis_url.is_none() && variables.text("ONESEAT_STATEFUL_RECONNECT").is_none()
-    {
-        config.transport.stateful_reconnect = true;
-    }
 
     let tokens = &mut config.tokens;
     let has_key = !tokens.jwt_public_key.is_empty()
