@@ -14,7 +14,7 @@ use crate::signalr::{Layout, msgpack};
 use crate::telemetry::STRAY_ERRORS;
 
 /// A login waits this long for the store, and then goes ahead without what it remembers.
-const LOAD_DEADLINE: Duration = Duration::from_secs(1);
+const LOAD_DEADLINE: Duration = Duration::from_secs(5);
 /// How long the store keeps the memory of a user who was still online, should the process be killed.
 const ONLINE_MEMORY: Duration = Duration::from_secs(24 * 60 * 60);
 

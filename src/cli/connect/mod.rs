@@ -36,7 +36,8 @@ pub(super) struct Connect {
         long,
         env = "ONESEAT_USER",
         required_unless_present = "token",
-        conflicts_with = "token"
+        conflicts_with = "token",
+        value_parser = text
     )]
     user: Option<String>,
 
