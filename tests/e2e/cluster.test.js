@@ -237,9 +237,8 @@ describe("traffic", TOGETHER, () => {
     });
     // The call, its save, its answer, and its one event for the one member on another node.
     await costs({ SPUBLISH: 3, EVALSHA: 1 }, () => guest.multiplayer.invoke("ChangeBeatmapAvailability", hasBeatmap));
-    await costs({ SSUBSCRIBE: 1, HSCAN: 1 }, () =>
-      host.metadata.invoke("BeginWatchingUserPresence"),
-    );
+    // Presence is in 16 groups.
+    await costs({ SSUBSCRIBE: 16, HSCAN: 16 }, () => host.metadata.invoke("BeginWatchingUserPresence"));
 
     const [desktop, laptop] = nodes.map((node) => new Device(t, node, 4));
     await costs({ SET: 1, SSUBSCRIBE: 1 }, () => desktop.connect("multiplayer"));

@@ -40,8 +40,8 @@ export async function startS3(t) {
   const request = (key, init) => client.fetch(`http://127.0.0.1:${port}/${BUCKET}${key}`, init);
   const put = async (key, body) => (await request(key, { method: "PUT", body }).catch(() => {}))?.ok;
   await eventually("the bucket to be made", () => put(""));
-  // SeaweedFS makes a bucket before it has a volume for its objects.
-  await eventually("the bucket to take an object", () => put("/first", "an object"));
+  // A new SeaweedFS takes up to 20 s over its second object, which is more than oneseat waits.
+  for (const key of ["/first", "/second"]) await eventually("the bucket to take an object", () => put(key, "?"));
 
   const cable = await layCable(t, { port });
   const S3_ENDPOINT = cable.url.replace("redis:", "http:");
