@@ -88,6 +88,7 @@ pub(crate) struct Peer {
     queue_cap: usize,
     retired: OnceLock<CloseReason>,
     calls_ended: AtomicBool,
+    is_cleaned_up: AtomicBool,
     shared: Mutex<Shared>,
 }
 
@@ -116,6 +117,7 @@ impl Peer {
             queue_cap,
             retired: OnceLock::new(),
             calls_ended: AtomicBool::new(false),
+            is_cleaned_up: AtomicBool::new(false),
             shared: Mutex::default(),
         }
     }
@@ -135,6 +137,15 @@ impl Peer {
 
     pub fn end_calls(&self) {
         self.calls_ended.store(true, Ordering::Release);
+    }
+
+    /// Whether its hub state is gone, so that a successor may start.
+    pub fn is_cleaned_up(&self) -> bool {
+        self.is_cleaned_up.load(Ordering::Acquire)
+    }
+
+    pub fn end_cleanup(&self) {
+        self.is_cleaned_up.store(true, Ordering::Release);
     }
 
     /// Whether entities take its commands. A retired connection's last call may still give some,

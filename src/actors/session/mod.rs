@@ -194,7 +194,7 @@ impl SessionActor {
             .is_some_and(|driver| driver.as_mut().poll(cx).is_ready())
         {
             self.driver = None;
-            if let Some(registration) = &mut self.registration {
+            if let Some(registration) = &self.registration {
                 registration.unregister();
             }
         }

@@ -61,10 +61,10 @@ pub(crate) struct Replace {
     pub confirm: Option<oneshot::Sender<()>>,
 }
 
-/// A connection has ended or was retired, and its hub state is cleaned up.
+/// A connection has ended or was retired, and its peer says that its hub state is cleaned up.
 #[derive(Message)]
 #[rtype("()")]
-struct Unregister(ConnectionId);
+struct Unregister;
 
 /// The client has itself closed a retired connection, so it knows that it was displaced.
 #[derive(Message)]
@@ -110,6 +110,7 @@ struct Attached {
     peer: Arc<Peer>,
     session: Addr<SessionActor>,
     retirement: Option<Retirement>,
+    is_unregistered: bool,
     /// Other nodes that wait for its cleanup.
     confirmations: Vec<oneshot::Sender<()>>,
 }
@@ -216,6 +217,7 @@ impl UserConnectionsActor {
                     peer,
                     session,
                     retirement: None,
+                    is_unregistered: false,
                     confirmations: Vec::new(),
                 });
                 self.handover.handle_verdict(
@@ -250,6 +252,18 @@ impl UserConnectionsActor {
                 }
             }
         }
+    }
+
+    fn unregistered(&mut self, id: ConnectionId, departure: Departure, ctx: &mut Context<Self>) {
+        if let Some(Attached { peer, .. }) = self.attached(id) {
+            let reason = peer.retired().unwrap_or(CloseReason::ConnectionLost);
+            let journal = &self.env.journal;
+            journal.unregistered(peer.login.info(), reason, departure);
+            if let Some(drain) = self.drain(ctx) {
+                drain.handle_departure(id, reason, ctx);
+            }
+        }
+        self.cleaned(id, ctx);
     }
 
     fn cleaned(&mut self, id: ConnectionId, ctx: &mut Context<Self>) {
@@ -317,22 +331,31 @@ impl Handler<Replace> for UserConnectionsActor {
 impl Handler<Unregister> for UserConnectionsActor {
     type Result = ();
 
-    fn handle(&mut self, Unregister(id): Unregister, ctx: &mut Context<Self>) {
-        let change = move |record: &mut Ownership| record.unregister(id);
-        self.change_ownership(ctx, change, move |actor, departure, ctx| {
-            if let Some(Attached { peer, .. }) = actor.attached(id) {
-                let reason = peer.retired().unwrap_or(CloseReason::ConnectionLost);
-                // If the change was not committed, the node's recovery removes the entry.
-                let departure = departure.unwrap_or(Departure::Hub);
-                actor
-                    .env
-                    .journal
-                    .unregistered(peer.login.info(), reason, departure);
-                if let Some(drain) = actor.drain(ctx) {
-                    drain.handle_departure(id, reason, ctx);
-                }
+    /// A user's hubs close together, so one change takes all that are cleaned up by now.
+    fn handle(&mut self, _: Unregister, ctx: &mut Context<Self>) {
+        let mut ids = Vec::new();
+        for attached in self
+            .sessions
+            .iter_mut()
+            .filter(|it| it.peer.is_cleaned_up())
+        {
+            if !std::mem::replace(&mut attached.is_unregistered, true) {
+                ids.push(attached.peer.id());
             }
-            actor.cleaned(id, ctx);
+        }
+        if ids.is_empty() {
+            return;
+        }
+        let leaving = ids.clone();
+        let change = move |record: &mut Ownership| {
+            Vec::from_iter(leaving.iter().map(|id| record.unregister(*id)))
+        };
+        self.change_ownership(ctx, change, move |actor, departures, ctx| {
+            let mut departures = departures.into_iter().flatten();
+            for id in ids {
+                // If the change was not committed, the node's recovery removes the entry.
+                actor.unregistered(id, departures.next().unwrap_or(Departure::Hub), ctx);
+            }
         });
     }
 }

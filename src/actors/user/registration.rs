@@ -12,23 +12,19 @@ use crate::rules::ids::Stamp;
 pub(crate) struct RegistrationGuard {
     pub peer: Arc<Peer>,
     user: Arc<Addr<UserConnectionsActor>>,
-    registered: bool,
 }
 
 impl RegistrationGuard {
     pub(super) fn new(peer: Arc<Peer>, user: Arc<Addr<UserConnectionsActor>>) -> Self {
-        Self {
-            peer,
-            user,
-            registered: true,
-        }
+        Self { peer, user }
     }
 
     /// The connection's hub state is cleaned up, so a successor may start.
-    pub fn unregister(&mut self) {
-        if std::mem::take(&mut self.registered) {
+    pub fn unregister(&self) {
+        if !self.peer.is_cleaned_up() {
             self.peer.retire(CloseReason::ConnectionLost);
-            self.user.do_send(Unregister(self.peer.id()));
+            self.peer.end_cleanup();
+            self.user.do_send(Unregister);
         }
     }
 

@@ -20,8 +20,8 @@ pub(super) type Pins = Vec<(ConnectionId, Pin)>;
 type Page = (u64, Vec<(Vec<u8>, Vec<u8>)>);
 
 /// Hundreds of groups are read at once, and Redis disconnects a subscriber whose answers are too
-/// large. So the first page of each is short, and the few large groups then take turns.
-const FIRST_PAGE: usize = 8;
+/// large. So the first page of each is Redis's default of ten, and the few large groups then take
+/// turns.
 const LATER_PAGE: usize = 256;
 
 pub(super) fn mark_field(owner: ConnectionId) -> String {
@@ -38,9 +38,8 @@ impl SharedGroups {
         key: &str,
         cursor: u64,
     ) -> impl Future<Output = Result<Page, Unavailable>> + use<> {
-        let count = if cursor == 0 { FIRST_PAGE } else { LATER_PAGE };
-        self.redis
-            .query(command("HSCAN", (key, cursor, "COUNT", count)))
+        let count = (cursor != 0).then_some(("COUNT", LATER_PAGE));
+        self.redis.query(command("HSCAN", (key, cursor, count)))
     }
 
     /// Subscribes to the groups, and returns the pins that other nodes have in each, once those
