@@ -93,7 +93,7 @@ enum Row {
     Evening,
     /// The evening on one node, and then on three with Redis
     EveningCluster,
-    /// What it costs Redis when 5,000 users with 50 friends each log in, go online and leave
+    /// What it costs Redis when 5,000 users log in, go online and leave, without friends and with 50
     Visits,
     /// What 2,000 users with 100 offline friends each cost a node and Redis
     Friends,

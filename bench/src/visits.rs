@@ -14,12 +14,35 @@ use crate::{
     world::World,
 };
 
-/// The first tenth of the users come one at a time, and the rest in a storm.
+const FRIENDLESS: [&str; 5] = [
+    "A visit: CPU µs in Redis, one at a time",
+    "A visit: CPU µs in Redis, in a storm",
+    "A visit: CPU µs in the busiest shard, in a storm",
+    "A visit: Redis commands",
+    "A visit: % of the commands in the busiest shard",
+];
+const WITH_FRIENDS: [&str; 5] = [
+    "With 50 friends: CPU µs in Redis, one at a time",
+    "With 50 friends: CPU µs in Redis, in a storm",
+    "With 50 friends: CPU µs in the busiest shard, in a storm",
+    "With 50 friends: Redis commands",
+    "With 50 friends: % of the commands in the busiest shard",
+];
+
 pub async fn figures(bench: &Bench<'_>, side: Side) -> Result<Figures> {
+    let mut figures = Vec::new();
+    for (labels, friends) in [(FRIENDLESS, 0), (WITH_FRIENDS, 50)] {
+        figures.extend(labels.into_iter().zip(measure(bench, side, friends).await?));
+    }
+    Ok(figures)
+}
+
+/// The first tenth of the users come one at a time, and the rest in a storm.
+async fn measure(bench: &Bench<'_>, side: Side, friends: usize) -> Result<[f64; 5]> {
     let accounts = bench.users(USERS);
     let population = Population {
         visitors: accounts.len(),
-        friends: bench.rig.options.scaled(50),
+        friends: bench.rig.options.scaled(friends),
         ..Population::default()
     };
     let world = World::new(population.users(), |user| population.friends_of(user));
@@ -48,23 +71,11 @@ pub async fn figures(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let (few, many) = accounts.split_at(accounts.len() / 10);
     let (singly, storm) = (work_of(1, few).await?, work_of(STORM, many).await?);
     let (few, many) = (few.len() as f64, many.len() as f64);
-    Ok(vec![
-        (
-            "A visit: CPU µs in Redis, one at a time",
-            singly.cpu * 1e6 / few,
-        ),
-        (
-            "A visit: CPU µs in Redis, in a storm",
-            storm.cpu * 1e6 / many,
-        ),
-        (
-            "A visit: CPU µs in the busiest shard",
-            storm.busiest_cpu * 1e6 / many,
-        ),
-        ("A visit: Redis commands", storm.commands / many),
-        (
-            "A visit: % of the commands in the busiest shard",
-            storm.busiest_share,
-        ),
+    Ok([
+        singly.cpu * 1e6 / few,
+        storm.cpu * 1e6 / many,
+        storm.busiest_cpu * 1e6 / many,
+        storm.commands / many,
+        storm.busiest_share,
     ])
 }

@@ -18,5 +18,5 @@ export default [
     },
   },
   { files: ["src/admin/**/*.js", "client/*.js", "examples/**/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/e2e/**/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["tests/e2e/**/*.js", "bench/colyseus/*.js"], languageOptions: { globals: globals.nodeBuiltin } },
 ];
