@@ -8,11 +8,11 @@ import { StateView, schema } from "@colyseus/schema";
 const SIZE = 1000;
 const SPEED = 7;
 const SIGHT = 450;
-/** Tags the fields that only their own player sees. */
-const OWN = 1;
 
-const Player = schema({ x: "uint16", y: "uint16", energy: { type: "uint8", view: OWN } }, "Player");
-const State = schema({ players: { map: Player, view: true } }, "State");
+const Player = schema({ x: "uint16", y: "uint16" }, "Player");
+// As a tagged field of Player, it would reach everybody in whose sight that player comes.
+const Secret = schema({ energy: "uint8" }, "Secret");
+const State = schema({ players: { map: Player, view: true }, secrets: { map: Secret, view: true } }, "State");
 
 const step = (from, heading) => Math.min(Math.max(from + SPEED * heading, 0), SIZE);
 
@@ -37,19 +37,21 @@ class Match extends Room {
 
   onJoin(client) {
     const number = this.state.players.size;
-    const player = new Player({ x: 125 + 250 * (number % 4), y: 250 + 500 * Math.floor(number / 4), energy: 0 });
+    const player = new Player({ x: 125 + 250 * (number % 4), y: 250 + 500 * Math.floor(number / 4) });
+    const secret = new Secret({ energy: 0 });
     this.state.players.set(String(number), player);
-    client.userData = { player, headingX: 0, headingY: 0, inputs: 0 };
+    this.state.secrets.set(String(number), secret);
+    client.userData = { player, secret, headingX: 0, headingY: 0, inputs: 0 };
     client.view = new StateView();
     client.view.add(player);
-    client.view.add(player, OWN);
+    client.view.add(secret);
   }
 
   tick() {
     for (const { userData: me } of this.clients) {
       me.player.x = step(me.player.x, me.headingX);
       me.player.y = step(me.player.y, me.headingY);
-      me.player.energy = (me.player.energy + 1) % 100;
+      me.secret.energy = (me.secret.energy + 1) % 100;
     }
     for (const { userData: me, view } of this.clients) {
       for (const { userData: other } of this.clients) {
