@@ -2,6 +2,7 @@
 //!
 //! A pin counts only while its node lives, and in the epoch in which it was written.
 
+use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 
 use futures_util::future::{join_all, try_join_all};
@@ -45,11 +46,16 @@ impl SharedGroups {
     /// Subscribes to the groups, and returns the pins that other nodes have in each, once those
     /// nodes publish its events. `None` stands for a group whose shard is away.
     pub(super) async fn load(&self, groups: &[GroupKey]) -> Result<Vec<Option<Pins>>, Unavailable> {
+        // A user's groups on all hubs have one channel.
+        let mut channels = HashSet::new();
         let begin = |group: &GroupKey| {
             let has_pins = matches!(group.name, GroupName::Named(_));
+            let channel = self
+                .needs_own_channel(group)
+                .then(|| self.own_channel(group));
+            let channel = channel.filter(|it| channels.insert(it.clone()));
             (
-                self.needs_own_channel(group)
-                    .then(|| self.redis.subscribe(&self.own_channel(group))),
+                channel.map(|it| self.redis.subscribe(&it)),
                 has_pins.then(|| self.page(&self.pins_key(group), 0)),
             )
         };

@@ -21,12 +21,15 @@ use super::{Services, user_number};
 use crate::encoding::Layout;
 use crate::{Call, Completion, Connection, Hub, HubError, LoginError, LoginRequest, Methods};
 
+/// Every user joins one of these, and few ever have an event.
+const AUDIENCE: &str = "audience:";
+
 fn stream_of(user: i32) -> String {
     format!("stream:{user}")
 }
 
 fn audience_of(user: i32) -> String {
-    format!("audience:{user}")
+    format!("{AUDIENCE}{user}")
 }
 
 pub(super) struct Shared {
@@ -60,6 +63,7 @@ impl Hub for SpectatorHub {
     const NAME: &'static str = "SpectatorHub";
     const PATH: &'static str = "/spectator";
     const LAYOUT: Layout = Layout::Positional;
+    const SHARED_SUBSCRIPTION: Option<&'static str> = Some(AUDIENCE);
     const SHUTDOWN_REFUSAL_DELAY: std::time::Duration = crate::osu::pacing::REFUSAL_DELAY;
 
     type Shared = Shared;
