@@ -82,6 +82,17 @@ class RedisCluster {
     return this.#agree("a fail-over", (lines) => lines.find((it) => it.startsWith(dead.id)).endsWith("disconnected"));
   }
 
+  /** Waits until all servers know the same slots and epochs of each. */
+  #sameConfiguration() {
+    const configuration = async (redis) => {
+      const lines = (await redis.call("CLUSTER", "NODES")).trim().split("\n");
+      const servers = lines.map((line) => line.split(" ")).map(([id, , , , , , epoch, , ...slots]) => [id, epoch, slots]);
+      return String(servers.sort());
+    };
+    const agree = async () => new Set(await Promise.all(this.#running.map(configuration))).size === 1;
+    return eventually("the servers to agree on the slots", agree);
+  }
+
   /** Moves the slot of a key or a channel, as `redis-cli --cluster reshard` does. */
   async moveSlot(name, to) {
     const [from, slot] = [await this.primaryOf(name), await to.call("CLUSTER", "KEYSLOT", name)];
@@ -92,6 +103,8 @@ class RedisCluster {
       await from.call("MIGRATE", "127.0.0.1", to.port, "", 0, 5000, "KEYS", ...keys);
     }
     for (const redis of new Set([to, from, ...this.#running])) await redis.call("CLUSTER", "SETSLOT", slot, "NODE", to.id);
+    // A shard that imports before it has heard of this epoch can lose its slot to older gossip, for good.
+    await this.#sameConfiguration();
   }
 }
 
