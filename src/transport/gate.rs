@@ -214,12 +214,17 @@ impl Gate {
         if self.connections.available_permits() == 0 {
             return Err(Refusal::Full);
         }
+        let shutdown = &self.env.shutdown;
+        // A node that has drained gives up its lease, which is no fault of Redis.
+        if shutdown.is_draining() && shutdown.finished.is_cancelled() {
+            return Err(Refusal::Draining);
+        }
         if !self.backplane.is_serving() {
             return Err(Refusal::ClusterAway);
         }
         self.check_room(claims.user()).await?;
         // Outside a drain the answer does not matter, and asking would cost every login two hops.
-        let draining = self.env.shutdown.is_draining();
+        let draining = shutdown.is_draining();
         let is_present = draining
             && self
                 .supervisor
