@@ -1,5 +1,7 @@
 //! The commands that take a server's settings.
 
+use std::path::PathBuf;
+
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
 
@@ -74,11 +76,14 @@ fn show(mut command: Command, matches: &ArgMatches) {
             _ if value != defaults.join(",") => "file".into(),
             _ => return None,
         };
-        let value = if flag.is_hide_env_values_set() {
-            "[redacted]"
-        } else if value.contains("-----BEGIN ") {
+        // A key's file is named if it exists. Otherwise the value may be the key itself.
+        let paths = matches.try_get_many::<PathBuf>(id).ok().flatten();
+        let names_files = paths.is_some_and(|mut paths| paths.all(|path| path.exists()));
+        let value = if value.contains("-----BEGIN ") {
             // It may be a private key, given by mistake.
             "[PEM text]"
+        } else if flag.is_hide_env_values_set() && !names_files {
+            "[redacted]"
         } else {
             &value
         };

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::value::{Redacted, path, text};
+use super::value::{Redacted, key_file, text};
 
 /// Where a cluster's Redis is. Without a URL the server runs alone.
 #[derive(Args, Clone)]
@@ -34,11 +34,11 @@ pub struct ClusterConfig {
     pub redis_prefix: String,
 
     /// A client certificate for a Redis that demands one, as a PEM file
-    #[arg(long, env = "ONESEAT_REDIS_CERT", value_name = "FILE", value_parser = Redacted(path()))]
+    #[arg(long, env = "ONESEAT_REDIS_CERT", value_name = "FILE", hide_env_values = true, value_parser = key_file())]
     pub redis_cert: Option<PathBuf>,
 
     /// The private key of --redis-cert, as a PEM file
-    #[arg(long, env = "ONESEAT_REDIS_KEY", value_name = "FILE", value_parser = Redacted(path()))]
+    #[arg(long, env = "ONESEAT_REDIS_KEY", value_name = "FILE", hide_env_values = true, value_parser = key_file())]
     pub redis_key: Option<PathBuf>,
 }
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value};
 
-use super::value::{Redacted, name, path, secret, switch, text, unbounded_duration, word};
+use super::value::{
+    Redacted, key_file, name, path, secret, switch, text, unbounded_duration, word,
+};
 
 /// Which tokens the server accepts. Keys from every source given are trusted together.
 #[derive(clap::Args, Clone)]
@@ -14,11 +16,11 @@ use super::value::{Redacted, name, path, secret, switch, text, unbounded_duratio
 #[non_exhaustive]
 pub struct TokenConfig {
     /// File with the issuer's public key or certificate, or the PEM text itself. Repeat to trust several
-    #[arg(long, env = "ONESEAT_JWT_PUBLIC_KEY", value_name = "FILE", value_delimiter = ',', allow_hyphen_values = true, value_parser = Redacted(path()))]
+    #[arg(long, env = "ONESEAT_JWT_PUBLIC_KEY", value_name = "FILE", value_delimiter = ',', allow_hyphen_values = true, hide_env_values = true, value_parser = Redacted(path()))]
     pub jwt_public_key: Vec<PathBuf>,
 
     /// File with a shared secret of at least 32 bytes
-    #[arg(long, env = "ONESEAT_JWT_SECRET_FILE", value_name = "FILE", value_parser = path())]
+    #[arg(long, env = "ONESEAT_JWT_SECRET_FILE", value_name = "FILE", hide_env_values = true, value_parser = key_file())]
     pub jwt_secret_file: Option<PathBuf>,
 
     /// The shared secret itself. Prefer the variable or the file: other users can see flags
@@ -97,8 +99,10 @@ impl Default for TokenConfig {
 impl fmt::Debug for TokenConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let redacted = |value: &Option<String>| value.as_ref().map(|_| "[redacted]");
+        // PEM text may be a private key, given by mistake.
+        let keys = Vec::from_iter(self.jwt_public_key.iter().map(|_| "[redacted]"));
         f.debug_struct("TokenConfig")
-            .field("jwt_public_key", &self.jwt_public_key)
+            .field("jwt_public_key", &keys)
             .field("jwt_secret_file", &self.jwt_secret_file)
             .field("jwt_secret", &redacted(&self.jwt_secret))
             // A URL can carry an API key.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::value::{duration, path, plain, switch};
+use super::value::{duration, key_file, plain, switch};
 
 /// How clients may reach a hub.
 #[derive(Args, Clone, Debug)]
@@ -24,11 +24,11 @@ pub struct TransportConfig {
     pub stateful_reconnect_grace: Duration,
 
     /// PEM certificate chain with which --listen speaks TLS; it is read again when it changes
-    #[arg(long, env = "ONESEAT_TLS_CERT", value_name = "FILE", value_parser = path())]
+    #[arg(long, env = "ONESEAT_TLS_CERT", value_name = "FILE", hide_env_values = true, value_parser = key_file())]
     pub tls_cert: Option<PathBuf>,
 
     /// PEM private key of --tls-cert
-    #[arg(long, env = "ONESEAT_TLS_KEY", value_name = "FILE", value_parser = path())]
+    #[arg(long, env = "ONESEAT_TLS_KEY", value_name = "FILE", hide_env_values = true, value_parser = key_file())]
     pub tls_key: Option<PathBuf>,
 }
 

@@ -148,6 +148,17 @@ pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
     })
 }
 
+/// The [`path`] of a key or a certificate. PEM text is refused here, or a later error would quote it
+/// as the name of a missing file.
+pub(super) fn key_file() -> impl TypedValueParser<Value = PathBuf> {
+    Redacted(path().try_map(|path: PathBuf| {
+        if path.to_string_lossy().contains("-----BEGIN ") {
+            return Err("this is PEM text; give the name of a file that holds it");
+        }
+        Ok(path)
+    }))
+}
+
 /// One of clap's own parsers, given the [`plain`] value. It must itself refuse a placeholder.
 #[derive(Clone)]
 pub(crate) struct Plain<P>(pub P);

@@ -278,6 +278,8 @@ fn flags_win_over_variables_and_variables_over_the_file() {
     assert_holds(&output, "workers = 3 (flag)");
     assert_holds(&output, "max-rooms = 2 (ONESEAT_MAX_ROOMS)");
     assert_holds(&output, "drain-notice = 1s (file)");
+    let secret = folder.path().join("secret");
+    assert_holds(&output, &format!("= {} (file)", secret.display()));
     assert!(
         !output.contains(SECRET) && !output.contains("drain-timeout"),
         "{output}"

@@ -2,6 +2,8 @@
 
 use super::{Oneseat, SECRET, assert_holds};
 
+const PEM: &str = "-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----";
+
 #[test]
 fn a_key_needs_an_audience_or_the_word_that_there_is_none() {
     let key = ("ONESEAT_JWT_SECRET", SECRET);
@@ -37,9 +39,49 @@ fn a_refused_secret_is_not_shown() {
         ("ONESEAT_ADMIN_TOKEN", "'hush'", "quotes"),
         ("ONESEAT_JWT_SECRET", "hush${REST}", "placeholder"),
         ("ONESEAT_REDIS_URL", "redis://:hush@${HOST}", "placeholder"),
+        ("ONESEAT_JWT_SECRET_FILE", PEM, "PEM text"),
+        ("ONESEAT_TLS_CERT", PEM, "PEM text"),
+        ("ONESEAT_TLS_KEY", PEM, "PEM text"),
+        ("ONESEAT_REDIS_CERT", PEM, "PEM text"),
+        ("ONESEAT_REDIS_KEY", PEM, "PEM text"),
     ] {
         let output = Oneseat::start("check --dev", &[(name, value)]).exits_with(2);
         assert_holds(&output, cause);
+        assert!(!output.contains("hush"), "{output}");
+    }
+}
+
+#[test]
+fn help_shows_no_variable_that_could_hold_a_key_or_a_password() {
+    let endings = [
+        "KEY",
+        "CERT",
+        "SECRET",
+        "SECRET_FILE",
+        "TOKEN",
+        "URL",
+        "DSN",
+    ];
+    for command in ["serve --help", "connect --help", "kick --help"] {
+        let help = Oneseat::start(command, &[]).exits_with(0);
+        let names = help.split([' ', '\n', '=', ']']);
+        let names = names.filter(|it| it.starts_with("ONESEAT_"));
+        let names = names.filter(|it| endings.iter().any(|ending| it.ends_with(ending)));
+        let variables = Vec::from_iter(names.map(|name| (name, "hush")));
+        assert!(!variables.is_empty(), "{help}");
+        let help = Oneseat::start(command, &variables).exits_with(0);
+        assert!(!help.contains("hush"), "{help}");
+    }
+}
+
+#[test]
+fn a_refused_address_is_not_shown_with_its_password() {
+    for (command, name) in [
+        ("connect --user 13", "ONESEAT_URL"),
+        ("kick 13", "ONESEAT_ADMIN_URL"),
+    ] {
+        let output = Oneseat::start(command, &[(name, "me:hush@127.0.0.1:1")]).exits_with(2);
+        assert_holds(&output, "expected an address");
         assert!(!output.contains("hush"), "{output}");
     }
 }

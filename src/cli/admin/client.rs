@@ -10,6 +10,7 @@ use crate::admin::ErrorBody;
 use crate::cli::Failure;
 use crate::cli::connect::parse_url;
 use crate::cli::output::{is_unprintable, say};
+use crate::config::value::Redacted;
 use crate::outbound::http_client::{self, HttpError};
 
 /// The variable that holds the admin token. There is no flag, since other users of the machine can
@@ -23,8 +24,13 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 pub(in crate::cli) struct AdminOptions {
     /// The server's admin listener. Its token is read from ONESEAT_ADMIN_TOKEN
-    #[arg(long, env = "ONESEAT_ADMIN_URL", value_name = "URL", value_parser = parse_url)]
-    #[arg(default_value = "http://127.0.0.1:8081")]
+    #[arg(
+        long,
+        env = "ONESEAT_ADMIN_URL",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    #[arg(default_value = "http://127.0.0.1:8081", value_parser = Redacted(parse_url))]
     admin_url: String,
 
     /// Print the server's answer as one line of JSON

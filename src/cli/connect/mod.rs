@@ -28,7 +28,7 @@ const NOTICE_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Connect {
     /// The server's address
     #[arg(long, env = "ONESEAT_URL", default_value = DEFAULT_URL)]
-    #[arg(value_parser = parse_url)]
+    #[arg(hide_env_values = true, value_parser = Redacted(parse_url))]
     url: String,
 
     /// Log in as this user, with a token from a server that runs with --dev
