@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::builder::ValueParser;
-use clap::{Arg, ArgAction, Command};
+use clap::{Arg, ArgAction, Command, Id};
 use toml::de::{DeTable, DeValue};
 
 use super::misspelt;
@@ -26,8 +26,8 @@ pub(super) fn flag() -> Arg {
         .help("TOML file of settings, named like these flags. Flags and variables win over it")
 }
 
-/// Gives `command` the defaults in the file at `path`.
-pub(super) fn apply(command: Command, path: &Path) -> Result<Command, String> {
+/// Gives `command` the defaults in the file at `path`. Also returns the settings that it has.
+pub(super) fn apply(command: Command, path: &Path) -> Result<(Command, Vec<Id>), String> {
     let name = path.display();
     let bytes = std::fs::read(path).map_err(|error| format!("cannot read {name}: {error}"))?;
     let folder = path.parent().unwrap_or(path);
@@ -36,11 +36,16 @@ pub(super) fn apply(command: Command, path: &Path) -> Result<Command, String> {
 }
 
 /// An error never quotes a value, which may be a secret.
-fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command, TomlFault> {
+fn apply_text(
+    mut command: Command,
+    text: &str,
+    folder: &Path,
+) -> Result<(Command, Vec<Id>), TomlFault> {
     let table = DeTable::parse(text).map_err(|error| TomlFault::from_parser(&error, text))?;
     let mut entries: Vec<_> = table.get_ref().iter().collect();
     entries.sort_by_key(|(key, _)| key.span().start);
 
+    let mut given = Vec::new();
     for (key, value) in entries {
         let name: &str = key.get_ref();
         if value.get_ref().is_table() {
@@ -60,6 +65,7 @@ fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command
         });
         let values = values.collect::<Result<Vec<_>, _>>()?.concat();
         let id = flag.get_id().clone();
+        given.push(id.clone());
         command = command.mut_arg(id, |flag| {
             let is_secret = flag.is_hide_env_values_set();
             flag.default_values(values)
@@ -67,7 +73,7 @@ fn apply_text(mut command: Command, text: &str, folder: &Path) -> Result<Command
                 .required(false)
         });
     }
-    Ok(command)
+    Ok((command, given))
 }
 
 /// The flags that a file can set, by name.
@@ -159,7 +165,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("oneseat.toml");
         std::fs::write(&path, file).unwrap();
-        let flags = apply(Flags::command().no_binary_name(true), &path).map(|command| {
+        let flags = apply(Flags::command().no_binary_name(true), &path).map(|(command, _)| {
             Flags::from_arg_matches(&command.try_get_matches_from(flags).unwrap()).unwrap()
         });
         (folder.path().into(), flags)

@@ -64,10 +64,11 @@ async fn run() -> Result<(), Failure> {
     let command = Oneseat::command();
     #[cfg(feature = "osu")]
     let command = Serving::with_server_flags(command);
-    let matches = settings::parse(command.clone())?;
+    #[cfg_attr(not(feature = "osu"), allow(unused_variables))]
+    let (matches, from_file) = settings::parse(command.clone())?;
     match Oneseat::from_arg_matches(&matches)? {
         #[cfg(feature = "osu")]
-        Oneseat::Serving(serving) => serving.run(&command, &matches).await,
+        Oneseat::Serving(serving) => serving.run(&command, &matches, &from_file).await,
         Oneseat::Connect(connect) => connect.run().await,
         Oneseat::Admin(admin) => admin.run().await,
         Oneseat::Completions { shell } => {
@@ -116,7 +117,7 @@ pub fn parse<T: Args>() -> T {
         .about(None)
         .long_about(None);
     let command = settings::with_server_flags(command);
-    let parsed = settings::parse(command.clone()).and_then(|matches| {
+    let parsed = settings::parse(command.clone()).and_then(|(matches, _)| {
         settings::prepare_process(&command, &matches)?;
         Ok(T::from_arg_matches(&matches)?)
     });

@@ -27,13 +27,17 @@ pub(super) struct Serve {
 
     #[command(flatten)]
     pub config: Config,
-
-    /// Whether `--stateful-reconnect` was set, on or off, in any way.
-    #[arg(skip)]
-    pub has_chosen_resuming: bool,
 }
 
 impl Serve {
+    /// Sets `--stateful-reconnect` for an operator who has not.
+    pub fn choose_resuming(&mut self) {
+        // osu!'s own server has it. In a cluster it would fail the clients that ask for it,
+        // unless sessions are sticky.
+        self.config.transport.stateful_reconnect =
+            self.osu_web && self.config.cluster.redis_url.is_none();
+    }
+
     pub async fn run(self) -> Result<(), Failure> {
         let dev = self.config.dev;
         let scheme = self
@@ -92,10 +96,6 @@ impl Serve {
                 return Err("--osu-web takes users and tokens from osu-web, so it cannot go with --world or --dev".into());
             }
             let mut config = self.config;
-            // osu!'s own server has it. In a cluster it would fail the clients that ask for it,
-            // unless sessions are sticky.
-            config.transport.stateful_reconnect |=
-                !self.has_chosen_resuming && config.cluster.redis_url.is_none();
             return Ok(read_osu_web(&mut config)?.services(Server::new(config)));
         }
         let world = self.world.map(World::load).transpose()?.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command, Id};
 
 use super::logging::Logging;
 use super::output::say;
@@ -26,17 +26,24 @@ impl Serving {
         ["serve", "check", "health"].into_iter().fold(oneseat, add)
     }
 
-    pub async fn run(self, oneseat: &Command, matches: &ArgMatches) -> Result<(), Failure> {
+    pub async fn run(
+        self,
+        oneseat: &Command,
+        matches: &ArgMatches,
+        from_file: &[Id],
+    ) -> Result<(), Failure> {
         let (name, given) = matches.subcommand().ok_or("name a command")?;
         let command = oneseat.find_subcommand(name).ok_or("name a command")?;
         match self {
             Self::Serve(mut serve) => {
-                serve.has_chosen_resuming = is_given(command, given, "stateful_reconnect");
+                if !is_given(given, from_file, "stateful_reconnect") {
+                    serve.choose_resuming();
+                }
                 settings::prepare_process(command, given)?;
                 serve.run().await
             }
             Self::Check(serve) => {
-                show(command.clone(), given);
+                show(command, given, from_file);
                 misspelt::check_variables(command)?.iter().for_each(say);
                 Logging::read(given)?.check()?;
                 serve.check().await
@@ -47,16 +54,13 @@ impl Serving {
 }
 
 /// Whether a flag, a variable or the config file has set a switch.
-fn is_given(command: &Command, matches: &ArgMatches, id: &str) -> bool {
-    let has_default = |flag: &Arg| flag.get_id() == id && !flag.get_default_values().is_empty();
-    let with_file = settings::with_file(command.clone(), matches);
+fn is_given(matches: &ArgMatches, from_file: &[Id], id: &str) -> bool {
     matches.value_source(id) != Some(ValueSource::DefaultValue)
-        || with_file.is_ok_and(|it| it.get_arguments().any(has_default))
+        || from_file.iter().any(|it| it.as_str() == id)
 }
 
-/// Prints each setting that was given, with its source. `command` has the built-in defaults.
-fn show(mut command: Command, matches: &ArgMatches) {
-    command.build();
+/// Prints each setting that was given, with its source.
+fn show(command: &Command, matches: &ArgMatches, from_file: &[Id]) {
     let line = |(name, flag): (&str, &Arg)| {
         let id = flag.get_id().as_str();
         let values: Vec<_> = matches
@@ -64,16 +68,11 @@ fn show(mut command: Command, matches: &ArgMatches) {
             .ok()??
             .map(|it| it.to_string_lossy())
             .collect();
-        let defaults: Vec<_> = flag
-            .get_default_values()
-            .iter()
-            .map(|it| it.to_string_lossy())
-            .collect();
         let value = values.join(",");
         let source = match matches.value_source(id)? {
             ValueSource::CommandLine => "flag".into(),
             ValueSource::EnvVariable => flag.get_env()?.to_string_lossy(),
-            _ if value != defaults.join(",") => "file".into(),
+            _ if from_file.contains(flag.get_id()) => "file".into(),
             _ => return None,
         };
         // A key's file is named if it exists. Otherwise the value may be the key itself.
@@ -89,7 +88,7 @@ fn show(mut command: Command, matches: &ArgMatches) {
         };
         Some(format!("{name} = {value} ({source})"))
     };
-    config_file::settings(&command)
+    config_file::settings(command)
         .filter_map(line)
         .for_each(say);
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, ArgMatches, Args, Command};
+use clap::{Arg, ArgMatches, Args, Command, Id};
 
 use super::logging::Logging;
 use super::{Failure, config_file, misspelt};
@@ -14,25 +14,27 @@ pub(super) fn with_server_flags(command: Command) -> Command {
 }
 
 /// Parses the process's arguments. Exits after help, or on a mistake in a flag or a variable.
-pub(super) fn parse(command: Command) -> Result<ArgMatches, Failure> {
+///
+/// Also returns the settings that the config file gave, which clap counts as defaults.
+pub(super) fn parse(command: Command) -> Result<(ArgMatches, Vec<Id>), Failure> {
     let command = without_empty_variables(command);
     // The file may hold required settings, so the first pass ignores errors.
     let first_pass = command.clone().ignore_errors(true).get_matches();
-    let command = match first_pass.subcommand() {
+    let (command, from_file) = match first_pass.subcommand() {
         None => with_file(command, &first_pass)?,
         Some((name, first_pass)) => {
             let subcommand = command.find_subcommand(name).cloned().unwrap_or_default();
-            let subcommand = with_file(subcommand, first_pass)?;
-            command.mut_subcommand(name, |_| subcommand)
+            let (subcommand, from_file) = with_file(subcommand, first_pass)?;
+            (command.mut_subcommand(name, |_| subcommand), from_file)
         }
     };
-    Ok(command.get_matches())
+    Ok((command.get_matches(), from_file))
 }
 
-pub(super) fn with_file(command: Command, first_pass: &ArgMatches) -> Result<Command, String> {
+fn with_file(command: Command, first_pass: &ArgMatches) -> Result<(Command, Vec<Id>), String> {
     match first_pass.try_get_one::<PathBuf>(config_file::FLAG) {
         Ok(Some(path)) => config_file::apply(command, path),
-        _ => Ok(command),
+        _ => Ok((command, Vec::new())),
     }
 }
 

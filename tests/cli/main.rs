@@ -262,7 +262,7 @@ fn flags_win_over_variables_and_variables_over_the_file() {
     let listen = taken.local_addr().unwrap();
     let settings = format!(
         "listen = '{listen}'\njwt-secret-file = 'secret'\njwt-audience = 5\n\
-         workers = 1\nmax-rooms = 1\ndrain-notice = '1s'"
+         workers = 1\nmax-rooms = 1\ndrain-notice = '1s'\nstateful-reconnect = false"
     );
     fs::write(&config, settings).unwrap();
     fs::write(folder.path().join("secret"), SECRET).unwrap();
@@ -278,6 +278,7 @@ fn flags_win_over_variables_and_variables_over_the_file() {
     assert_holds(&output, "workers = 3 (flag)");
     assert_holds(&output, "max-rooms = 2 (ONESEAT_MAX_ROOMS)");
     assert_holds(&output, "drain-notice = 1s (file)");
+    assert_holds(&output, "stateful-reconnect = false (file)");
     let secret = folder.path().join("secret");
     assert_holds(&output, &format!("= {} (file)", secret.display()));
     assert!(
