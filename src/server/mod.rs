@@ -195,7 +195,10 @@ impl Server {
         self.config.clone().normalize().map_err(ServerError::new)?;
         self.config.admin.check().map_err(ServerError::new)?;
         Tls::load(&self.config.transport)?;
-        cluster::client(&self.config.cluster)?;
+        if cluster::client(&self.config.cluster)?.is_none() {
+            let store = Store::in_folder(&self.config.data_dir).map_err(ServerError::system)?;
+            store.check().map_err(ServerError::new)?;
+        }
         Authenticator::start(&self.config, None).await.map(drop)
     }
 

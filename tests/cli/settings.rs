@@ -1,5 +1,8 @@
 //! Settings as people type them: each means what it says, or is refused with the cause.
 
+use std::fs;
+use std::path::Path;
+
 use super::{Oneseat, SECRET, assert_holds};
 
 const PEM: &str = "-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----";
@@ -149,4 +152,35 @@ fn the_health_check_finds_the_admin_listener_however_it_is_written() {
     drop(server);
     let output = Oneseat::start(&format!("health --admin-listen :{port}"), &[]).exits_with(1);
     assert_holds(&output, "no answer from 127.0.0.1");
+}
+
+#[test]
+fn check_opens_the_data_folder_and_leaves_it_as_it_was() {
+    let parent = tempfile::tempdir().unwrap();
+    let file = parent.path().join("oneseat.sqlite");
+    let contents = || {
+        let paths = fs::read_dir(parent.path()).unwrap();
+        let paths = paths.map(|entry| entry.unwrap().path());
+        Vec::from_iter(paths.map(|path| (fs::read(&path).ok(), path)))
+    };
+    let check = |folder: &Path, code| {
+        let before = contents();
+        let variables = [("ONESEAT_DATA_DIR", folder.to_str().unwrap())];
+        let output = Oneseat::start("check --dev", &variables).exits_with(code);
+        assert!(contents() == before, "the folder has changed:\n{output}");
+        output
+    };
+    check(&parent.path().join("not/yet"), 0);
+
+    for (format, code, verdict) in [(0, 0, "are valid"), (1000, 1, "from a newer release")] {
+        let database = rusqlite::Connection::open(&file).unwrap();
+        let pragmas = format!("PRAGMA journal_mode = wal; PRAGMA user_version = {format}");
+        database.execute_batch(&pragmas).unwrap();
+        drop(database);
+        assert_holds(&check(parent.path(), code), verdict);
+    }
+
+    fs::write(&file, "not what it should be ".repeat(100)).unwrap();
+    assert_holds(&check(parent.path(), 1), "not a database");
+    assert_holds(&check(&file.join("data"), 1), "cannot write to the data");
 }

@@ -37,6 +37,20 @@ test("a ban reaches the other process of a rollout, and outlasts both", async (t
   await assert.rejects(login(t, later, 13), /403/);
 });
 
+test("a check beside a running server leaves its folder whole", async (t) => {
+  const folder = scratchDirectory();
+  const server = await start(t, folder);
+  await operate(server, "PUT", "/users/13/ban");
+  const files = readdirSync(folder);
+
+  assert.equal(await new Oneseat(t, ["check", "--dev", "--data-dir", folder]).exited(), 0);
+
+  assert.deepEqual(readdirSync(folder), files);
+  await operate(server, "PUT", "/users/14/ban");
+  server.signal("SIGKILL");
+  assert.deepEqual(await banned(await start(t, folder)), ["13", "14"]);
+});
+
 test("the commands reach an id that a URL would drop, and say what they replaced", async (t) => {
   const server = await start(t);
   const options = { env: { ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN, ONESEAT_ADMIN_URL: server.adminUrl } };

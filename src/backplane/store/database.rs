@@ -1,14 +1,15 @@
 //! The SQLite file itself: its schema, how it is opened, and its transactions.
 
 use std::error::Error;
-use std::fs;
+use std::fs::{self, File};
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 /// A file's `user_version` counts those that it has had. Never edit one that was released. The
 /// older process of a rollout goes on using the file, so a new one must leave its queries working.
@@ -119,14 +120,40 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     connection.pragma_update(None, "synchronous", "normal")
 }
 
+/// Whether the folder can be written to or else made, and its file written to. Leaves nothing.
+pub(super) fn check_writable(folder: &Path) -> io::Result<()> {
+    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(folder);
+    let probe = nearest.join(format!(".oneseat-{:016x}", rand::random::<u64>()));
+    File::create_new(&probe)?;
+    fs::remove_file(probe)?;
+    match File::options().write(true).open(folder.join(FILE)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Whether this release can read the folder's file, if there is one. Migrates nothing.
+pub(super) fn check_format(folder: &Path) -> Result<(), Failure> {
+    let file = folder.join(FILE);
+    if file.try_exists()? {
+        // A read-only connection would make the files of a write-ahead log, and not remove them.
+        let connection = Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
+        missing(&connection)?;
+    }
+    Ok(())
+}
+
+/// The migrations that the file has not had.
+fn missing(connection: &Connection) -> Result<&'static [&'static str], Failure> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let known = MIGRATIONS.len();
+    Ok(MIGRATIONS.get(version as usize..).ok_or(format!(
+        "{FILE} has format {version}, from a newer release, and this one reads up to {known}"
+    ))?)
+}
+
 fn migrate(connection: &mut Connection) -> Result<(), Failure> {
-    let missing = |connection: &Connection| -> Result<_, Failure> {
-        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        let known = MIGRATIONS.len();
-        Ok(MIGRATIONS.get(version as usize..).ok_or(format!(
-            "{FILE} has format {version}, from a newer release, and this one reads up to {known}"
-        ))?)
-    };
     if missing(connection)?.is_empty() {
         return Ok(());
     }

@@ -75,6 +75,19 @@ impl Store {
         })
     }
 
+    /// Finds what would fail a read or a write in the folder, and stores nothing. Another process
+    /// may be using it. Call it before any read or write: closing a file drops this process's locks.
+    pub fn check(&self) -> Result<(), StoreError> {
+        let failed = |access, cause| StoreError {
+            access,
+            folder: self.folder.clone(),
+            cause,
+        };
+        database::check_writable(&self.folder)
+            .map_err(|it| failed(Access::Write, it.to_string()))?;
+        database::check_format(&self.folder).map_err(|it| failed(Access::Read, it.to_string()))
+    }
+
     /// The test kit's store. Each call has run by the time it returns.
     pub fn in_memory() -> Self {
         Self {
