@@ -72,6 +72,17 @@ async fn a_list_names_the_node_that_did_not_answer() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_kick_names_the_node_that_did_not_answer() {
+    let cluster = TestCluster::new();
+    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let silent = format!("Node {} did not answer. Try again.", id_of(&west).await);
+    cluster.pause_link(&west);
+    let reply = ask(&east, "POST /users/13/kick").await;
+    reply.expect_error(503, &silent);
+    assert!(!reply.text.contains("Exception"), "{}", reply.text);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn rooms_are_found_on_whichever_node_they_live() {
     let cluster = TestCluster::new();
     let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
