@@ -89,7 +89,7 @@ pub(super) async fn nodes(operator: Data<Operator>, _: NoInput) -> Json<Listing<
 
 impl Operator {
     /// The answers of this node and of the others, and the nodes that gave none.
-    async fn ask_all<T: DeserializeOwned>(
+    pub(super) async fn ask_all<T: DeserializeOwned>(
         &self,
         here: impl Future<Output = T>,
         request: Request,

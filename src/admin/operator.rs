@@ -17,7 +17,7 @@ use crate::clock::rfc3339;
 use crate::environment::Environment;
 use crate::hub::{Endpoint, HubError, ServerHandle};
 use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
-use crate::telemetry::{DepartedNode, HistoryReport, UserHistory};
+use crate::telemetry::{DepartedNode, HistoryReport};
 
 /// Adds a game's own routes to a listener.
 pub(crate) type Routes = Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>;
@@ -158,29 +158,19 @@ impl Operator {
     }
 
     pub async fn look_up(&self, user: &UserId) -> UserReport {
-        let (mut connections, mut history) = (
-            self.supervisor.connections_of(user).await,
-            self.env.journal.history_of(user),
-        );
-        let mut unanswered_nodes = Vec::new();
-        for (node, answer) in self
-            .backplane
-            .ask_others::<(Vec<_>, UserHistory)>(Request::LookUp(user.clone()))
-            .await
-        {
-            match answer {
-                Some((theirs, their_history)) => {
-                    connections.extend(theirs);
-                    history.events.extend(their_history.events);
-                    let latest = their_history
-                        .incomplete_before
-                        .max(history.incomplete_before);
-                    history.incomplete_before = latest;
-                }
-                None => unanswered_nodes.push(node.to_string()),
-            }
+        let here = async {
+            let connections = self.supervisor.connections_of(user).await;
+            (connections, self.env.journal.history_of(user))
+        };
+        let (answers, unanswered_nodes) = self.ask_all(here, Request::LookUp(user.clone())).await;
+        let (mut connections, mut history) = (Vec::new(), Vec::new());
+        let mut history_incomplete_before = None;
+        for (mut theirs, mut part) in answers {
+            connections.append(&mut theirs);
+            history.append(&mut part.events);
+            history_incomplete_before = part.incomplete_before.max(history_incomplete_before);
         }
-        history.events.sort_by(|one, other| one.at.cmp(&other.at));
+        history.sort_by(|one, other| one.at.cmp(&other.at));
         let owner = connections
             .iter()
             .find(|held| held.retired.is_none() && !held.exempt);
@@ -188,9 +178,9 @@ impl Operator {
             user: user.clone(),
             instance: owner.map(|owner| owner.instance.clone()),
             ban: self.restriction(&Subject::User(user.clone())),
-            last_logout: logout::latest(&history.events),
-            history: history.events,
-            history_incomplete_before: history.incomplete_before,
+            last_logout: logout::latest(&history),
+            history,
+            history_incomplete_before,
             unanswered_nodes,
             connections,
         }

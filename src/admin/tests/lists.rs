@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
+use actix::Addr;
+use actix::dev::channel::channel;
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use super::{ask, game, start};
+use crate::actors::supervisor::Supervisor;
+use crate::admin::operator::Operator;
 use crate::testing::{TestCluster, TestServer};
 
 fn items(page: &Value) -> &[Value] {
@@ -69,6 +74,28 @@ async fn a_list_names_the_node_that_did_not_answer() {
         assert_eq!(items(&page).len(), 1);
         assert_eq!(page["unanswered_nodes"], json!([id_of(&west).await]));
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
+    let cluster = TestCluster::new();
+    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let both = [id_of(&east).await, id_of(&west).await];
+    let (address, _never_read) = channel(0);
+    let real = &east.node.operator;
+    let stuck = Operator {
+        supervisor: Supervisor(Addr::new(address)),
+        env: real.env.clone(),
+        backplane: real.backplane.clone(),
+        handle: real.handle.clone(),
+        denylist: real.denylist.clone(),
+        hubs: Vec::new(),
+        routes: Vec::new(),
+    };
+    cluster.pause_link(&west);
+
+    let report = timeout(Duration::from_secs(6), stuck.look_up(&"13".into())).await;
+    assert_eq!(report.unwrap().unanswered_nodes, both);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
