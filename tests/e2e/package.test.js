@@ -14,7 +14,7 @@ import { startBalancer, startExample } from "./helpers/examples.js";
 import { eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
 import { startServer } from "./helpers/server.js";
-import { secondsFromNow, tokenFor } from "./helpers/tokens.js";
+import { tokenFor, withBriefTokens } from "./helpers/tokens.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const project = scratchDirectory();
@@ -113,12 +113,22 @@ test("it waits for a server, follows a drain, and stops for good when displaced"
 
 test("it refreshes its token on the open connection, and gives up on one that is refused", async (t) => {
   const server = await startServer(t, ["--close-on-token-expiry", "--jwt-leeway", "0s"]);
-  let tokens = 0;
-  const token = () => (tokens++, tokenFor(7, { exp: secondsFromNow(4) }));
-  const [hub, states] = [connect(t, server, token).hub("metadata"), []];
-  hub.onState((state) => states.push(state));
-  await eventually("the first token to be long gone", () => tokens > 4);
-  assert.deepEqual(states, ["connected"]);
+  await withBriefTokens(4, async ({ brief, accepted }) => {
+    let tokens = 0;
+    const reportRefreshes = (builder) => {
+      const connection = builder.build();
+      connection.onAuthenticationRefreshed(accepted);
+      builder.build = () => connection;
+    };
+    const [client, states] = [connect(t, server, () => (tokens++, brief(7)), reportRefreshes), []];
+    client.hub("metadata").onState((state) => states.push(state));
+    try {
+      await eventually("the first token to be long gone", () => tokens > 4 || states.some((it) => it !== "connected"));
+      assert.deepEqual(states, ["connected"]);
+    } finally {
+      await client.stop();
+    }
+  });
 
   await reaches(connect(t, server, () => "nonsense").hub("metadata"), "stopped");
 });

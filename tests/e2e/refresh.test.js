@@ -11,13 +11,11 @@ import { login } from "./helpers/device.js";
 import { Inbox, eventually, within } from "./helpers/inbox.js";
 import { startRelay } from "./helpers/relay.js";
 import { startServer } from "./helpers/server.js";
-import { secondsFromNow, tokenFor } from "./helpers/tokens.js";
+import { tokenFor, withBriefTokens } from "./helpers/tokens.js";
 import { bearer, connect, echo, handshake, negotiate } from "./helpers/wire.js";
 
 const TRANSPORTS = ["--transports", "websockets,sse,long-polling"];
 const EXPIRING = [...TRANSPORTS, "--close-on-token-expiry", "--jwt-leeway", "0s"];
-
-const brief = (user) => tokenFor(user, { exp: secondsFromNow(3) });
 
 async function open(t, server, accessTokenFactory, { transport = "WebSockets", configure = (it) => it } = {}) {
   const builder = new HubConnectionBuilder()
@@ -47,35 +45,41 @@ test("a connection outlives its first token", { concurrency: true }, async (t) =
   const server = await startServer(t, EXPIRING);
 
   const automatic = ["WebSockets", "ServerSentEvents", "LongPolling"].map((transport, user) =>
-    t.test(`by automatic refresh over ${transport}`, async (t) => {
-      const configure = (builder) => builder.withAuthenticationRefresh();
-      const connection = await open(t, server, () => brief(user + 1), { transport, configure });
-      const refreshes = new Inbox("refreshes");
-      connection.onAuthenticationRefreshed((it) => refreshes.push(it.newTokenLifetimeInSeconds));
-      for (let count = 0; count < 4; count++) assert((await refreshes.take("a refresh")) <= 3);
-      await isServed(connection);
+    t.test(`by automatic refresh over ${transport}`, (t) =>
+      withBriefTokens(3, async ({ brief, accepted, seconds }) => {
+        const configure = (builder) => builder.withAuthenticationRefresh();
+        const connection = await open(t, server, () => brief(user + 1), { transport, configure });
+        const refreshes = new Inbox("refreshes");
+        connection.onAuthenticationRefreshed((it) => (accepted(), refreshes.push(it.newTokenLifetimeInSeconds)));
+        connection.onAuthenticationRefreshFailed(() => refreshes.end());
+        connection.onclose(() => refreshes.end());
+        for (let count = 0; count < 4; count++) assert((await refreshes.take("a refresh")) <= seconds);
+        await isServed(connection);
+      }),
+    ),
+  );
+
+  const polled = t.test("by a fresh token on each poll", () =>
+    withBriefTokens(3, async ({ brief, accepted, seconds }) => {
+      const own = () => ({ ...bearer(brief(9)), "X-Client-Session-ID": "one" });
+      const { connectionToken } = await (await negotiate(server, own())).json();
+      const request = (method, body) =>
+        fetch(`${server.url}/metadata?id=${connectionToken}`, { method, body, headers: own() }).finally(accepted);
+      await request("GET");
+      await request("POST", handshake());
+      const end = Date.now() + (seconds + 1) * 1000;
+      await eventually("the first token's end", async () => {
+        await request("POST", echo(1));
+        assert.doesNotMatch(await (await request("GET")).text(), /"type":7/);
+        return Date.now() > end;
+      });
+      assert.equal((await request("POST", echo(2))).status, 200);
     }),
   );
 
-  const polled = t.test("by a fresh token on each poll", async () => {
-    const own = () => ({ ...bearer(brief(9)), "X-Client-Session-ID": "one" });
-    const { connectionToken } = await (await negotiate(server, own())).json();
-    const request = (method, body) =>
-      fetch(`${server.url}/metadata?id=${connectionToken}`, { method, body, headers: own() });
-    await request("GET");
-    await request("POST", handshake());
-    const end = Date.now() + 4000;
-    await eventually("the first token's end", async () => {
-      await request("POST", echo(1));
-      assert.doesNotMatch(await (await request("GET")).text(), /"type":7/);
-      return Date.now() > end;
-    });
-    assert.equal((await request("POST", echo(2))).status, 200);
-  });
-
   const shortened = t.test("and ends with its last", async (t) => {
     const { socket, refresh } = await refreshable(t, server, tokenFor(10));
-    assert.equal(await refresh(brief(10)), 200);
+    await withBriefTokens(3, async ({ brief }) => assert.equal(await refresh(brief(10)), 200));
     assert.match((await socket.replies.take("a Close")).error, /token has expired/);
   });
 

@@ -34,3 +34,30 @@ export function tokenFor(user, claims = {}, privateKey = issuer.privateKey) {
     .join(".");
   return `${signed}.${sign("sha256", Buffer.from(signed), privateKey).toString("base64url")}`;
 }
+
+/**
+ * Runs `attempt` with tokens that soon expire. It calls `accepted` whenever the server has answered the latest.
+ *
+ * The server ends a token by the real clock, so a stalled machine can miss a whole life. Only then does a failure not
+ * count, and the attempt is made again with tokens that live twice as long.
+ */
+export async function withBriefTokens(shortest, attempt) {
+  for (let seconds = shortest; ; seconds *= 2) {
+    let [latest, held, wasLate] = [undefined, undefined, false];
+    // The server may take a token up a moment after it has answered.
+    const isLate = () => (wasLate ||= secondsFromNow(1) > held);
+    const brief = (user) => {
+      latest = secondsFromNow(seconds);
+      held ??= latest;
+      return tokenFor(user, { exp: latest });
+    };
+    const accepted = () => {
+      if (!isLate()) held = latest;
+    };
+    try {
+      return await attempt({ brief, accepted, seconds });
+    } catch (error) {
+      if (!isLate() || seconds >= 8 * shortest) throw error;
+    }
+  }
+}
