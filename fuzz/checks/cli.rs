@@ -26,7 +26,7 @@ pub fn config(data: &[u8]) {
     });
 
     match config_file::apply(SERVE.clone(), &file(data)) {
-        Ok(command) => {
+        Ok((command, _)) => {
             // A mistake must be found while its line is still known.
             let matches = command.try_get_matches_from(["serve"]).unwrap();
             _ = Config::from_arg_matches(&matches).unwrap().normalize();

@@ -12,10 +12,11 @@ use super::logout::{self, Logout};
 use crate::actors::supervisor::{NodeReport, Supervisor, not_ready};
 use crate::actors::user::ConnectionReport;
 use crate::auth::denylist::{Denylist, DenylistFull, Subject, Until};
-use crate::backplane::{Backplane, NotStored, Request, Unavailable};
+use crate::backplane::{Backplane, Evict, NotStored, Request, Unavailable};
 use crate::clock::rfc3339;
 use crate::environment::Environment;
-use crate::hub::{Endpoint, HubError, ServerHandle};
+use crate::hub::Endpoint;
+use crate::rules::close::CloseReason;
 use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
 use crate::telemetry::{DepartedNode, HistoryReport};
 
@@ -26,7 +27,6 @@ pub(crate) struct Operator {
     pub env: Arc<Environment>,
     pub backplane: Arc<dyn Backplane>,
     pub supervisor: Supervisor,
-    pub handle: ServerHandle,
     pub denylist: Arc<Denylist>,
     pub hubs: Vec<Arc<Endpoint>>,
     pub routes: Vec<Routes>,
@@ -95,8 +95,6 @@ pub(crate) enum OperatorError {
     Unavailable(#[from] Unavailable),
     #[error(transparent)]
     NotStored(#[from] NotStored),
-    #[error("{}", without_kind(.0))]
-    Hub(#[from] HubError),
     #[error("node {0} did not answer; the other nodes have carried the request out")]
     Unanswered(NodeId),
     #[error("node {0} did not answer, so it may not be draining")]
@@ -107,11 +105,6 @@ pub(crate) enum OperatorError {
         "the connection to Redis broke, so clients on other nodes may have missed these events"
     )]
     PartlyPublished,
-}
-
-/// The name of the exception is for SignalR's clients.
-fn without_kind(error: &HubError) -> String {
-    error.to_string().replacen("HubException: ", "", 1)
 }
 
 impl Operator {
@@ -189,7 +182,13 @@ impl Operator {
     /// Gives the number of connections that were told to log out.
     pub async fn kick(&self, user: &UserId) -> Result<usize, OperatorError> {
         self.check_reachable()?;
-        Ok(self.handle.kick(user).await?)
+        let (user, evict) = (user.clone(), Evict::all(CloseReason::Kicked));
+        let here = self
+            .supervisor
+            .evict(Some(user.clone()), evict.clone())
+            .await;
+        let elsewhere: Vec<usize> = self.order_others(Request::Evict { user, evict }).await?;
+        Ok(here + elsewhere.iter().sum::<usize>())
     }
 
     /// The ban or the revocation in force, if any.

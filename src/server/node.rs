@@ -117,7 +117,6 @@ impl Node {
             env: env.clone(),
             backplane: backplane.clone(),
             supervisor: supervisor.clone(),
-            handle: handle.clone(),
             denylist,
             hubs: hubs.clone(),
             routes: admin_routes,

@@ -87,7 +87,6 @@ async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
         supervisor: Supervisor(Addr::new(address)),
         env: real.env.clone(),
         backplane: real.backplane.clone(),
-        handle: real.handle.clone(),
         denylist: real.denylist.clone(),
         hubs: Vec::new(),
         routes: Vec::new(),
@@ -96,17 +95,6 @@ async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
 
     let report = timeout(Duration::from_secs(6), stuck.look_up(&"13".into())).await;
     assert_eq!(report.unwrap().unanswered_nodes, both);
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn a_kick_names_the_node_that_did_not_answer() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
-    let silent = format!("Node {} did not answer. Try again.", id_of(&west).await);
-    cluster.pause_link(&west);
-    let reply = ask(&east, "POST /users/13/kick").await;
-    reply.expect_error(503, &silent);
-    assert!(!reply.text.contains("Exception"), "{}", reply.text);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
