@@ -120,7 +120,9 @@ impl Entity for QueueEntity {
                     .find_duel(user, duel)
                     .map(|(_, pool)| QueueReply::Pool(pool))
             }
-            QueueCommand::AcceptDuel(duel, entrant) => queue.accept_duel(user, entrant, duel, now),
+            QueueCommand::AcceptDuel(duel, entrant) => {
+                queue.accept_duel(user, entrant, duel, now)?
+            }
             QueueCommand::Lobby(pool) => {
                 let status = self.status(pool, self.state.recent.published(pool));
                 reply = Some(QueueReply::Lobbies([(pool, status)].into()));

@@ -193,13 +193,21 @@ impl Queue {
         Some((*challenger, place.entrant.pool))
     }
 
-    pub fn accept_duel(&mut self, user: i32, entrant: Entrant, duel: Guid, now: Instant) {
+    pub fn accept_duel(
+        &mut self,
+        user: i32,
+        entrant: Entrant,
+        duel: Guid,
+        now: Instant,
+    ) -> Result<(), Refusal> {
         let Some((opponent, _)) = self.find_duel(user, duel) else {
-            return;
+            return Ok(());
         };
+        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
         self.leave(user, now);
         self.add(user, entrant, State::Matched { opponent }, now);
         self.set_state(opponent, State::Matched { opponent: user });
+        Ok(())
     }
 
     pub fn handle_forfeit(&mut self, user: i32, now: Instant) {

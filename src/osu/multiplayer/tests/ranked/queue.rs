@@ -75,6 +75,10 @@ impl Lobby {
             .challenge(1, entrant(900.0), duel, target, self.now)
     }
 
+    fn accept_duel(&mut self, user: i32, mu: f64) -> Result<(), Refusal> {
+        self.queue.accept_duel(user, entrant(mu), DUEL, self.now)
+    }
+
     /// Lets seconds pass, and gives what the first `N` users' games show.
     fn after<const N: usize>(&mut self, seconds: u64) -> [Shown; N] {
         for _ in 0..seconds {
@@ -204,11 +208,11 @@ fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
     lobby.queue.handle_forfeit(1, lobby.now);
     lobby.challenge(DUEL, 2).unwrap();
     assert_eq!(lobby.challenge(Guid(2), 3), Err(Refusal::TooManyDuels));
-    lobby.queue.accept_duel(3, entrant(900.0), DUEL, lobby.now);
+    lobby.accept_duel(3, 900.0).unwrap();
     assert_eq!(lobby.after(1), [Searching, Idle, Idle]);
     assert_eq!(lobby.queue.waiting(POOL).count(), 0);
 
-    lobby.queue.accept_duel(2, entrant(2000.0), DUEL, lobby.now);
+    lobby.accept_duel(2, 2000.0).unwrap();
     assert_eq!(lobby.after(1), [Invited; 2]);
     lobby.queue.leave(2, lobby.now);
     assert_eq!(lobby.after(0), [Idle; 2]);
@@ -245,7 +249,7 @@ fn under_random_calls_invitations_come_in_pairs_and_everything_ends() {
                             .challenge(user, entrant(1500.0), DUEL, other, now),
                     )
                 }
-                5 => lobby.queue.accept_duel(user, entrant(1500.0), DUEL, now),
+                5 => lobby.accept_duel(user, 1500.0).unwrap(),
                 6 => drop(lobby.after::<0>(dice.random_range(1..10))),
                 _ => {
                     if let Some(Pairing { players, .. }) = lobby.queue.accept(user, now) {
@@ -266,6 +270,21 @@ fn under_random_calls_invitations_come_in_pairs_and_everything_ends() {
         assert!(waiting.count() <= 1, "seed {seed}");
     }
     assert!(rooms > 100, "{rooms} rooms");
+}
+
+#[test]
+fn a_duel_cannot_be_accepted_until_a_full_queue_has_a_place() {
+    let mut lobby = Lobby::new(true);
+    lobby.challenge(DUEL, 2).unwrap();
+    for user in (100..).take(MAX_PLACES - 1) {
+        lobby.join(user, 1500.0).unwrap();
+    }
+    assert_eq!(lobby.accept_duel(2, 900.0), Err(Refusal::MatchmakingFull));
+    assert_eq!(lobby.after(0), [Searching, Idle]);
+
+    lobby.queue.leave(100, lobby.now);
+    lobby.accept_duel(2, 900.0).unwrap();
+    assert_eq!(lobby.after(1), [Invited; 2]);
 }
 
 #[test]
