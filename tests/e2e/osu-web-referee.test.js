@@ -113,6 +113,25 @@ test("a referee on one node runs a team match on another, from creation to close
   await assert.rejects(referee.invoke("JoinRoom", room_id), notReferee);
 });
 
+test("each joined referee is told when their room turns out to be ended in the database", async (t) => {
+  const web = await startOsuWeb(t);
+  const server = await web.serve();
+  await Promise.all([web.addUser(1), web.addUser(2)]);
+  const tools = await Promise.all([1, 2].map(async (user) => tool(t, server, await toolToken(web, user))));
+  const [host, guest] = tools;
+  const { room_id } = await host.invoke("MakeRoom", ROOM);
+  await host.invoke("AddReferee", room_id, 2);
+  await guest.invoke("JoinRoom", room_id);
+
+  await web.sql("UPDATE multiplayer_rooms SET ends_at = NOW() - INTERVAL 1 MINUTE WHERE id = ?", [room_id]);
+  await assert.rejects(host.invoke("ChangeRoomSettings", room_id, { name: "Replay" }), /Error 2: /);
+  await server.metricReaches("oneseat_rooms", 0);
+  for (const [index, referee] of tools.entries()) {
+    await referee.next("RefereeRemoved");
+    assert.deepEqual(referee.received("RefereeRemoved"), [[{ room_id, user_id: index + 1 }]]);
+  }
+});
+
 test("a tool needs its scope and a live token, and a delegated one acts as its client's owner", async (t) => {
   const web = await startOsuWeb(t);
   const server = await web.serve();

@@ -2,8 +2,9 @@
 
 use super::{Effect, Member, Room, ranked::RankedMatch};
 use crate::osu::multiplayer::{
+    referee::types::Report,
     store::{History, Lineup, Listing, Saved},
-    types::{Event, RoomState},
+    types::{Event, Role, RoomState},
 };
 
 /// What the store said of the input that is being handled.
@@ -120,6 +121,10 @@ impl Room {
         (self.ranked, self.tournament) = (None, None);
         for member in std::mem::take(&mut self.members) {
             let id = member.user.user_id;
+            if member.user.role == Role::Referee {
+                let removed = Report::RefereeRemoved { user_id: id };
+                self.effects.0.push(Effect::Report(Some(id), removed));
+            }
             self.effects.tell(id, Event::UserKicked(member.user));
             self.effects.0.push(Effect::Dismiss(id));
         }
