@@ -5,6 +5,7 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 
+import { layCable } from "./helpers/cable.js";
 import { ADMIN_TOKEN, TOGETHER, settled } from "./helpers/cluster.js";
 import { eventually } from "./helpers/inbox.js";
 import { PlayState, values } from "./helpers/osu.js";
@@ -140,6 +141,20 @@ describe("replays", TOGETHER, () => {
     assert.deepEqual(readdirSync(join(web.directory, "replays")), ["1006"]);
     assert.deepEqual(await web.sql("SELECT id FROM scores WHERE has_replay ORDER BY id"), [{ id: 1005 }, { id: 1006 }]);
     assert.equal(await web.redis.call("DBSIZE"), 0);
+  });
+
+  test("a drain waits until Redis has forgotten a finished play", async (t) => {
+    const web = await startOsuWeb(t);
+    const cable = await layCable(t, web.redis);
+    const server = await web.serve([], { ...SAVING, REDIS_HOST: `127.0.0.1:${cable.port}` });
+    const player = await web.login(server, 7, SPECTATOR);
+    const isKnown = () => web.redis.call("EXISTS", "oneseat:play:v1:7:1:stretches");
+    await play(player, 1, [16], { header: { statistics: {} } });
+    await eventually("the play to be in Redis", isKnown);
+    await cable.delay(1000);
+    await end(player, 1);
+    await drain(server, player);
+    assert.equal(await isKnown(), 0);
   });
 
   test("a passing score whose play no server heard of is counted as missing", async (t) => {

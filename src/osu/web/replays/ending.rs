@@ -73,7 +73,7 @@ pub(super) struct Archive {
 }
 
 impl Replays {
-    pub(super) async fn end(&self, play: PlayId, track: Track, work: Work, tell: OnProcessed) {
+    pub(super) async fn end(&self, play: PlayId, track: Track, work: Arc<Work>, tell: OnProcessed) {
         if !(track.header.as_ref()).is_some_and(|it| Counts::of(it).has_a_hit()) {
             return;
         }

@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout};
 
 use super::PlayId;
 use super::track::{Budget, Loss, Track};
+use crate::Work;
 use crate::encoding::{self, Layout, Protocol};
 use crate::osu::web::redis::Redis;
 use crate::osu::web::service::{ServiceError, persistently};
@@ -143,8 +144,8 @@ impl Stretch {
         }
     }
 
-    /// Forgets a play that has ended.
-    pub async fn close(self) {
+    /// Forgets a play that has ended, and holds a drain meanwhile.
+    pub async fn close(self, _work: Arc<Work>) {
         self.delete(&[self.key("stretches"), self.key("track")])
             .await;
     }

@@ -176,7 +176,8 @@ impl Replays {
             if track.lacks_its_beginning() {
                 track.lose(Loss::Gap);
             }
-            let closing = OptionFuture::from(stretch.map(Stretch::close));
+            let work = Arc::new(work);
+            let closing = OptionFuture::from(stretch.map(|it| it.close(work.clone())));
             join(closing, self.end(play, track, work, on_processed)).await;
         } else if let Some(mut stretch) = stretch {
             stretch.leave(track).await;
@@ -189,7 +190,7 @@ impl Replays {
 /// How a recording ended.
 struct End {
     track: Track,
-    /// Holds a drain until the track is stored or handed over.
+    /// Holds a drain until the track is handed over, or is stored and forgotten by Redis.
     work: Work,
     /// `None` if the play was interrupted.
     on_processed: Option<OnProcessed>,
