@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::pacing::Limiter;
 use super::spectator::SpectatorHub;
@@ -13,6 +16,9 @@ use crate::{Connection, HubError, ServerHandle, TokenBucket};
 
 /// The rate limit on plays that are recorded. Each leaves a task behind that may query for a while.
 const PLAYS: TokenBucket = TokenBucket::new(100, Duration::from_millis(500));
+
+/// How long a player's next connection waits for the plays of the previous one.
+const HANDED_OVER_WITHIN: Duration = Duration::from_secs(3);
 
 /// What the web service gave the game to submit one score with.
 pub(super) type ScoreToken = i64;
@@ -34,6 +40,10 @@ pub(super) trait Recording {
     fn add(&mut self, bundle: &FrameDataBundle);
 
     fn finish(self: Box<Self>, on_processed: OnProcessed);
+
+    /// Interrupts the play. The channel closes when there is no more reason to keep its player from
+    /// going on with it elsewhere.
+    fn interrupt(self: Box<Self>) -> oneshot::Receiver<()>;
 }
 
 /// What is known of a play when it begins.
@@ -126,6 +136,12 @@ impl Recordings {
                 clients.to_group(&group, UserScoreProcessed(user, score));
             }));
         }
+    }
+
+    /// Interrupts the open plays, and waits until any node can go on with them.
+    pub async fn hand_over(self) {
+        let all = self.open.into_iter().map(|(_, it)| it.interrupt());
+        let _ = timeout(HANDED_OVER_WITHIN, join_all(all)).await;
     }
 
     fn start(&mut self, player: &Player, token: ScoreToken) {

@@ -24,12 +24,15 @@ async function start(t, env = SAVING) {
   return { web, server, player: await web.login(server, 7, SPECTATOR) };
 }
 
+/** `cable` is the link between the first node and osu-web's Redis. */
 async function startTwoNodes(t) {
   const [web, redis] = await Promise.all([startOsuWeb(t), startRedis(t)]);
   const env = { ...SAVING, ONESEAT_ADMIN_TOKEN: ADMIN_TOKEN };
-  const nodes = await Promise.all([0, 1].map(() => web.serve(["--redis-url", redis.url], env)));
+  const cable = await layCable(t, web.redis);
+  const serve = ({ port }) => web.serve(["--redis-url", redis.url], { ...env, REDIS_HOST: `127.0.0.1:${port}` });
+  const nodes = await Promise.all([cable, web.redis].map(serve));
   await settled(redis, ...nodes);
-  return { web, nodes, player: await web.login(nodes[0], 7, SPECTATOR) };
+  return { web, nodes, cable, player: await web.login(nodes[0], 7, SPECTATOR) };
 }
 
 /** Lets the server finish all that it has begun, and exit. */
@@ -196,6 +199,33 @@ describe("replays", TOGETHER, () => {
     await end(player, 1);
     assert.deepEqual((await replayOf(web, score)).times, [16, 100, 150, 200, 250, 300, 350, 400, 450]);
     await eventually("Redis to be empty", async () => (await web.redis.call("DBSIZE")) === 0);
+  });
+
+  test("a replay is whole when its player reaches the next node before the first reaches Redis", async (t) => {
+    const { web, nodes, cable, player } = await startTwoNodes(t);
+    const score = await submit(web, 7, 1);
+    await cable.delay(400);
+    await play(player, 1, [16]);
+    await player.connect("spectator", nodes[1]);
+    await play(player, 1, [32]);
+    await end(player, 1);
+    assert.deepEqual((await replayOf(web, score)).times, [16, 32]);
+  });
+
+  test("a replay is whole when its first node is cut off from Redis until the play has moved", async (t) => {
+    const { web, nodes, cable, player } = await startTwoNodes(t);
+    const score = await submit(web, 7, 1);
+    const stored = (kind) => eventually(kind, () => web.redis.call("EXISTS", `oneseat:play:v1:7:1:${kind}`));
+    await cable.reset();
+    await nodes[0].logged("osu-web's Redis cannot be used");
+    await play(player, 1, [16]);
+    await player.connect("spectator", nodes[1]);
+    await play(player, 1, [60_000]);
+    await stored("stretches");
+    await cable.mend();
+    await stored("track");
+    await end(player, 1);
+    assert.deepEqual((await replayOf(web, score)).times, [16, 60_000]);
   });
 
   test("a play whose first frames died with a server gets no replay, but its score is announced", async (t) => {

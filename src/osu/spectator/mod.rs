@@ -19,7 +19,9 @@ use super::recordings::Scores;
 use super::wire::spectator::SpectatorEvent;
 use super::{Services, user_number};
 use crate::encoding::Layout;
-use crate::{Call, Completion, Connection, Hub, HubError, LoginError, LoginRequest, Methods};
+use crate::{
+    Call, CloseReason, Completion, Connection, Hub, HubError, LoginError, LoginRequest, Methods,
+};
 
 /// Every user joins one of these, and few ever have an event.
 const AUDIENCE: &str = "audience:";
@@ -102,6 +104,12 @@ impl Hub for SpectatorHub {
             plays: None,
             watched: Vec::new(),
         })
+    }
+
+    async fn disconnected(self, _: &Connection<Self>, _: CloseReason) {
+        if let Some(plays) = self.plays {
+            plays.recordings.hand_over().await;
+        }
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Plays {
     open_tokens: Vec<ScoreToken>,
     /// The token of an older game's play. Its other calls name none.
     implied_token: Option<ScoreToken>,
-    recordings: Recordings,
+    pub recordings: Recordings,
 }
 
 /// A play that watchers have been told of.

@@ -5,6 +5,9 @@
 //! The next stretch takes whichever copy covers the whole set. If none does, a node died with
 //! frames, and the play gets no replay. While Redis is away, a play that may have begun elsewhere
 //! waits for it.
+//!
+//! The set has no order. So a connection's cleanup waits until its track is left, which keeps the
+//! next stretch from overtaking it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -68,7 +71,7 @@ impl Handover {
     }
 
     /// Whether Redis can be taken to know every stretch.
-    fn trusts_redis(&self) -> bool {
+    pub fn trusts_redis(&self) -> bool {
         !self.redis.has_failed_within(SHORTEST_WAIT)
     }
 
@@ -97,6 +100,10 @@ impl Stretch {
     /// Gives the play's track so far, of which `own` is this stretch's part.
     pub async fn complete(&mut self, own: Track, is_last: bool, budget: &Arc<Budget>) -> Track {
         self.take_previous().await;
+        // A node that could not reach Redis may have left the beginning there since the search.
+        if self.coverage == Coverage::Whole && self.earlier.is_none() && own.lacks_its_beginning() {
+            self.coverage = Coverage::Unknown;
+        }
         // An interrupted stretch passes on what it has, and leaves the verdict to the next.
         let needs_redis = is_last && (self.earlier.is_some() || own.has_earlier_judgements());
         let began = Instant::now();

@@ -167,7 +167,10 @@ impl Replays {
             mut track,
             work,
             on_processed,
+            waiter,
         } = end;
+        // Nobody is kept waiting for a Redis that is away.
+        let waiter = waiter.filter(|_| self.handover.trusts_redis());
         if let Some(stretch) = &mut stretch {
             let is_last = on_processed.is_some();
             track = stretch.complete(track, is_last, &self.budget).await;
@@ -181,7 +184,7 @@ impl Replays {
             join(closing, self.end(play, track, work, on_processed)).await;
         } else if let Some(mut stretch) = stretch {
             stretch.leave(track).await;
-            drop(work);
+            drop((work, waiter));
             sleep(RETURN_WITHIN).await;
         }
     }
@@ -194,6 +197,8 @@ struct End {
     work: Work,
     /// `None` if the play was interrupted.
     on_processed: Option<OnProcessed>,
+    /// Holds the player's next connection until the track is handed over.
+    waiter: Option<oneshot::Sender<()>>,
 }
 
 impl ScoreStore for Arc<Replays> {
@@ -209,6 +214,7 @@ impl ScoreStore for Arc<Replays> {
             server: server.clone(),
             end: Some(end),
             on_processed: None,
+            waiter: None,
         })
     }
 }
@@ -221,6 +227,7 @@ struct Recorder {
     server: ServerHandle,
     end: Option<oneshot::Sender<End>>,
     on_processed: Option<OnProcessed>,
+    waiter: Option<oneshot::Sender<()>>,
 }
 
 impl Recording for Recorder {
@@ -240,6 +247,12 @@ impl Recording for Recorder {
     fn finish(mut self: Box<Self>, on_processed: OnProcessed) {
         self.on_processed = Some(on_processed);
     }
+
+    fn interrupt(mut self: Box<Self>) -> oneshot::Receiver<()> {
+        let (waiter, handed_over) = oneshot::channel();
+        self.waiter = Some(waiter);
+        handed_over
+    }
 }
 
 impl Drop for Recorder {
@@ -249,6 +262,7 @@ impl Drop for Recorder {
                 track: mem::take(&mut self.track),
                 work: self.server.hold_drain(),
                 on_processed: self.on_processed.take(),
+                waiter: self.waiter.take(),
             });
         }
     }
