@@ -3,10 +3,11 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 
+import { layCable } from "./helpers/cable.js";
 import { ADMIN_TOKEN, TOGETHER, settled } from "./helpers/cluster.js";
 import { eventually } from "./helpers/inbox.js";
 import { startOsuWeb } from "./helpers/osu-web.js";
-import { announce, listening } from "./helpers/plays.js";
+import { PROCESSED, announce, listening } from "./helpers/plays.js";
 import { startRedis } from "./helpers/redis.js";
 
 const METADATA = { hubs: ["metadata"] };
@@ -137,6 +138,37 @@ describe("feeds", TOGETHER, () => {
     });
     await stopped.invoke("GetChangesSince", 0);
     assert.deepEqual(stopped.received("MultiplayerRoomScoreSet"), []);
+  });
+
+  test("a room's watchers hear once of each score while the subscription is replaced", async (t) => {
+    const web = await startOsuWeb(t);
+    const [room, cable] = [await addRoom(web), await layCable(t, web.redis)];
+    const server = await web.serve([], { REDIS_HOST: `127.0.0.1:${cable.port}` });
+    const [client] = await oneOnEach(web, [server]);
+    await client.invoke("BeginWatchingMultiplayerRoom", room.id);
+    await listening(web);
+    const scores = [];
+    const announceNext = async () => {
+      const score = scores.push(scores.length + 1);
+      await addScore(web, score, room.items[0], 1, 500);
+      await announce(web, score);
+    };
+
+    // The server subscribes anew when its connection for commands has been replaced.
+    await cable.delay(100);
+    const before = await cable.deliveries("subscribe");
+    await web.redis.call("CLIENT", "KILL", "TYPE", "normal");
+    await eventually("a new subscription", async () => {
+      await announceNext();
+      return (await cable.deliveries("subscribe")) > before;
+    });
+    await eventually("the old one to end", async () => {
+      await announceNext();
+      return (await web.redis.call("PUBSUB", "NUMSUB", PROCESSED))[1] === 1;
+    });
+    await announceNext();
+    await client.next("MultiplayerRoomScoreSet", [room.id, room.items[0], scores.length, 1, 500, null]);
+    assert.deepEqual(client.received("MultiplayerRoomScoreSet").map(([event]) => event[2]), scores);
   });
 
   test("a release's count is the sum of its platforms' users on all nodes", async (t) => {

@@ -1,13 +1,16 @@
 //! Hears from osu-web's score processor, which announces each score on a channel of Redis.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
+use redis::Msg;
+use redis::aio::PubSub;
 use serde::Deserialize;
 use tokio::sync::{broadcast, oneshot};
+use tokio::task::coop::unconstrained;
 use tokio::time::{sleep, timeout};
 
 use super::database::{Database, sql};
@@ -88,38 +91,77 @@ impl ProcessedScores {
     /// Keeps the subscription, for ever.
     pub async fn listen(&self) {
         loop {
-            tokio::select! {
-                () = self.redis.reconnected() => {}
-                Err(error) = self.subscribe() => {
-                    self.health.report(Some(error));
-                    sleep(Duration::from_secs(1)).await;
-                }
-            }
+            self.health.report(self.subscribe().await.err());
+            sleep(Duration::from_secs(1)).await;
         }
     }
 
-    pub async fn subscription(&self) -> Result<redis::aio::PubSub, BackendError> {
+    pub async fn subscription(&self) -> Result<PubSub, BackendError> {
         let mut connection = timeout(REDIS_DEADLINE, self.redis.subscriber()).await??;
         timeout(REDIS_DEADLINE, connection.subscribe(CHANNEL)).await??;
         Ok(connection)
     }
 
+    /// Listens until a subscription fails. Whenever Redis may have changed, a new one takes over.
     async fn subscribe(&self) -> Result<(), BackendError> {
-        let (mut commands, mut messages) = self.subscription().await?.split();
-        self.health.report(None::<&str>);
+        let mut old = None;
         loop {
-            let Ok(message) = timeout(REDIS_DEADLINE, messages.next()).await else {
-                timeout(REDIS_DEADLINE, commands.ping::<()>()).await??;
+            let reconnected = self.redis.reconnected();
+            // The old subscription ends after the new one begins, so no score falls between them.
+            let new = self.subscription().await;
+            let heard = match old.take() {
+                Some(old) => self.hear_out(old).await,
+                None => HashSet::new(),
+            };
+            let mut new = new?;
+            self.health.report(None::<&str>);
+            tokio::select! {
+                () = reconnected => {}
+                Err(error) = self.hear(&mut new, heard) => return Err(error),
+            }
+            old = Some(new);
+        }
+    }
+
+    /// Passes on every score but those that the previous subscription has `heard` too.
+    async fn hear(&self, from: &mut PubSub, mut heard: HashSet<i64>) -> Result<(), BackendError> {
+        loop {
+            let Ok(message) = timeout(REDIS_DEADLINE, from.on_message().next()).await else {
+                timeout(REDIS_DEADLINE, from.ping::<()>()).await??;
                 continue;
             };
             let message = message.ok_or("the connection was closed")?;
-            if let Ok(Announcement { score }) = serde_json::from_slice(message.get_payload_bytes())
+            if let Some(score) = score_in(&message)
+                && !heard.remove(&score)
             {
-                if let Some(waiter) = self.awaited.lock().remove(&score) {
-                    let _ = waiter.send(());
-                }
-                let _ = self.all.send(score);
+                self.pass_on(score);
             }
         }
     }
+
+    /// Ends a subscription. Passes on the scores that it still had, and returns them.
+    async fn hear_out(&self, mut old: PubSub) -> HashSet<i64> {
+        // The answer comes after all that was published before.
+        let _ = timeout(REDIS_DEADLINE, old.ping::<()>()).await;
+        let (mut messages, mut heard) = (old.into_on_message(), HashSet::new());
+        while let Some(Some(message)) = unconstrained(messages.next()).now_or_never() {
+            if let Some(score) = score_in(&message) {
+                heard.insert(score);
+                self.pass_on(score);
+            }
+        }
+        heard
+    }
+
+    fn pass_on(&self, score: i64) {
+        if let Some(waiter) = self.awaited.lock().remove(&score) {
+            let _ = waiter.send(());
+        }
+        let _ = self.all.send(score);
+    }
+}
+
+fn score_in(message: &Msg) -> Option<i64> {
+    let Announcement { score } = serde_json::from_slice(message.get_payload_bytes()).ok()?;
+    Some(score)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use redis::aio::{MultiplexedConnection, PubSub};
 use redis::{AsyncConnectionConfig, Cmd, FromRedisValue, Pipeline, RedisResult};
+use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -98,8 +99,9 @@ impl Redis {
     }
 
     /// Resolves when commands next work on a new connection, which may lead to another server.
-    pub async fn reconnected(&self) {
-        self.0.reconnected.notified().await;
+    /// That counts from this call, and not from the first poll.
+    pub fn reconnected(&self) -> Notified<'_> {
+        self.0.reconnected.notified()
     }
 
     async fn once<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, ServiceError> {
