@@ -89,3 +89,17 @@ fn apply(value: &mut Value, change: &Value) -> Option<()> {
     }
     Some(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_documented_change_gives_its_new_view() {
+        for line in include_str!("../../tests/support/patches.jsonl").lines() {
+            let [mut view, change, new]: [Value; 3] = serde_json::from_str(line).unwrap();
+            assert_eq!(apply(&mut view, &change), Some(()), "{line}");
+            assert_eq!(view, new, "{line}");
+        }
+    }
+}
