@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_bytes::ByteBuf;
-
 use super::EntityActor;
 use crate::delivery::membership::ViewEvent;
 use crate::hub::{EntityMembers, ErasedEntity, HubError, Update};
@@ -20,7 +18,7 @@ pub(super) struct Views {
 }
 
 /// For each new view, and each view that was before it, who gets that change.
-type Changes = BTreeMap<(ByteBuf, Option<Arc<[u8]>>), Vec<ConnectionId>>;
+type Changes = BTreeMap<(Arc<[u8]>, Option<Arc<[u8]>>), Vec<ConnectionId>>;
 
 impl EntityActor {
     /// Adds the views to the step's output. Unless `to_all`, only those who have none get one.
@@ -67,21 +65,23 @@ impl Views {
                     return Ok(());
                 };
                 if old.is_none_or(|old| **old != **new) {
-                    let receivers = changes.entry((new, old.cloned())).or_default();
+                    let receivers = changes.entry((new[..].into(), old.cloned())).or_default();
                     receivers.push(connection);
                 }
             }
         }
-        for ((new, old), to) in changes {
+        let mut new = Arc::default();
+        for ((next, old), to) in changes {
+            // Equal views come one after another, and share the first of them.
+            if next != new {
+                new = next;
+            }
             let event = match old {
                 Some(old) => view::change(&old, &new).map(|it| Some(ViewEvent::Patch(id, it?))),
                 None => view::whole(&new)
                     .map(|it| Some(ViewEvent::View(id, members.name.1.into(), Some(it)))),
             };
-            let (event, new) = (
-                event.map_err(HubError::internal)?,
-                Arc::<[u8]>::from(&**new),
-            );
+            let event = event.map_err(HubError::internal)?;
             self.shown.extend(to.iter().map(|it| (*it, new.clone())));
             members
                 .updates
