@@ -19,7 +19,7 @@ pub(crate) trait GroupRouting {
     /// Resolves once the connection has been sent the groups' pins and gets their events.
     fn join<'a>(&'a self, groups: Vec<GroupKey>, peer: &'a Arc<Peer>) -> LocalBoxFuture<'a, ()>;
 
-    fn leave(&self, group: GroupKey, member: ConnectionId);
+    fn leave(&self, group: GroupKey, member: &Arc<Peer>);
 
     /// `except` is a connection of this node that is left out.
     fn send(&self, group: GroupKey, event: &Push, except: Option<ConnectionId>);
@@ -57,7 +57,7 @@ impl GroupRouting for SingleNode {
         async {}.boxed_local()
     }
 
-    fn leave(&self, group: GroupKey, member: ConnectionId) {
+    fn leave(&self, group: GroupKey, member: &Arc<Peer>) {
         self.groups.leave(group, member);
     }
 

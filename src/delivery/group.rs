@@ -17,6 +17,9 @@ pub(crate) struct Pin {
     pub user: UserId,
 }
 
+/// A list takes a third of a tree's memory and is quicker to walk, but a long one is slow to search.
+const MAX_LISTED: usize = 128;
+
 /// Boxed, because a map allocates room for eleven and most hold one.
 type Pins = BTreeMap<ConnectionId, Box<Pin>>;
 
@@ -29,36 +32,41 @@ pub(super) struct Group {
 
 #[derive(Default)]
 struct More {
-    /// By the stamp in their id, which is unique on one node.
-    members: BTreeMap<Stamp, Arc<Peer>>,
+    listed: Vec<Arc<Peer>>,
+    /// The other members, by the stamp in their id, which is unique on one node.
+    others: BTreeMap<Stamp, Arc<Peer>>,
     pins: Pins,
 }
 
 impl Group {
     pub fn members(&self) -> impl Iterator<Item = &Arc<Peer>> {
-        let others = self.more.iter().flat_map(|more| more.members.values());
-        self.member.iter().chain(others)
+        let more = self.more.iter();
+        let more = more.flat_map(|more| more.listed.iter().chain(more.others.values()));
+        self.member.iter().chain(more)
     }
 
-    fn has_member(&self, id: ConnectionId) -> bool {
-        let is_among = |more: &More| more.members.contains_key(&id.opened);
-        self.member.as_ref().is_some_and(|peer| peer.id() == id)
-            || self.more.as_deref().is_some_and(is_among)
-    }
-
-    pub fn add_member(&mut self, peer: Arc<Peer>) {
-        if self.members().next().is_none() {
-            self.member = Some(peer);
-        } else if !self.has_member(peer.id()) {
-            let members = &mut self.more.get_or_insert_default().members;
-            members.insert(peer.id().opened, peer);
+    pub fn add_member(&mut self, peer: &Arc<Peer>) {
+        self.remove_member(peer);
+        if self.member.is_none() {
+            self.member = Some(peer.clone());
+            return;
+        }
+        let more = self.more.get_or_insert_default();
+        if more.listed.len() < MAX_LISTED {
+            more.listed.push(peer.clone());
+        } else {
+            more.others.insert(peer.id().opened, peer.clone());
         }
     }
 
     /// Gives whether it was a member.
-    pub fn remove_member(&mut self, id: ConnectionId) -> bool {
-        let removed = self.member.take_if(|peer| peer.id() == id);
-        let removed = removed.or_else(|| self.more.as_mut()?.members.remove(&id.opened));
+    pub fn remove_member(&mut self, peer: &Arc<Peer>) -> bool {
+        let is_it = |member: &mut Arc<Peer>| Arc::ptr_eq(member, peer);
+        let removed = self.member.take_if(is_it).or_else(|| {
+            let more = self.more.as_mut()?;
+            let listed = more.listed.extract_if(.., is_it).next();
+            listed.or_else(|| more.others.remove(&peer.id().opened))
+        });
         removed.is_some()
     }
 
@@ -82,8 +90,9 @@ impl Group {
 
     /// Frees what is no longer used, and gives whether anything is left.
     pub fn shrink(&mut self) -> bool {
-        self.more
-            .take_if(|more| more.members.is_empty() && more.pins.is_empty());
+        self.more.take_if(|more| {
+            more.listed.is_empty() && more.others.is_empty() && more.pins.is_empty()
+        });
         self.member.is_some() || self.more.is_some()
     }
 }

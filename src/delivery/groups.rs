@@ -50,12 +50,12 @@ impl Groups {
             if !group.pins().is_empty() {
                 peer.send_snapshot(group.pinned_events());
             }
-            group.add_member(peer.clone());
+            group.add_member(peer);
         });
     }
 
     /// Gives whether it was a member.
-    pub fn leave(&self, key: GroupKey, member: ConnectionId) -> bool {
+    pub fn leave(&self, key: GroupKey, member: &Arc<Peer>) -> bool {
         self.change(key, |_, group| group.remove_member(member))
     }
 

@@ -71,7 +71,7 @@ pub(super) struct Follow(pub Vec<GroupKey>, pub Arc<Join>);
 #[rtype("()")]
 pub(super) struct Unfollow {
     pub group: GroupKey,
-    pub connection: ConnectionId,
+    pub peer: Arc<Peer>,
     pub was_member: bool,
 }
 
@@ -307,16 +307,16 @@ impl Handler<Unfollow> for ClusterActor {
         &mut self,
         Unfollow {
             group,
-            connection,
+            peer,
             was_member,
         }: Unfollow,
         ctx: &mut Context<Self>,
     ) {
         let this = &mut self.following;
         // A join that was given up may have been completed since, or may still be waiting.
-        let mut may_be_unused = this.groups.table.leave(group.clone(), connection) || was_member;
+        let mut may_be_unused = this.groups.table.leave(group.clone(), &peer) || was_member;
         if let Some(Loading { joins, .. }) = this.loading.get_mut(&group) {
-            joins.retain(|join| join.peer.id() != connection);
+            joins.retain(|join| join.peer.id() != peer.id());
             may_be_unused = joins.is_empty();
         }
         if !may_be_unused || this.groups.table.has_members(&group) {

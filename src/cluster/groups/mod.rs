@@ -203,11 +203,11 @@ impl GroupRouting for Cluster {
         }
     }
 
-    fn leave(&self, group: GroupKey, connection: ConnectionId) {
-        let was_member = self.groups().leave(group.clone(), connection);
+    fn leave(&self, group: GroupKey, peer: &Arc<Peer>) {
+        let was_member = self.groups().leave(group.clone(), peer);
         self.groups.actor.do_send(Unfollow {
             group,
-            connection,
+            peer: peer.clone(),
             was_member,
         });
     }

@@ -46,7 +46,7 @@ impl<H: Hub> Connection<H> {
     pub fn leave(&self, group: &str) {
         self.set_watching(group, false);
         let (backplane, id) = (self.backplane(), self.peer.id());
-        backplane.leave(self.key(group), id);
+        backplane.leave(self.key(group), &self.peer);
         let has_pin = backplane.groups().has_pin(&self.key(group), id);
         self.change_names(|names| names.leave(group, has_pin));
     }
@@ -118,12 +118,12 @@ impl<H: Hub> Connection<H> {
         let (backplane, id) = (self.backplane(), self.peer.id());
         if self.in_standing_groups.take() {
             for key in self.standing_groups() {
-                backplane.leave(key, id);
+                backplane.leave(key, &self.peer);
             }
         }
         for name in self.groups.take().into_names() {
             self.set_watching(&name, false);
-            backplane.leave(self.key(&name), id);
+            backplane.leave(self.key(&name), &self.peer);
             backplane.unpin(self.key(&name), id, None);
         }
     }
