@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::spectator::SpectatorHub;
 use super::{Answer, user_number};
 use crate::{Connection, Hub, HubError, LoginError, LoginRequest};
 
@@ -49,15 +50,9 @@ struct Client {
     accounts: Arc<dyn Accounts>,
     user: i32,
     build: Option<BuildHash>,
-    verdict: Mutex<Verdict>,
+    /// When the build was last allowed, unless it has been refused since.
+    allowed_at: Mutex<Option<Instant>>,
     _watch: TokenWatch,
-}
-
-#[derive(Clone, Copy)]
-enum Verdict {
-    NotAsked,
-    Allowed { at: Instant },
-    Refused,
 }
 
 /// Refuses a login whose token the website does not know.
@@ -78,12 +73,16 @@ pub(super) async fn authorize<H: Hub>(
         return Err(refused());
     }
     let build = request.header("X-Osu-Version-Hash").and_then(build_hash);
+    // A first play may begin long after the login, when the website is away.
+    let is_allowed = H::NAME == SpectatorHub::NAME
+        && accounts.checks_builds()
+        && (accounts.may_use_build(user, build).await).map_err(LoginError::internal)?;
     request.attach(Client {
         _watch: accounts.watch_tokens(user),
         accounts,
         user,
         build,
-        verdict: Mutex::new(Verdict::NotAsked),
+        allowed_at: Mutex::new(is_allowed.then(Instant::now)),
     });
     Ok(())
 }
@@ -131,26 +130,19 @@ pub(super) async fn check_build<H: Hub>(
     let Some(client) = client.filter(|client| client.accounts.checks_builds()) else {
         return Ok(());
     };
-    // Frames come too often to cost a query, so they go by the verdict on an earlier call.
+    // Frames come too often to cost a query, so they go by the last verdict.
     let is_frames = method.starts_with("SendFrameData");
-    let last = *client.verdict.lock();
-    let allowed = match last {
-        Verdict::Allowed { at } if is_frames || at.elapsed() < RECHECK => true,
-        Verdict::Refused if is_frames => false,
-        _ => {
-            *client.verdict.lock() = Verdict::Refused;
-            let answer = client.accounts.may_use_build(client.user, client.build);
-            // While the website cannot answer, a build that it has allowed stays allowed.
-            let allowed = match (answer.await, last) {
-                (Err(_), Verdict::Allowed { .. }) => true,
-                (answer, _) => answer.map_err(HubError::internal)?,
-            };
-            if allowed {
-                *client.verdict.lock() = Verdict::Allowed { at: Instant::now() };
-            }
-            allowed
-        }
-    };
+    let allowed_at = *client.allowed_at.lock();
+    let mut allowed = allowed_at.is_some();
+    if !is_frames && allowed_at.is_none_or(|at| at.elapsed() >= RECHECK) {
+        let answer = client.accounts.may_use_build(client.user, client.build);
+        // While the website cannot answer, a build that it has allowed stays allowed.
+        allowed = match answer.await {
+            Err(_) if allowed => true,
+            answer => answer.map_err(HubError::internal)?,
+        };
+        *client.allowed_at.lock() = allowed.then(Instant::now);
+    }
     allowed.then_some(()).ok_or_else(|| {
         HubError::named(
             "InvalidStateException",

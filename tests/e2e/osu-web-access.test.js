@@ -105,6 +105,18 @@ test("with the version check on, every call needs an allowed build or an exempt 
   await early();
 });
 
+test("with the version check on, a connection's first play may begin while MySQL is away", async (t) => {
+  const web = await startOsuWeb(t);
+  const server = await web.serve([], { CLIENT_CHECK_VERSION: "1" });
+  const hash = "ab".repeat(16);
+  await web.insert("osu_builds", { hash: Buffer.from(hash, "hex"), allow_bancho: 1 });
+  const player = await web.login(server, 7, { hubs: ["spectator"], headers: { "X-Osu-Version-Hash": hash } });
+  const { play, frames } = values(player.protocol);
+  await web.cable.reset();
+  await player.spectator.invoke("BeginPlaySession", null, play());
+  await player.spectator.invoke("SendFrameData", frames(0));
+});
+
 test("restrictions, friends, blocks and beatmaps come from the tables", async (t) => {
   const web = await startOsuWeb(t);
   const server = await web.serve();
