@@ -59,6 +59,31 @@ describe("osu-web's services", TOGETHER, () => {
     assert.equal(await server.metric("oneseat_lost_writes_total"), 0);
   });
 
+  test("while Redis is full, a server with no rooms does not end those of another", async (t) => {
+    const web = await startOsuWeb(t);
+    const leases = `oneseat:osu-web:${web.name}:rooms`;
+    const runOut = (lease) =>
+      web.redis.call("EVAL", "#!lua flags=allow-oom\nredis.call('ZADD', KEYS[1], 1, ARGV[1])", 1, leases, lease);
+    const swept = async () => {
+      await runOut("1:1");
+      await eventually("a sweep", async () => (await web.redis.call("ZSCORE", leases, "1:1")) === null);
+    };
+    const looks = async () => Number((await web.redis.call("INFO", "commandstats")).match(/zrangebyscore:calls=(\d+)/)[1]);
+    const idle = await web.serve();
+    await swept();
+    const room = await gather(await web.login(await web.serve(), 7));
+    await web.leased(room);
+
+    await web.redis.call("CONFIG", "SET", "maxmemory", 1);
+    await idle.metricReaches(up("redis"), 0);
+    await runOut((await web.redis.call("ZRANGE", leases, 0, 0))[0]);
+    const before = await looks();
+    await eventually("looks at the leases", async () => (await looks()) >= before + 2);
+    await web.redis.call("CONFIG", "SET", "maxmemory", 0);
+    await swept();
+    assert.equal((await web.room(room)).ends_at, null);
+  });
+
   test("a locked table takes no more than 32 connections, and its writes follow", async (t) => {
     const web = await startOsuWeb(t);
     const server = await web.serve();

@@ -126,6 +126,11 @@ impl Leases {
         let mut range = cmd("ZRANGEBYSCORE");
         range.arg((&self.key, 0, until, "LIMIT", 0, BATCH));
         let expired: Vec<String> = self.redis.query(&range).await?;
+        // A Redis that is full or read-only, or has restarted from a snapshot, shows old leases.
+        let settling = Duration::from_secs(SETTLE_SECONDS);
+        if self.redis.has_failed_within(settling) {
+            return Ok(0);
+        }
         let mut ending = stream::iter(expired)
             .map(async |name| match parse(&name) {
                 Some(room) => end(room).await.map(|has_ended| has_ended.then_some(name)),
