@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::input::Input;
@@ -19,17 +20,24 @@ const SCORE_POLL: Duration = Duration::from_secs(1);
 /// A score is missing once this many reads in a row have been answered without it.
 const SCORE_READS: usize = 10;
 
-/// What a match has had done. After a crash it is all done again, which each task allows.
+/// What a match has had done. After a crash it is all done again, which the store allows.
 #[derive(Serialize, Deserialize)]
 pub(super) struct TaskLog {
     key: MatchKey,
     tasks: Vec<Task>,
+    /// Whether the queue has heard the result, which follows any forfeit. It is not told again,
+    /// since that would start the ban and the wait for a rematch anew.
+    #[serde(default)]
+    is_reported: bool,
 }
 
 impl TaskLog {
     pub fn new(key: MatchKey) -> Self {
-        let tasks = Vec::new();
-        Self { key, tasks }
+        Self {
+            key,
+            tasks: Vec::new(),
+            is_reported: false,
+        }
     }
 }
 
@@ -72,16 +80,27 @@ impl RoomEntity {
             return;
         };
         let (key, server) = (log.key, members.server().clone());
-        members.write(async move {
-            match task {
-                Task::Store(write) => {
-                    if let RankedWrite::Settle(settlement) = &write {
-                        let settled = QueueCommand::Settled(key.room, settlement.clone());
-                        matchmaking.report(&server, settled);
+        let (heard, on_heard) = oneshot::channel::<()>();
+        let news = match &task {
+            _ if log.is_reported => None,
+            Task::Store(RankedWrite::Settle(settlement)) => {
+                members.spawn(on_heard, |entity: &mut Self, heard: Result<(), _>, _| {
+                    if let Some(log) = &mut entity.state.ranked {
+                        log.is_reported = heard.is_ok();
                     }
-                    matchmaking.store.write(key, write);
-                }
-                Task::Ban(user) => matchmaking.report(&server, QueueCommand::Forfeited(user)),
+                });
+                Some(QueueCommand::Settled(key.room, settlement.clone()))
+            }
+            Task::Ban(user) => Some(QueueCommand::Forfeited(*user)),
+            _ => None,
+        };
+        members.write(async move {
+            if let Some(news) = news {
+                matchmaking.report(&server, news, heard);
+            }
+            match task {
+                Task::Store(write) => matchmaking.store.write(key, write),
+                Task::Ban(_) => {}
                 Task::Void(cause) => {
                     log::warn!(
                         "the match in room {} is void and unrated: {cause}",

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::seq::IteratorRandom;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::lobby::RecentMatches;
@@ -246,12 +247,18 @@ pub(crate) async fn leave_queue(caller: &Connection<MultiplayerHub>) -> Result<(
 
 impl Matchmaking {
     /// Tells the queue in the background what became of a match, starting it if need be.
-    pub(crate) fn report(&self, server: &ServerHandle, news: QueueCommand) {
+    pub(crate) fn report(
+        &self,
+        server: &ServerHandle,
+        news: QueueCommand,
+        heard: oneshot::Sender<()>,
+    ) {
         let (settings, server, work) = (self.settings, server.clone(), server.hold_drain());
         actix::spawn(async move {
             let make = || QueueEntity::new(settings);
-            if let Err(error) = server.ask_or_create(QUEUE, make, news).await {
-                log::warn!("the matchmaking queue did not hear of a match: {error}");
+            match server.ask_or_create(QUEUE, make, news).await {
+                Ok(_) => _ = heard.send(()),
+                Err(error) => log::warn!("the matchmaking queue did not hear of a match: {error}"),
             }
             drop(work);
         });

@@ -266,3 +266,17 @@ async fn the_queue_keeps_its_places_and_bans_when_its_node_dies_or_drains() {
         ladder.reach(Stage::RoundWarmup).await;
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_forfeits_cooldowns_do_not_begin_again_when_the_rooms_node_dies() {
+    let mut ladder = Ladder::playing().await;
+    ladder.players[1].call_ok("LeaveRoom", ()).await;
+    assert_eq!(ladder.after(seconds(540)).await, Stage::Ended);
+    ladder.cluster.kill(&ladder.home).await;
+
+    sleep(seconds(70)).await;
+    ladder.players[0].call_ok("LeaveRoom", ()).await;
+    ladder.both("MatchmakingJoinQueue", (1,)).await;
+    sleep(seconds(2)).await;
+    ladder.meet().await;
+}
