@@ -8,7 +8,7 @@ use super::{
     command::{Command, Proposal, Reply, Style},
     creation::{Kind, create},
     entity::RoomEntity,
-    limits,
+    is_servers_fault, limits,
     matchmaking::{self, Matchmaking},
     pacing::ask_room,
     refusal::Refusal,
@@ -17,7 +17,8 @@ use super::{
     user_id,
 };
 use crate::{
-    Call, Completion, Connection, EntityId, Hub, HubError, LoginError, LoginRequest, Methods,
+    Call, CloseReason, Completion, Connection, EntityId, Hub, HubError, LoginError, LoginRequest,
+    Methods,
     encoding::Layout,
     osu::{
         ModTable, Services,
@@ -126,6 +127,12 @@ impl Hub for MultiplayerHub {
             user: user_number(caller.user())?,
             lobby: None,
         })
+    }
+
+    async fn disconnected(self, caller: &Caller, reason: CloseReason) {
+        if !is_servers_fault(reason) {
+            matchmaking::excuse_in_drain(caller, self.user).await;
+        }
     }
 }
 

@@ -33,8 +33,6 @@ type Players<'a> = Members<'a, MultiplayerHub>;
 pub(crate) enum QueueCommand {
     Join(Entrant, SearchRadius),
     Leave,
-    /// Leaves without a ban.
-    Excuse,
     /// Replies with the pairing if the caller is the last to accept.
     Accept,
     Challenge {
@@ -51,6 +49,8 @@ pub(crate) enum QueueCommand {
     // Only the server sends the rest.
     /// A pairing's room is ready, or could not be made.
     Room([i32; 2], Option<(i64, Password)>),
+    /// This user leaves without a ban.
+    Excuse(i32),
     Forfeited(i32),
     /// The match in this room is decided. A room that is restored may say so again.
     Settled(u64, Settlement),
@@ -109,7 +109,6 @@ impl Entity for QueueEntity {
         match command {
             QueueCommand::Join(entrant, radius) => queue.join(user, entrant, radius, now)?,
             QueueCommand::Leave => queue.leave(user, now),
-            QueueCommand::Excuse => queue.excuse(user),
             QueueCommand::Accept => reply = queue.accept(user, now).map(QueueReply::Pairing),
             QueueCommand::Challenge {
                 entrant,
@@ -142,6 +141,7 @@ impl Entity for QueueEntity {
         let mut reply = QueueReply::Done;
         match command {
             QueueCommand::Room(players, room) => self.state.queue.handle_room(players, room),
+            QueueCommand::Excuse(user) => self.state.queue.excuse(user),
             QueueCommand::Forfeited(user) => self.state.queue.handle_forfeit(user, Instant::now()),
             QueueCommand::Settled(room, Settlement { pairing, state }) => {
                 let players = pairing.players.map(|(user, _)| user);
@@ -170,12 +170,13 @@ impl Entity for QueueEntity {
     }
 
     fn departed(&mut self, user: &UserId, _: &str, reason: CloseReason, members: &mut Players<'_>) {
-        let command = match is_servers_fault(reason) {
-            true => QueueCommand::Excuse,
-            false => QueueCommand::Leave,
-        };
-        // Neither is ever refused, and a member's id has been read as a number before.
-        let _ = self.handle(user, command, members);
+        // A member's id has been read as a number before.
+        let Ok(user) = user_number(user) else { return };
+        match is_servers_fault(reason) {
+            true => self.state.queue.excuse(user),
+            false => self.state.queue.leave(user, Instant::now()),
+        }
+        self.carry_out_effects(members);
     }
 
     fn outlives_members(&self) -> bool {
@@ -243,6 +244,16 @@ pub(crate) async fn leave_queue(caller: &Connection<MultiplayerHub>) -> Result<(
             .await?;
     }
     Ok(())
+}
+
+/// The game answers `ServerShuttingDown` by closing its connection, even if it has an invitation.
+/// The queue may be on another node, and would take that for declining.
+pub(crate) async fn excuse_in_drain(caller: &Connection<MultiplayerHub>, user: i32) {
+    let server = caller.server();
+    if server.is_draining() && caller.member_of::<QueueEntity>().is_some() {
+        let excused = server.ask::<QueueEntity>(QUEUE, QueueCommand::Excuse(user));
+        let _ = Box::pin(excused).await;
+    }
 }
 
 impl Matchmaking {

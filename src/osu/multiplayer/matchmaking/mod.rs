@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::entity::QueueEntity;
-pub(super) use self::entity::{QueueCommand, leave_queue};
+pub(super) use self::entity::{QueueCommand, excuse_in_drain, leave_queue};
 pub(super) use self::methods::add_methods;
 pub(super) use self::queue::Pairing;
 pub(super) use self::rating::{Rating, rate};

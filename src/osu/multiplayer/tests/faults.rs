@@ -280,3 +280,20 @@ async fn a_forfeits_cooldowns_do_not_begin_again_when_the_rooms_node_dies() {
     sleep(seconds(2)).await;
     ladder.meet().await;
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_invited_player_who_reconnects_for_a_drain_is_not_banned() {
+    let mut ladder = Ladder::new().await;
+    let mut mover = connect(&ladder.home, 3).await;
+    for player in [&mut ladder.players[0], &mut mover] {
+        player.call_ok("MatchmakingJoinQueue", (1,)).await;
+    }
+    let () = next(&mut mover, "MatchmakingRoomInvited").await;
+    ladder.home.drain().await;
+    let () = next(&mut mover, "ServerShuttingDown").await;
+    mover.close().await;
+
+    let mut mover = connect(&ladder.edge, 3).await;
+    mover.call_ok("MatchmakingJoinQueue", (1,)).await;
+    let () = next(&mut mover, "MatchmakingRoomInvited").await;
+}
