@@ -124,3 +124,25 @@ async fn a_referees_room_keeps_its_rights_bans_mods_and_countdown_through_a_cras
             .contains(&"CountdownStopped".into())
     );
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn after_a_crash_a_countdown_is_shown_again_under_its_id() {
+    let cluster = TestCluster::new();
+    let [home, other] = nodes(&cluster).await;
+    let (mut host, mut guest) = (connect(&home, 1).await, connect(&other, 2).await);
+    let room: Value = host.call("CreateRoom", new_room("")).await.unwrap();
+    guest.call_ok("JoinRoom", (&room["roomId"],)).await;
+    let request = json!({ "type": "StartMatchCountdown", "duration": 6_000_000_000_u64 });
+    host.call_ok("SendMatchRequest", (request,)).await;
+    let (first,): (Value,) = guest.expect_event("MatchEvent").await;
+    other.advance(Duration::from_mins(9)).await;
+    cluster.kill(&home).await;
+    other.advance(Duration::from_secs(10)).await;
+
+    let mut heard = events(&mut guest).await;
+    heard.retain(|it| it[0] == "MatchEvent");
+    let id = &first["countdown"]["id"];
+    assert_eq!(heard.len(), 2, "{heard:?}");
+    assert_eq!(heard[0][1], json!({ "type": "CountdownStopped", "id": id }));
+    assert_eq!(heard[1][1]["countdown"]["id"], *id);
+}

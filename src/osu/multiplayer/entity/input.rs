@@ -21,7 +21,9 @@ pub(super) enum Input {
     /// Another attempt at what could not be done without the store.
     Retry,
     /// The room has come from another process.
-    Restored,
+    Restored {
+        crashed: bool,
+    },
     /// The room's server exits at this time.
     Drain(Instant),
     /// What the store has of a round of ranked play, or `None` if it could not be read.
@@ -64,6 +66,7 @@ impl Input {
             Self::Lost(user) => game.handle_lost_player(room, user),
             Self::Timer => game.handle_timer(room),
             Self::Retry => game.handle_retry(room),
+            Self::Restored { crashed: true } => game.handle_crash(room),
             Self::Scores(found) => game.handle_findings(room, found),
             other => return other.run_standard(room, now),
         }
@@ -82,7 +85,7 @@ impl Input {
             Self::Lost(user) => return room.handle(user, Command::Leave, now, dice),
             Self::Timer => room.handle_timer(now),
             Self::Retry => room.handle_retry(),
-            Self::Restored => room.handle_restore(now),
+            Self::Restored { crashed } => room.handle_restore(crashed, now),
             Self::Drain(deadline) => room.handle_drain(deadline, now),
             Self::Scores(_) => {}
         }

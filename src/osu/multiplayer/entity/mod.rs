@@ -126,7 +126,8 @@ impl SavedEntity for RoomEntity {
     }
 
     fn restored(&mut self, how: Restored, members: &mut RoomMembers<'_>) {
-        if how.crashed {
+        let crashed = how.crashed;
+        if crashed {
             self.repeat_tasks(members);
             let room = self.state.room.snapshot();
             for user in room.users {
@@ -134,7 +135,7 @@ impl SavedEntity for RoomEntity {
                 record.inspect(|it| it.join_chat(user.user_id, &room.settings.password));
             }
         }
-        let _ = self.step(Input::Restored, now(), members);
+        let _ = self.step(Input::Restored { crashed }, now(), members);
     }
 }
 

@@ -81,9 +81,11 @@ impl Input {
         use Command::{AddItem, ChangeSettings, EditItem, RemoveItem, StartMatch};
         match self {
             Self::Open(_) | Self::Retry => true,
-            Self::Timer | Self::Drain(_) | Self::Restored | Self::Lost(_) | Self::Scores(_) => {
-                false
-            }
+            Self::Timer
+            | Self::Drain(_)
+            | Self::Restored { .. }
+            | Self::Lost(_)
+            | Self::Scores(_) => false,
             Self::Command(_, Command::Referee(command)) => {
                 use RefereeCommand::{AddItem, ChangeSettings, EditItem, RemoveItem, Start};
                 matches!(
@@ -141,7 +143,7 @@ impl RoomEntity {
         match input {
             Input::Open(host) => changes.history.insert(0, History::Created(*host)),
             // The process that had the room may have stored more than it saved, or less.
-            Input::Restored => {}
+            Input::Restored { .. } => {}
             _ if changes.is_empty() => return None,
             _ => {}
         }

@@ -87,10 +87,18 @@ impl Room {
         self.start_countdown(Kind::ServerShuttingDown, left);
     }
 
-    /// The server that was shutting down no longer has the room.
-    pub(in crate::osu::multiplayer) fn handle_restore(&mut self, now: Now) {
+    /// The server that was shutting down no longer has the room. A crash sets the other countdowns
+    /// back to the last save, so members are told what is left of them.
+    pub(in crate::osu::multiplayer) fn handle_restore(&mut self, crashed: bool, now: Now) {
         self.now = now;
         self.stop_countdown(Kind::ServerShuttingDown);
+        for running in self.countdowns.running.iter().filter(|_| crashed) {
+            let countdown = running.as_of(now.instant);
+            let stopped = MatchEvent::CountdownStopped(CountdownId { id: running.id });
+            let started = MatchEvent::CountdownStarted(Started { countdown });
+            self.effects.announce(Event::Match(stopped));
+            self.effects.announce(Event::Match(started));
+        }
     }
 
     pub(super) fn count_down(&mut self, caller: i32, span: TimeSpan) -> Outcome {

@@ -297,3 +297,18 @@ async fn an_invited_player_who_reconnects_for_a_drain_is_not_banned() {
     mover.call_ok("MatchmakingJoinQueue", (1,)).await;
     let () = next(&mut mover, "MatchmakingRoomInvited").await;
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn after_a_crash_the_players_are_told_what_is_left_of_the_stage() {
+    let mut ladder = Ladder::playing().await;
+    ladder.after(seconds(30)).await;
+    ladder.cluster.kill(&ladder.home).await;
+
+    let player = &mut ladder.players[0];
+    let (stopped,): (Value,) = next(player, "MatchEvent").await;
+    let (started,): (Value,) = next(player, "MatchEvent").await;
+    assert_eq!(stopped["type"], "CountdownStopped");
+    let left = started["countdown"]["timeRemaining"].as_u64().unwrap() / 10_000_000;
+    assert_eq!(ladder.after(seconds(left - 2)).await, Stage::CardPlay);
+    assert_eq!(ladder.after(seconds(4)).await, Stage::FinishCardPlay);
+}

@@ -283,6 +283,13 @@ impl RankedMatch {
         }
     }
 
+    /// A crash sets the stage's countdown back too.
+    pub(in crate::osu::multiplayer) fn handle_crash(&mut self, room: &mut Room) {
+        room.handle_restore(true, room.now);
+        let left = self.time_left(room);
+        self.count_down(room, left);
+    }
+
     pub(super) fn is_stalled(&self) -> bool {
         self.is_stalled
     }
