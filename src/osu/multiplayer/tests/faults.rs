@@ -266,3 +266,49 @@ async fn the_queue_keeps_its_places_and_bans_when_its_node_dies_or_drains() {
         ladder.reach(Stage::RoundWarmup).await;
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_forfeits_cooldowns_do_not_begin_again_when_the_rooms_node_dies() {
+    let mut ladder = Ladder::playing().await;
+    ladder.players[1].call_ok("LeaveRoom", ()).await;
+    assert_eq!(ladder.after(seconds(540)).await, Stage::Ended);
+    ladder.cluster.kill(&ladder.home).await;
+
+    sleep(seconds(70)).await;
+    ladder.players[0].call_ok("LeaveRoom", ()).await;
+    ladder.both("MatchmakingJoinQueue", (1,)).await;
+    sleep(seconds(2)).await;
+    ladder.meet().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_invited_player_who_reconnects_for_a_drain_is_not_banned() {
+    let mut ladder = Ladder::new().await;
+    let mut mover = connect(&ladder.home, 3).await;
+    for player in [&mut ladder.players[0], &mut mover] {
+        player.call_ok("MatchmakingJoinQueue", (1,)).await;
+    }
+    let () = next(&mut mover, "MatchmakingRoomInvited").await;
+    ladder.home.drain().await;
+    let () = next(&mut mover, "ServerShuttingDown").await;
+    mover.close().await;
+
+    let mut mover = connect(&ladder.edge, 3).await;
+    mover.call_ok("MatchmakingJoinQueue", (1,)).await;
+    let () = next(&mut mover, "MatchmakingRoomInvited").await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn after_a_crash_the_players_are_told_what_is_left_of_the_stage() {
+    let mut ladder = Ladder::playing().await;
+    ladder.after(seconds(30)).await;
+    ladder.cluster.kill(&ladder.home).await;
+
+    let player = &mut ladder.players[0];
+    let (stopped,): (Value,) = next(player, "MatchEvent").await;
+    let (started,): (Value,) = next(player, "MatchEvent").await;
+    assert_eq!(stopped["type"], "CountdownStopped");
+    let left = started["countdown"]["timeRemaining"].as_u64().unwrap() / 10_000_000;
+    assert_eq!(ladder.after(seconds(left - 2)).await, Stage::CardPlay);
+    assert_eq!(ladder.after(seconds(4)).await, Stage::FinishCardPlay);
+}
