@@ -150,12 +150,13 @@ export class Hub {
   }
 
   /**
+   * Hears an event. If the server asks for a result, it gets what the listener returns.
    * @template {keyof Types["events"] & string} Name
    * @param {Name} event
    * @param {(...args: Types["events"][Name]) => unknown} listener
    */
   on(event, listener) {
-    this.#connection.on(event, (...args) => void listener(.../** @type {any} */ (args)));
+    this.#connection.on(event, (...args) => listener(.../** @type {any} */ (args)));
   }
 
   /**

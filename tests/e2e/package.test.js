@@ -13,7 +13,7 @@ import { MessagePackHubProtocol } from "@microsoft/signalr-protocol-msgpack";
 import { startBalancer, startExample } from "./helpers/examples.js";
 import { eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
-import { startServer } from "./helpers/server.js";
+import { exampleBinary, startServer } from "./helpers/server.js";
 import { tokenFor, withBriefTokens } from "./helpers/tokens.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -131,4 +131,12 @@ test("it refreshes its token on the open connection, and gives up on one that is
   });
 
   await reaches(connect(t, server, () => "nonsense").hub("metadata"), "stopped");
+});
+
+test("a listener's result answers the server", async (t) => {
+  const server = await startServer(t, [], { binary: exampleBinary("streams"), command: [] });
+  const [asker, rival] = [1, 2].map((user) => connect(t, server, () => tokenFor(user)).hub("arena"));
+  rival.on("Challenge", async (from) => from === "1");
+  await rival.connected();
+  assert.equal(await asker.invoke("Challenge", "2"), true);
 });
