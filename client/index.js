@@ -1,6 +1,6 @@
 // A game's connections to its hubs, on the official SignalR client.
 
-import { HubConnectionBuilder, LogLevel } from "@microsoft/signalr";
+import { HubConnectionBuilder, JsonHubProtocol, LogLevel, MessageType } from "@microsoft/signalr";
 
 import { instanceId } from "./instance.js";
 import { applyChange } from "./patch.js";
@@ -26,6 +26,22 @@ const backoff = (/** @type {number} */ failures) => Math.min(250 * (2 ** failure
 
 /** Whether the server has said no, and would again. */
 const isRefusal = (/** @type {unknown} */ error) => /Status code '40[13]'/.test(String(error));
+
+/** A failed `start()` does not say whether the server's Close allowed another, so this reads the messages. */
+class Builder extends HubConnectionBuilder {
+  isClosedForGood = false;
+
+  /** @param {import("@microsoft/signalr").IHubProtocol} protocol */
+  withHubProtocol(protocol) {
+    /** @type {typeof protocol.parseMessages} */
+    const parseMessages = (input, logger) => {
+      const messages = protocol.parseMessages(input, logger);
+      this.isClosedForGood ||= messages.some((it) => it.type === MessageType.Close && !it.allowReconnect);
+      return messages;
+    };
+    return super.withHubProtocol(Object.assign(Object.create(protocol), { parseMessages }));
+  }
+}
 
 /**
  * One running copy of a game.
@@ -68,6 +84,7 @@ export class Client {
 export class Hub {
   /** @type {State} */
   state = "connecting";
+  #builder = new Builder();
   #connection;
   /** @type {Set<(state: State, error?: Error) => void>} */
   #stateListeners = new Set();
@@ -81,12 +98,15 @@ export class Hub {
    * @param {Options} options
    */
   constructor(url, { token, configure }) {
-    const builder = new HubConnectionBuilder()
+    const builder = this.#builder
+      .withHubProtocol(new JsonHubProtocol())
       .withUrl(url, { accessTokenFactory: token })
       .withAuthenticationRefresh()
       .withAutomaticReconnect({
-        nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) =>
-          isRefusal(retryReason) ? null : backoff(previousRetryCount),
+        nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) => {
+          if (isRefusal(retryReason)) this.#enter("stopped", retryReason);
+          return this.#hasEnded ? null : backoff(previousRetryCount);
+        },
       })
       .configureLogging(LogLevel.None);
     configure?.(builder);
@@ -195,7 +215,8 @@ export class Hub {
         await this.#connection.start();
         return this.#enter("connected");
       } catch (error) {
-        this.#enter(isRefusal(error) ? "stopped" : "connecting", /** @type {Error} */ (error));
+        const isFinal = isRefusal(error) || this.#builder.isClosedForGood;
+        this.#enter(isFinal ? "stopped" : "connecting", /** @type {Error} */ (error));
         await new Promise((resolve) => setTimeout(resolve, this.#hasEnded ? 0 : backoff(failures)));
       }
     }

@@ -11,7 +11,7 @@ import { isDeepStrictEqual, promisify } from "node:util";
 import { MessagePackHubProtocol } from "@microsoft/signalr-protocol-msgpack";
 
 import { startBalancer, startExample } from "./helpers/examples.js";
-import { eventually } from "./helpers/inbox.js";
+import { Inbox, eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
 import { exampleBinary, startServer } from "./helpers/server.js";
 import { tokenFor, withBriefTokens } from "./helpers/tokens.js";
@@ -139,4 +139,29 @@ test("a listener's result answers the server", async (t) => {
   rival.on("Challenge", async (from) => from === "1");
   await rival.connected();
   assert.equal(await asker.invoke("Challenge", "2"), true);
+});
+
+/** Collects the hub's states, each with its error's text. */
+function statesOf(hub) {
+  const states = new Inbox("the hub's states");
+  hub.onState((state, error) => states.push({ state, reason: String(error), at: performance.now() }));
+  return (wanted) => states.take(`the state ${wanted}`, ({ state }) => state === wanted);
+}
+
+test("it stops, and says why, when the hub refuses it or a reconnect is refused", async (t) => {
+  const server = await startServer(t);
+  // The Close may come before or after the official client's start has ended.
+  for (let round = 0; round < 20; round++) {
+    const [hub, states] = [connect(t, server, () => tokenFor("no number")).hub("spectator"), []];
+    hub.onState((state) => states.push(state));
+    assert.match((await statesOf(hub)("stopped")).reason, /32-bit integer/);
+    assert(!states.includes("connecting"), "it tried again");
+  }
+
+  const balancer = await startBalancer(t, { port: new URL(server.url).port });
+  const next = statesOf(connect(t, balancer, () => tokenFor(7)).hub("metadata"));
+  await next("connected");
+  balancer.target = { port: new URL((await startServer(t, ["--jwt-audience=another"])).url).port };
+  server.signal("SIGKILL");
+  assert.match((await next("stopped")).reason, /401/);
 });
