@@ -20,6 +20,8 @@ export { applyChange };
 
 /** How long a call waits for a connection. */
 const PATIENCE_MS = 30_000;
+/** A connection that ends sooner counts as a failed attempt, as when the hub's database is away. */
+const STEADY_MS = 5000;
 
 /** Milliseconds until the next attempt. The first is at once, since that is how a drain is followed. */
 const backoff = (/** @type {number} */ failures) => Math.min(250 * (2 ** failures - 1), 10_000) * (0.5 + Math.random());
@@ -86,6 +88,9 @@ export class Hub {
   state = "connecting";
   #builder = new Builder();
   #connection;
+  #connectedAt = 0;
+  /** How many connections in a row have ended before they were steady. */
+  #briefConnections = 0;
   /** @type {Set<(state: State, error?: Error) => void>} */
   #stateListeners = new Set();
   /** @type {Set<(kind: string, view: any, id: number) => void>} */
@@ -105,7 +110,10 @@ export class Hub {
       .withAutomaticReconnect({
         nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) => {
           if (isRefusal(retryReason)) this.#enter("stopped", retryReason);
-          return this.#hasEnded ? null : backoff(previousRetryCount);
+          if (previousRetryCount === 0) {
+            this.#briefConnections = performance.now() - this.#connectedAt < STEADY_MS ? this.#briefConnections + 1 : 0;
+          }
+          return this.#hasEnded ? null : backoff(this.#briefConnections + previousRetryCount);
         },
       })
       .configureLogging(LogLevel.None);
@@ -229,6 +237,7 @@ export class Hub {
   #enter(state, error) {
     if (this.#hasEnded) return;
     this.state = state;
+    if (state === "connected") this.#connectedAt = performance.now();
     for (const listener of [...this.#stateListeners]) listener(state, error);
     if (state === "connected") return;
     for (const [id, { kind }] of this.#views) this.#show(id, kind, null);

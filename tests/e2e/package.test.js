@@ -165,3 +165,15 @@ test("it stops, and says why, when the hub refuses it or a reconnect is refused"
   server.signal("SIGKILL");
   assert.match((await next("stopped")).reason, /401/);
 });
+
+test("it waits longer each time that a new connection is closed", async (t) => {
+  const server = await startServer(t, ["--max-message-size=1024"]);
+  const hub = connect(t, server, () => tokenFor(7)).hub("metadata");
+  const next = statesOf(hub);
+  await next("connected");
+  for (const shortest of [100, 350, 850]) {
+    hub.send("GetChangesSince", "x".repeat(2000));
+    const [closed, opened] = [await next("reconnecting"), await next("connected")];
+    assert(opened.at - closed.at >= shortest, `${opened.at - closed.at} ms`);
+  }
+});
