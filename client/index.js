@@ -29,6 +29,15 @@ const backoff = (/** @type {number} */ failures) => Math.min(250 * (2 ** failure
 /** Whether the server has said no, and would again. */
 const isRefusal = (/** @type {unknown} */ error) => /Status code '40[13]'/.test(String(error));
 
+/** Runs a game's listener, whose error must not stop the others or the connection. @param {() => void} listener */
+function guarded(listener) {
+  try {
+    listener();
+  } catch (error) {
+    console.error(error);
+  }
+}
+
 /** A failed `start()` does not say whether the server's Close allowed another, so this reads the messages. */
 class Builder extends HubConnectionBuilder {
   isClosedForGood = false;
@@ -238,7 +247,7 @@ export class Hub {
     if (this.#hasEnded) return;
     this.state = state;
     if (state === "connected") this.#connectedAt = performance.now();
-    for (const listener of [...this.#stateListeners]) listener(state, error);
+    for (const listener of [...this.#stateListeners]) guarded(() => listener(state, error));
     if (state === "connected") return;
     for (const [id, { kind }] of this.#views) this.#show(id, kind, null);
   }
@@ -251,7 +260,7 @@ export class Hub {
   #show(id, kind, view) {
     if (view === null) this.#views.delete(id);
     else this.#views.set(id, { kind, view });
-    for (const listener of this.#viewListeners) listener(kind, view, id);
+    for (const listener of this.#viewListeners) guarded(() => listener(kind, view, id));
   }
 
   /**

@@ -177,3 +177,12 @@ test("it waits longer each time that a new connection is closed", async (t) => {
     assert(opened.at - closed.at >= shortest, `${opened.at - closed.at} ms`);
   }
 });
+
+test("a listener that throws is reported, and stops nothing else", async (t) => {
+  const reports = t.mock.method(console, "error", () => {}).mock;
+  const hub = connect(t, await startServer(t), () => tokenFor(7)).hub("metadata");
+  hub.onState((state) => assert.notEqual(state, "connected"));
+  await statesOf(hub)("connected");
+  await hub.invoke("GetChangesSince", 1);
+  assert.equal(reports.callCount(), 1);
+});
