@@ -29,8 +29,18 @@ impl Entity for Queue {
         self.0 = None;
         for party in Vec::from_iter(waiting.users().cloned()).chunks(4) {
             party.iter().for_each(|user| waiting.remove(user));
-            let (server, start) = (waiting.server().clone(), Command::Start(party.to_vec()));
-            waiting.write(async move { server.create(|_| Cave::default(), start).await });
+            let (server, party) = (waiting.server().clone(), party.to_vec());
+            waiting.write(async move {
+                let start = Command::Start(party.clone());
+                let started = server.create(|_| Cave::default(), start).await;
+                // A single server that drains starts none, and nor does one that is full.
+                if started.is_err() {
+                    for user in &party {
+                        server.clients::<Lanterns>().to_user(user, Event::Lost);
+                    }
+                }
+                started
+            });
         }
     }
 }

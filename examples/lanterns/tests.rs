@@ -47,3 +47,14 @@ async fn a_player_sees_by_their_lantern_and_a_spectator_sees_everything() {
     own.follow(&mut player).await;
     assert!(own.get::<Sight>(cave).is_none());
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_whose_cave_cannot_start_is_told() {
+    let server = TestServer::start(server(Config::default())).await;
+    let mut player = server.login("red").join("lanterns").await;
+    player.call_ok("Play", ()).await;
+    server.drain().await;
+    server.advance(Duration::from_secs(4)).await;
+    let events = player.take_events().await;
+    assert!(events.iter().any(|event| event.target() == "Lost"));
+}
