@@ -318,7 +318,11 @@ pub(super) async fn guarded<H: Hub, T>(
             return Poll::Pending;
         }
         has_begun = true;
-        match catch_unwind(AssertUnwindSafe(|| code.as_mut().poll(cx))) {
+        // Streams run beside a call, and each speaks for itself in `cancel_on_disconnect`.
+        connection.is_cancellable.swap(is_cancellable);
+        let polled = catch_unwind(AssertUnwindSafe(|| code.as_mut().poll(cx)));
+        connection.is_cancellable.swap(is_cancellable);
+        match polled {
             Ok(Poll::Pending) if is_cancellable.get() && peer.retired().is_some() => {
                 Poll::Ready(None)
             }

@@ -39,7 +39,9 @@ impl Hub for Streamer {
             .add_stream("Sum", sum)
             .add_stream("Divide", divide)
             .add_stream("DivideAsWork", divide_as_work)
-            .add("Sleep", Self::sleep);
+            .add_stream("Wait", wait)
+            .add("Sleep", Self::sleep)
+            .add("Grant", Self::grant);
     }
 
     async fn connected(_: &Connection<Self>) -> Result<Self, HubError> {
@@ -69,6 +71,20 @@ impl Streamer {
         sleep(SECOND * seconds).await;
         Ok(())
     }
+
+    async fn grant(&mut self, me: &Connection<Self>) -> Result<(), HubError> {
+        sleep(SECOND * 5).await;
+        me.shared().items.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}
+
+async fn wait(me: &Connection<Streamer>, seconds: u32) -> Result<(), HubError> {
+    sleep(SECOND).await;
+    me.cancel_on_disconnect();
+    sleep(SECOND * seconds).await;
+    me.shared().items.fetch_add(100, Relaxed);
+    Ok(())
 }
 
 /// Sends `count` numbers, each padded to `width`.
@@ -397,6 +413,17 @@ async fn a_stream_goes_on_through_a_drain_only_if_it_holds_work() {
     assert_eq!(working.next_item::<u32>(&kept).await, Ok(None));
     working.expect_closed(CloseReason::ShuttingDown).await;
     assert!(server.has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_stream_that_asks_to_be_cancelled_is_and_the_call_beside_it_is_not() {
+    let (server, mut client, counts) = start(Protocol::Json).await;
+    client.send("Wait", (10,));
+    client.send("Grant", ());
+    server.advance(SECOND * 2).await;
+    server.kick("13").await;
+    server.advance(SECOND * 20).await;
+    assert_eq!(counts.items.load(Relaxed), 1);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -139,11 +139,19 @@ pub(in crate::hub) fn start<H: Hub>(
                 .as_ref()
                 .is_some_and(|id| arrivals.borrow().is_cancelled(id))
         };
-        let until_cancelled = poll_fn(move |cx| match is_cancelled() {
-            true => Poll::Ready(Ok(None)),
-            false => method.as_mut().poll(cx),
+        let (me, is_download) = (&*connection, download_id.is_some());
+        let until_cancelled = poll_fn(move |cx| {
+            if is_cancelled() {
+                return Poll::Ready(Ok(None));
+            }
+            let polled = method.as_mut().poll(cx);
+            if is_download {
+                // Even after `run_to_end`, or it would wait for a reader who has gone.
+                me.cancel_on_disconnect();
+            }
+            polled
         });
-        let is_cancellable = Cell::new(download_id.is_some());
+        let is_cancellable = Cell::new(is_download);
         let outcome = guarded(&connection, name, &is_cancellable, until_cancelled).await;
         run.end();
         let outcome = match (outcome, &download_id) {
