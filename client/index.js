@@ -1,6 +1,6 @@
 // A game's connections to its hubs, on the official SignalR client.
 
-import { HubConnectionBuilder, LogLevel } from "@microsoft/signalr";
+import { HubConnectionBuilder, JsonHubProtocol, LogLevel, MessageType } from "@microsoft/signalr";
 
 import { instanceId } from "./instance.js";
 import { applyChange } from "./patch.js";
@@ -20,12 +20,39 @@ export { applyChange };
 
 /** How long a call waits for a connection. */
 const PATIENCE_MS = 30_000;
+/** A connection that ends sooner counts as a failed attempt, as when the hub's database is away. */
+const STEADY_MS = 5000;
 
 /** Milliseconds until the next attempt. The first is at once, since that is how a drain is followed. */
 const backoff = (/** @type {number} */ failures) => Math.min(250 * (2 ** failures - 1), 10_000) * (0.5 + Math.random());
 
 /** Whether the server has said no, and would again. */
 const isRefusal = (/** @type {unknown} */ error) => /Status code '40[13]'/.test(String(error));
+
+/** Runs a game's listener, whose error must not stop the others or the connection. @param {() => void} listener */
+function guarded(listener) {
+  try {
+    listener();
+  } catch (error) {
+    console.error(error);
+  }
+}
+
+/** A failed `start()` does not say whether the server's Close allowed another, so this reads the messages. */
+class Builder extends HubConnectionBuilder {
+  isClosedForGood = false;
+
+  /** @param {import("@microsoft/signalr").IHubProtocol} protocol */
+  withHubProtocol(protocol) {
+    /** @type {typeof protocol.parseMessages} */
+    const parseMessages = (input, logger) => {
+      const messages = protocol.parseMessages(input, logger);
+      this.isClosedForGood ||= messages.some((it) => it.type === MessageType.Close && !it.allowReconnect);
+      return messages;
+    };
+    return super.withHubProtocol(Object.assign(Object.create(protocol), { parseMessages }));
+  }
+}
 
 /**
  * One running copy of a game.
@@ -68,7 +95,11 @@ export class Client {
 export class Hub {
   /** @type {State} */
   state = "connecting";
+  #builder = new Builder();
   #connection;
+  #connectedAt = 0;
+  /** How many connections in a row have ended before they were steady. */
+  #briefConnections = 0;
   /** @type {Set<(state: State, error?: Error) => void>} */
   #stateListeners = new Set();
   /** @type {Set<(kind: string, view: any, id: number) => void>} */
@@ -81,12 +112,18 @@ export class Hub {
    * @param {Options} options
    */
   constructor(url, { token, configure }) {
-    const builder = new HubConnectionBuilder()
+    const builder = this.#builder
+      .withHubProtocol(new JsonHubProtocol())
       .withUrl(url, { accessTokenFactory: token })
       .withAuthenticationRefresh()
       .withAutomaticReconnect({
-        nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) =>
-          isRefusal(retryReason) ? null : backoff(previousRetryCount),
+        nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) => {
+          if (isRefusal(retryReason)) this.#enter("stopped", retryReason);
+          if (previousRetryCount === 0) {
+            this.#briefConnections = performance.now() - this.#connectedAt < STEADY_MS ? this.#briefConnections + 1 : 0;
+          }
+          return this.#hasEnded ? null : backoff(this.#briefConnections + previousRetryCount);
+        },
       })
       .configureLogging(LogLevel.None);
     configure?.(builder);
@@ -150,12 +187,13 @@ export class Hub {
   }
 
   /**
+   * Hears an event. If the server asks for a result, it gets what the listener returns.
    * @template {keyof Types["events"] & string} Name
    * @param {Name} event
    * @param {(...args: Types["events"][Name]) => unknown} listener
    */
   on(event, listener) {
-    this.#connection.on(event, (...args) => void listener(.../** @type {any} */ (args)));
+    this.#connection.on(event, (...args) => listener(.../** @type {any} */ (args)));
   }
 
   /**
@@ -194,7 +232,8 @@ export class Hub {
         await this.#connection.start();
         return this.#enter("connected");
       } catch (error) {
-        this.#enter(isRefusal(error) ? "stopped" : "connecting", /** @type {Error} */ (error));
+        const isFinal = isRefusal(error) || this.#builder.isClosedForGood;
+        this.#enter(isFinal ? "stopped" : "connecting", /** @type {Error} */ (error));
         await new Promise((resolve) => setTimeout(resolve, this.#hasEnded ? 0 : backoff(failures)));
       }
     }
@@ -207,7 +246,8 @@ export class Hub {
   #enter(state, error) {
     if (this.#hasEnded) return;
     this.state = state;
-    for (const listener of [...this.#stateListeners]) listener(state, error);
+    if (state === "connected") this.#connectedAt = performance.now();
+    for (const listener of [...this.#stateListeners]) guarded(() => listener(state, error));
     if (state === "connected") return;
     for (const [id, { kind }] of this.#views) this.#show(id, kind, null);
   }
@@ -220,7 +260,7 @@ export class Hub {
   #show(id, kind, view) {
     if (view === null) this.#views.delete(id);
     else this.#views.set(id, { kind, view });
-    for (const listener of this.#viewListeners) listener(kind, view, id);
+    for (const listener of this.#viewListeners) guarded(() => listener(kind, view, id));
   }
 
   /**

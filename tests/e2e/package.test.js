@@ -11,9 +11,9 @@ import { isDeepStrictEqual, promisify } from "node:util";
 import { MessagePackHubProtocol } from "@microsoft/signalr-protocol-msgpack";
 
 import { startBalancer, startExample } from "./helpers/examples.js";
-import { eventually } from "./helpers/inbox.js";
+import { Inbox, eventually } from "./helpers/inbox.js";
 import { scratchDirectory } from "./helpers/program.js";
-import { startServer } from "./helpers/server.js";
+import { exampleBinary, startServer } from "./helpers/server.js";
 import { tokenFor, withBriefTokens } from "./helpers/tokens.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -131,4 +131,58 @@ test("it refreshes its token on the open connection, and gives up on one that is
   });
 
   await reaches(connect(t, server, () => "nonsense").hub("metadata"), "stopped");
+});
+
+test("a listener's result answers the server", async (t) => {
+  const server = await startServer(t, [], { binary: exampleBinary("streams"), command: [] });
+  const [asker, rival] = [1, 2].map((user) => connect(t, server, () => tokenFor(user)).hub("arena"));
+  rival.on("Challenge", async (from) => from === "1");
+  await rival.connected();
+  assert.equal(await asker.invoke("Challenge", "2"), true);
+});
+
+/** Collects the hub's states, each with its error's text. */
+function statesOf(hub) {
+  const states = new Inbox("the hub's states");
+  hub.onState((state, error) => states.push({ state, reason: String(error), at: performance.now() }));
+  return (wanted) => states.take(`the state ${wanted}`, ({ state }) => state === wanted);
+}
+
+test("it stops, and says why, when the hub refuses it or a reconnect is refused", async (t) => {
+  const server = await startServer(t);
+  // The Close may come before or after the official client's start has ended.
+  for (let round = 0; round < 20; round++) {
+    const [hub, states] = [connect(t, server, () => tokenFor("no number")).hub("spectator"), []];
+    hub.onState((state) => states.push(state));
+    assert.match((await statesOf(hub)("stopped")).reason, /32-bit integer/);
+    assert(!states.includes("connecting"), "it tried again");
+  }
+
+  const balancer = await startBalancer(t, { port: new URL(server.url).port });
+  const next = statesOf(connect(t, balancer, () => tokenFor(7)).hub("metadata"));
+  await next("connected");
+  balancer.target = { port: new URL((await startServer(t, ["--jwt-audience=another"])).url).port };
+  server.signal("SIGKILL");
+  assert.match((await next("stopped")).reason, /401/);
+});
+
+test("it waits longer each time that a new connection is closed", async (t) => {
+  const server = await startServer(t, ["--max-message-size=1024"]);
+  const hub = connect(t, server, () => tokenFor(7)).hub("metadata");
+  const next = statesOf(hub);
+  await next("connected");
+  for (const shortest of [100, 350, 850]) {
+    hub.send("GetChangesSince", "x".repeat(2000));
+    const [closed, opened] = [await next("reconnecting"), await next("connected")];
+    assert(opened.at - closed.at >= shortest, `${opened.at - closed.at} ms`);
+  }
+});
+
+test("a listener that throws is reported, and stops nothing else", async (t) => {
+  const reports = t.mock.method(console, "error", () => {}).mock;
+  const hub = connect(t, await startServer(t), () => tokenFor(7)).hub("metadata");
+  hub.onState((state) => assert.notEqual(state, "connected"));
+  await statesOf(hub)("connected");
+  await hub.invoke("GetChangesSince", 1);
+  assert.equal(reports.callCount(), 1);
 });
