@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::ServiceConfig;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::logout::{self, Logout};
@@ -96,7 +95,7 @@ pub(crate) enum OperatorError {
     #[error(transparent)]
     NotStored(#[from] NotStored),
     #[error("node {0} did not answer; the other nodes have carried the request out")]
-    Unanswered(NodeId),
+    Unanswered(String),
     #[error("node {0} did not answer, so it may not be draining")]
     DrainUnconfirmed(NodeId),
     #[error("no node that answered has this room; nodes that did not answer: {0}")]
@@ -183,12 +182,13 @@ impl Operator {
     pub async fn kick(&self, user: &UserId) -> Result<usize, OperatorError> {
         self.check_reachable()?;
         let (user, evict) = (user.clone(), Evict::all(CloseReason::Kicked));
-        let here = self
-            .supervisor
-            .evict(Some(user.clone()), evict.clone())
-            .await;
-        let elsewhere: Vec<usize> = self.order_others(Request::Evict { user, evict }).await?;
-        Ok(here + elsewhere.iter().sum::<usize>())
+        let order = Request::Evict {
+            user: user.clone(),
+            evict: evict.clone(),
+        };
+        let supervisor = self.supervisor.clone();
+        let here = async move { supervisor.evict(Some(user), evict).await };
+        self.log_out(here, order).await
     }
 
     /// The ban or the revocation in force, if any.
@@ -208,21 +208,20 @@ impl Operator {
         let until = duration.map(|duration| clock.after(duration));
         self.denylist.check_room(&subject, clock.now())?;
         self.backplane.store_denial(&subject, until).await?;
-        let here = self
-            .supervisor
-            .deny(&self.denylist, subject.clone(), until, clock.now())
-            .await;
-        let elsewhere: Vec<usize> = self.order_others(Request::Deny { subject, until }).await?;
-        Ok((until.into(), here + elsewhere.iter().sum::<usize>()))
+        // The entry comes first, so a login that races it is either refused or evicted.
+        self.denylist.insert(subject.clone(), until, clock.now());
+        let (supervisor, denied) = (self.supervisor.clone(), subject.clone());
+        let here = async move { supervisor.evict_denied(denied).await };
+        let count = self.log_out(here, Request::Deny { subject, until }).await?;
+        Ok((until.into(), count))
     }
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
         self.check_reachable()?;
         self.backplane.remove_denial(&subject).await?;
         self.denylist.remove(&subject);
-        self.order_others::<()>(Request::Allow(subject))
-            .await
-            .map(drop)
+        let (_, unanswered) = self.ask_all(async {}, Request::Allow(subject)).await;
+        check_answered(&unanswered)
     }
 
     /// An order that could reach only this node is refused whole.
@@ -230,13 +229,23 @@ impl Operator {
         self.backplane.is_serving().then_some(()).ok_or(Unavailable)
     }
 
-    async fn order_others<T: DeserializeOwned>(
+    /// Ends connections on every node, and gives how many.
+    async fn log_out(
         &self,
+        here: impl Future<Output = usize> + 'static,
         order: Request,
-    ) -> Result<Vec<T>, OperatorError> {
-        let answers = self.backplane.ask_others(order).await.into_iter();
-        answers
-            .map(|(node, answer)| answer.ok_or(OperatorError::Unanswered(node)))
-            .collect()
+    ) -> Result<usize, OperatorError> {
+        // This outlasts the request, because an actor skips a message that nobody waits for.
+        let here = actix::spawn(here);
+        let here = async { here.await.unwrap_or_default() };
+        let (counts, unanswered) = self.ask_all(here, order).await;
+        check_answered(&unanswered).map(|()| counts.into_iter().sum())
+    }
+}
+
+fn check_answered(unanswered: &[String]) -> Result<(), OperatorError> {
+    match unanswered {
+        [] => Ok(()),
+        nodes => Err(OperatorError::Unanswered(nodes.join(", "))),
     }
 }

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use actix::Addr;
-use actix::dev::channel::channel;
+use actix::dev::channel::{AddressReceiver, channel};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{ask, game, start};
-use crate::actors::supervisor::Supervisor;
+use crate::CloseReason;
+use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::Operator;
+use crate::auth::denylist::Subject;
 use crate::testing::{TestCluster, TestServer};
 
 fn items(page: &Value) -> &[Value] {
@@ -23,6 +25,21 @@ fn column(page: &Value, name: &str) -> Vec<Value> {
 async fn id_of(server: &TestServer) -> String {
     let status = ask(server, "GET /status").await.ok();
     status["node"].as_str().unwrap().to_owned()
+}
+
+/// The operator of a node whose actors answer nothing, and the mailbox that they do not read.
+fn stuck_operator(server: &TestServer) -> (Operator, AddressReceiver<SupervisorActor>) {
+    let (address, mailbox) = channel(0);
+    let real = &server.node.operator;
+    let stuck = Operator {
+        supervisor: Supervisor(Addr::new(address)),
+        env: real.env.clone(),
+        backplane: real.backplane.clone(),
+        denylist: real.denylist.clone(),
+        hubs: Vec::new(),
+        routes: Vec::new(),
+    };
+    (stuck, mailbox)
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -81,20 +98,30 @@ async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
     let cluster = TestCluster::new();
     let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
     let both = [id_of(&east).await, id_of(&west).await];
-    let (address, _never_read) = channel(0);
-    let real = &east.node.operator;
-    let stuck = Operator {
-        supervisor: Supervisor(Addr::new(address)),
-        env: real.env.clone(),
-        backplane: real.backplane.clone(),
-        denylist: real.denylist.clone(),
-        hubs: Vec::new(),
-        routes: Vec::new(),
-    };
+    let (stuck, _never_read) = stuck_operator(&east);
     cluster.pause_link(&west);
 
     let report = timeout(Duration::from_secs(6), stuck.look_up(&"13".into())).await;
     assert_eq!(report.unwrap().unanswered_nodes, both);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_kick_and_a_ban_reach_other_nodes_while_their_own_is_stuck() {
+    let cluster = TestCluster::new();
+    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let silent = format!("node {} did not answer", id_of(&east).await);
+    let (stuck, _never_read) = stuck_operator(&east);
+    let patience = Duration::from_secs(6);
+
+    let mut client = west.login("13").join("a").await;
+    let kick = timeout(patience, stuck.kick(&"13".into())).await;
+    assert!(kick.unwrap().unwrap_err().to_string().starts_with(&silent));
+    client.expect_closed(CloseReason::Kicked).await;
+
+    let mut client = west.login("14").join("a").await;
+    let ban = timeout(patience, stuck.deny(Subject::User("14".into()), None)).await;
+    assert!(ban.unwrap().unwrap_err().to_string().starts_with(&silent));
+    client.expect_closed(CloseReason::Banned).await;
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
