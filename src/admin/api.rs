@@ -1,4 +1,4 @@
-//! The guarded routes. Each is one operation of the `Operator`, and each change is logged.
+//! The guarded routes. Each is one operation of the `Operator`.
 
 use std::future::ready;
 use std::time::Duration;
@@ -113,32 +113,23 @@ async fn user(operator: Data<Operator>, Id(user): Id) -> Json<UserReport> {
 
 async fn kick(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Kicked> {
     let disconnected = operator.kick(&user.as_str().into()).await?;
-    log::info!(user = user.as_str(); "an operator kicked this user");
     Ok(Json(Kicked { disconnected }))
 }
 
 async fn ban(operator: Data<Operator>, Id(user): Id, duration: BanDuration) -> Answer<Denied> {
-    let denied = deny(&operator, Subject::User(user.as_str().into()), duration).await?;
-    log::info!(user = user.as_str(); "an operator banned this user until {}", denied.restriction.end());
-    Ok(denied)
+    deny(&operator, Subject::User(user.as_str().into()), duration).await
 }
 
 async fn lift_ban(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Lifted> {
-    let lifted = lift(&operator, Subject::User(user.as_str().into())).await?;
-    log::info!(user = user.as_str(); "an operator lifted any ban of this user");
-    Ok(lifted)
+    lift(&operator, Subject::User(user.as_str().into())).await
 }
 
 async fn revoke(operator: Data<Operator>, Id(jti): Id, duration: BanDuration) -> Answer<Denied> {
-    let denied = deny(&operator, Subject::Token(jti.clone()), duration).await?;
-    log::info!(jti = jti.as_str(); "an operator revoked this token until {}", denied.restriction.end());
-    Ok(denied)
+    deny(&operator, Subject::Token(jti), duration).await
 }
 
 async fn lift_revocation(operator: Data<Operator>, Id(jti): Id, _: NoInput) -> Answer<Lifted> {
-    let lifted = lift(&operator, Subject::Token(jti.clone())).await?;
-    log::info!(jti = jti.as_str(); "an operator lifted any revocation of this token");
-    Ok(lifted)
+    lift(&operator, Subject::Token(jti)).await
 }
 
 async fn drain(operator: Data<Operator>, _: NoInput) -> Json<Status> {

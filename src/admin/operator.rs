@@ -1,4 +1,6 @@
 //! What an operator can see and do, whatever the request came through.
+//!
+//! A change is logged before the nodes confirm it, since it holds even if one of them is silent.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -181,6 +183,7 @@ impl Operator {
     /// Gives the number of connections that were told to log out.
     pub async fn kick(&self, user: &UserId) -> Result<usize, OperatorError> {
         self.check_reachable()?;
+        log::info!(user = user.as_str(); "an operator kicked this user");
         let (user, evict) = (user.clone(), Evict::all(CloseReason::Kicked));
         let order = Request::Evict {
             user: user.clone(),
@@ -208,18 +211,36 @@ impl Operator {
         let until = duration.map(|duration| clock.after(duration));
         self.denylist.check_room(&subject, clock.now())?;
         self.backplane.store_denial(&subject, until).await?;
+        let restriction = Restriction::from(until);
+        let end = restriction.end();
+        match &subject {
+            Subject::User(user) => {
+                log::info!(user = user.as_str(); "an operator banned this user until {end}");
+            }
+            Subject::Token(jti) => {
+                log::info!(jti = jti.as_str(); "an operator revoked this token until {end}");
+            }
+        }
         // The entry comes first, so a login that races it is either refused or evicted.
         self.denylist.insert(subject.clone(), until, clock.now());
         let (supervisor, denied) = (self.supervisor.clone(), subject.clone());
         let here = async move { supervisor.evict_denied(denied).await };
         let count = self.log_out(here, Request::Deny { subject, until }).await?;
-        Ok((until.into(), count))
+        Ok((restriction, count))
     }
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
         self.check_reachable()?;
         self.backplane.remove_denial(&subject).await?;
         self.denylist.remove(&subject);
+        match &subject {
+            Subject::User(user) => {
+                log::info!(user = user.as_str(); "an operator lifted any ban of this user");
+            }
+            Subject::Token(jti) => {
+                log::info!(jti = jti.as_str(); "an operator lifted any revocation of this token");
+            }
+        }
         let (_, unanswered) = self.ask_all(async {}, Request::Allow(subject)).await;
         check_answered(&unanswered)
     }

@@ -88,6 +88,16 @@ test("the drain command is not misled by a balancer that asks another node", asy
   await command.logged("The server has exited.");
 });
 
+test("a ban that a silent node has not confirmed is in force, and so is logged", async (t) => {
+  const [asked, silent] = (await startCluster(t, 2)).nodes;
+  silent.signal("SIGSTOP");
+
+  assert.equal((await asked.admin("/users/13/ban", { method: "PUT", headers })).status, 503);
+
+  assert.deepEqual(await banned(asked), ["13"]);
+  await asked.logged("[user:13] an operator banned this user until lifted");
+});
+
 test("health checks are answered beside hundreds of kept-alive backends", async (t) => {
   const server = await start(t);
   const agent = new Agent({ keepAlive: true, maxFreeSockets: Infinity });
