@@ -57,6 +57,20 @@ describe("a game goes on", { concurrency: true }, () => {
     await redWins(game);
   });
 
+  test("when a single server's drain times out", async (t) => {
+    const start = site(t, ["--drain-timeout=100ms"]);
+    const first = await start();
+    const game = await beginGame(t, first, first);
+    await game.blue.play.invoke("Play", 3);
+    first.signal("SIGTERM");
+    assert.equal(await first.exited(), 0);
+
+    const second = await start();
+    assert.deepEqual([game.red, game.blue].flatMap(({ play }) => play.received("Finished")), []);
+    for (const player of [game.red, game.blue]) assert.deepEqual(await comeBack(player, second), [0, 3]);
+    await redWins(game);
+  });
+
   for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
     test(`on another node after ${signal}, and a call made meanwhile takes effect once`, async (t) => {
       const start = await cluster(t);

@@ -68,7 +68,9 @@ impl EntityActor {
         id: ConnectionId,
         reason: CloseReason,
     ) {
-        if self.reservations.get(user).is_some_and(|it| it.id == id) {
+        // A forced stop lets its users go, and the next process holds a saved entity's seats.
+        let is_kept = reason == CloseReason::ShuttingDown && self.saving.is_some();
+        if !is_kept && self.reservations.get(user).is_some_and(|it| it.id == id) {
             self.end_seat(user, reason);
         }
     }
