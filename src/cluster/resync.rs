@@ -11,7 +11,7 @@ use super::bans::Change;
 use super::format::Message;
 use super::groups::Announce;
 use super::keeper::Keeper;
-use super::nodes::{MAX_OUTAGE, Stage};
+use super::nodes::{LEASE, MAX_OUTAGE, Stage};
 use super::owners::CONCURRENCY;
 use super::redis::{Fault, SLICE};
 use super::{Cluster, Unavailable};
@@ -164,12 +164,16 @@ impl Cluster {
                 // This record alone cannot be read, so its user may have another owner by now.
                 None => actor.do_send(Evict::all(CloseReason::ClusterLost)),
                 Some(losers) => {
-                    for old in losers.into_iter().filter(|_| lost_data) {
-                        match old.connection.node == self.nodes.me() {
-                            true => self.supervisor.replace(user.clone(), old).await,
-                            false => self.owners.replace(user.clone(), old).await,
+                    let cleanups = async {
+                        for old in losers.into_iter().filter(|_| lost_data) {
+                            match old.connection.node == self.nodes.me() {
+                                true => self.supervisor.replace(user.clone(), old).await,
+                                false => self.owners.replace(user.clone(), old).await,
+                            }
                         }
-                    }
+                    };
+                    // Every node waits for this, and a loser's last call waits for its node.
+                    let _ = timeout(LEASE, cleanups).await;
                 }
             }
             Ok(())

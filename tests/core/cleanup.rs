@@ -104,6 +104,25 @@ async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on(
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_fail_over_during_a_handover_cuts_neither_the_call_nor_the_other_users() {
+    let (cluster, [east, west], trace) = start_cluster().await;
+    let mut bystander = west.login("14").join("a").await;
+    let mut old = east.login(USER).join("a").await;
+    old.send("Note", ("granted", 15_000));
+    old.expect_open().await;
+    // The handshake is answered after 10 s, while the call still runs.
+    let mut new = west.login(USER).join("a").await;
+    trace.take();
+
+    cluster.fail_over_shard(0, false);
+    west.advance(seconds(15)).await;
+
+    assert_eq!(trace.take(), ["granted", "/a Displaced", "/a connected"]);
+    bystander.expect_open().await;
+    new.expect_open().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_forced_stop_waits_for_a_call() {
     let (server, trace) = start_with(|config| config.drain_timeout = seconds(1)).await;
     let mut client = server.login(USER).join("a").await;
