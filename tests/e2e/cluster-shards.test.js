@@ -50,6 +50,22 @@ async function startScene(t, { beforeLogins, ...options } = {}) {
   return { redis, nodes, users, watcher, conclude };
 }
 
+/** A node that was given the home shard, and a user who lives on another. */
+async function startOnHome(t) {
+  const redis = await startRedisCluster(t);
+  const home = await redis.primaryOf(HOME);
+  const node = await startNode(t, home.url);
+  const [other, third] = redis.all.filter((it) => it !== home);
+  let user = 1;
+  while ((await redis.primaryOf(`oneseat:v2:owner:${user}`)) !== other) user++;
+  return { home, other, third, node, user };
+}
+
+/** How often a server has run a command since its counts were reset. */
+async function calls(redis, command) {
+  return Number((await redis.call("INFO", "commandstats")).match(`cmdstat_${command}:calls=(\\d+)`)?.[1] ?? 0);
+}
+
 describe("a Redis Cluster", { concurrency: 2 }, () => {
   test("loses a primary, and then the one with the leases, and the match goes on", async (t) => {
     const { redis, nodes, users, conclude } = await startScene(t, { replicas: true });
@@ -89,6 +105,19 @@ describe("a Redis Cluster", { concurrency: 2 }, () => {
     await away.start();
     await eventually("the shard's users to log in", () => login(t, nodes[0], stopped[0]).catch(() => false));
     await conclude();
+  });
+
+  test("has a shard that only refuses writes, which is away until it takes them again", async (t) => {
+    const { node, other, user } = await startOnHome(t);
+
+    await other.call("CONFIG", "SET", "min-replicas-to-write", 1);
+    await node.logged("going on without the shards");
+    await other.call("CONFIG", "RESETSTAT");
+    await eventually("the node to look for the shard a few times", async () => (await calls(other, "hello")) > 6);
+    assert.deepEqual(node.lines("a shard is back"), []);
+
+    await other.call("CONFIG", "SET", "min-replicas-to-write", 0);
+    await eventually("the shard's users to log in", () => login(t, node, user).catch(() => false));
   });
 
   test("is reached over TLS, on every shard", async (t) => {

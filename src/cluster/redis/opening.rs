@@ -174,14 +174,15 @@ impl Redis {
         }
     }
 
-    /// Fails once a shard that was away answers, or another has taken its place.
+    /// Fails once a shard that was away takes a write, or another has taken its place.
     async fn wait_for_return(&self, known: &[Shard], away: &[String]) -> Result<Infallible, Fault> {
         let answers = async |shard: &Shard| {
             let mut connection = self.connector.connect(&shard.address, None).await?;
             let slots = SlotMap::new(std::slice::from_ref(shard));
             let mut keys = (0..u32::from(SLOTS) * 16).map(|tag| self.names.key("probe", tag));
             let key = keys.find(|key| slots.shard_of(key.as_bytes()) == 0);
-            one::<Value>(&mut *connection, command("GET", key.unwrap_or_default())).await
+            // A write, since a shard that cannot save or lacks replicas still answers reads.
+            one::<Value>(&mut *connection, command("DEL", key.unwrap_or_default())).await
         };
         let is_missed = |shard: &&Shard| {
             away.contains(&shard.address) || known.iter().all(|it| it.address != shard.address)
