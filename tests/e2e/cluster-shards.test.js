@@ -120,6 +120,39 @@ describe("a Redis Cluster", { concurrency: 2 }, () => {
     await eventually("the shard's users to log in", () => login(t, node, user).catch(() => false));
   });
 
+  test("forgets a lost shard, and then gives its slots to another", async (t) => {
+    const { home, other, third, node, user } = await startOnHome(t);
+    const [first, last] = (await home.call("CLUSTER", "SLOTS")).find(([, , [, port]]) => port === other.port);
+    await other.kill();
+    await node.logged("going on without the shards");
+    await eventually("the node to serve again", () => node.lines("serving as node").length > 1);
+
+    for (const shard of [home, third]) await shard.call("CLUSTER", "FORGET", other.id);
+    const before = node.lines("serving as node").length;
+    await home.call("CLIENT", "KILL", "TYPE", "pubsub");
+    await eventually("the node to serve without the slots", () => node.lines("serving as node").length > before);
+    await home.call("CLUSTER", "ADDSLOTSRANGE", first, last);
+
+    await eventually("the slots' users to log in", () => login(t, node, user).catch(() => false));
+  });
+
+  test("is still found when the server in the URL has left it", async (t) => {
+    const redis = await startRedisCluster(t, { shards: 1 });
+    const [home, named] = [redis.all[0], await redis.addShard()];
+    const node = await startNode(t, named.url);
+    await readiness(node, 200);
+
+    await home.call("CLUSTER", "FORGET", named.id);
+    await named.call("CLUSTER", "RESET");
+    await named.call("CONFIG", "RESETSTAT");
+    // So that the server that has left answers first.
+    home.program.signal("SIGSTOP");
+    await eventually("the node to ask it for the shards", async () => (await calls(named, "cluster.slots")) > 0);
+    home.program.signal("SIGCONT");
+
+    await eventually("a login", () => login(t, node, 1).catch(() => false));
+  });
+
   test("is reached over TLS, on every shard", async (t) => {
     const { authority, certificate, key } = makeCertificates();
     const files = ["--tls-cert-file", certificate, "--tls-key-file", key, "--tls-ca-cert-file", authority];

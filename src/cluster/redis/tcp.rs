@@ -29,6 +29,8 @@ use crate::outbound::http_client::choose_tls_provider;
 
 /// How many nodes of a Redis Cluster are asked for its shards, beside the one in the URL.
 const PEERS_ASKED: usize = 2;
+/// Stands for the shard of the slots that have none, so that a node waits for them as for any other.
+const NOWHERE: &str = "no address";
 const LINGER: Duration = Duration::from_millis(20);
 
 pub(crate) struct TcpConnector {
@@ -224,9 +226,20 @@ impl TcpConnector {
                 peers.extend(nodes.iter().filter_map(address_of));
             }
         }
+        // It has left the cluster, or has not joined yet, so the other peers know better.
+        if shards.is_empty() {
+            return Err(io::Error::other(format!("{address} knows of no shard")).into());
+        }
         *self.peers.lock() = peers;
+        let served: usize = shards.values().flatten().map(|it| it.len()).sum();
+        // A later shard's slots override an earlier one's.
+        let mut all = match served < usize::from(SLOTS) {
+            true => only_shard(NOWHERE.to_owned()),
+            false => Vec::new(),
+        };
         let shard = |(address, slots)| Shard { address, slots };
-        Ok(shards.into_iter().map(shard).collect())
+        all.extend(shards.into_iter().map(shard));
+        Ok(all)
     }
 }
 
@@ -279,6 +292,9 @@ impl Connector for TcpConnector {
             Arc::<Mutex<HashSet<String>>>::default(),
         );
         Box::pin(async move {
+            if address == NOWHERE {
+                return Err(io::Error::other("the cluster's slots are not all served").into());
+            }
             let Some(on_push) = on_push else {
                 let (connection, _reader) = (self.dialer.open(info, None).await?, None);
                 return Ok(Box::new(TcpConnection {
