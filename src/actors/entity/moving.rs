@@ -97,7 +97,10 @@ impl EntityActor {
         ctx.spawn(handed_over.into_actor(self).map(move |kept, actor, ctx| {
             match kept {
                 Some(claim) => actor.stay(claim, home),
-                None => actor.leave_node(),
+                None => {
+                    actor.pass_reservations_on();
+                    actor.leave_node();
+                }
             }
             actor.run(ctx);
         }));

@@ -3,14 +3,19 @@
 //! A reservation is made at admission, and not when the link drops, because the member's node may
 //! be what has failed.
 
+use std::time::Duration;
+
 use actix::Arbiter;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::EntityActor;
 use crate::actors::user::Reserve;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, InstanceId, UserId};
+
+/// The pauses before each look at whether the next node has recorded a seat, in milliseconds.
+const PAUSES: [u64; 5] = [20, 50, 200, 750, 2000];
 
 /// Dropping it gives the reservation up.
 pub(super) struct Reservation {
@@ -59,6 +64,25 @@ impl EntityActor {
                 .or_insert_with(reserve);
             let until = table.away_until(&user).map(|age| self.members.origin + age);
             reservation.away_until.send_replace(until);
+        }
+    }
+
+    /// After a move, keeps each reservation until the next node's has taken its place in the
+    /// record. A user who connected between the two would find no seat there.
+    pub(super) fn pass_reservations_on(&mut self) {
+        for (user, reservation) in std::mem::take(&mut self.reservations) {
+            let (backplane, entity) = (self.backplane().clone(), self.id);
+            actix::spawn(async move {
+                for pause in PAUSES {
+                    sleep(Duration::from_millis(pause)).await;
+                    let record = backplane.shared_ownership(&user).await;
+                    let seats = record.seats().filter(|seat| seat.entity == entity);
+                    if seats.map(|seat| seat.id).ne([reservation.id]) {
+                        break;
+                    }
+                }
+                drop(reservation);
+            });
         }
     }
 

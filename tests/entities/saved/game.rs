@@ -188,7 +188,10 @@ impl<const RELEASE: u32> SavedEntity for Game<RELEASE> {
     }
 }
 
-pub struct GameHub<const RELEASE: u32>;
+pub struct GameHub<const RELEASE: u32> {
+    /// The room that the connection was in when `connected` ran.
+    first_room: Option<EntityId>,
+}
 
 impl<const RELEASE: u32> Hub for GameHub<RELEASE> {
     const NAME: &str = "game";
@@ -198,14 +201,20 @@ impl<const RELEASE: u32> Hub for GameHub<RELEASE> {
 
     fn methods(methods: &mut Methods<Self>) {
         methods.add("Sit", Self::sit).add("Ask", Self::ask);
+        methods.add("FirstRoom", Self::first_room);
     }
 
-    async fn connected(_: &Connection<Self>) -> Result<Self, HubError> {
-        Ok(Self)
+    async fn connected(me: &Connection<Self>) -> Result<Self, HubError> {
+        let first_room = me.member_of::<Game<RELEASE>>();
+        Ok(Self { first_room })
     }
 }
 
 impl<const RELEASE: u32> GameHub<RELEASE> {
+    async fn first_room(&mut self, _: &Connection<Self>) -> Result<Option<EntityId>, HubError> {
+        Ok(self.first_room)
+    }
+
     async fn sit(&mut self, me: &Connection<Self>, id: EntityId) -> Result<String, HubError> {
         me.ask_or_create(id, || Game::<RELEASE>::new(me.shared()), Command::Sit)
             .await

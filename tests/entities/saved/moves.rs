@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::game::*;
 use super::{cluster_of, rooms_on, seated, three_nodes};
-use crate::room::{Log, Relay, heard};
+use crate::room::{Log, ROOM, Relay, heard};
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_rollout_moves_a_room_between_two_calls() {
@@ -44,6 +44,22 @@ async fn a_rollout_moves_a_room_between_two_calls() {
             [format!("back to {}", moves.join(" "))]
         );
         assert_eq!(nodes.log().await, ["moved", "1 away"]);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_who_returns_during_a_move_is_seated_before_the_hub_hears_of_them() {
+    for millis in (0..48).step_by(2) {
+        let nodes = three_nodes().await;
+        let (device, player) = seated(nodes.home(), "1").await;
+        drop(player);
+        pass(1).await;
+        nodes.home().drain().await;
+
+        sleep(Duration::from_millis(millis)).await;
+        let mut player = device.via(nodes.third()).join("game").await;
+        let room = player.call("FirstRoom", ()).await;
+        assert_eq!(room, Ok(Some(ROOM)), "at {millis} ms");
     }
 }
 
