@@ -198,6 +198,12 @@ impl TestCluster {
         self.redis.lock().set_full(is_full);
     }
 
+    /// The keys in Redis that do not expire.
+    #[doc(hidden)]
+    pub fn lasting_keys(&self) -> Vec<String> {
+        Vec::from_iter(self.redis.lock().lasting_keys().map(str::to_owned))
+    }
+
     /// Waits until Redis holds no user's connection and no pin.
     ///
     /// # Panics
@@ -205,9 +211,8 @@ impl TestCluster {
     /// If any is left after ten seconds, by when a dead node's have been removed.
     pub async fn expect_nothing_left(&self) {
         let left = || {
-            let redis = self.redis.lock();
-            let is_users = |key: &&str| key.contains(":v2:owner:") || key.contains(":v2:pins:");
-            Vec::from_iter(redis.lasting_keys().filter(is_users).map(str::to_owned))
+            let is_users = |key: &String| key.contains(":v2:owner:") || key.contains(":v2:pins:");
+            Vec::from_iter(self.lasting_keys().into_iter().filter(is_users))
         };
         for _ in 0..100 {
             if left().is_empty() {

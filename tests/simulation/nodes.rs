@@ -117,6 +117,9 @@ impl Nodes {
         }
         if let Some(cluster) = &self.cluster {
             cluster.expect_nothing_left().await;
+            let mut left = cluster.lasting_keys();
+            left.retain(|key| key.contains(":entit"));
+            assert!(left.is_empty(), "rooms have left {left:?} in Redis");
         }
     }
 

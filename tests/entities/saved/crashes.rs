@@ -70,6 +70,21 @@ async fn deadlines_fire_with_nobody_calling_and_do_not_count_the_time_down() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn nodes_that_race_to_restore_a_room_leave_nothing_of_it_in_redis() {
+    let nodes = three_nodes().await;
+    let _host = seated(nodes.home(), "1").await;
+    let (_, mut player) = seated(nodes.other(), "2").await;
+    let _rival = seated(nodes.third(), "3").await;
+    nodes.cluster().kill(nodes.home()).await;
+
+    ask(&mut player, Command::Win).await;
+    pass(3).await;
+    let mut left = nodes.cluster().lasting_keys();
+    left.retain(|key| key.contains(":entit"));
+    assert_eq!(left, [""; 0]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_copy_that_was_cut_off_never_acts_again() {
     let nodes = three_nodes().await;
     let (_, mut cut_off) = seated(nodes.home(), "1").await;
