@@ -188,8 +188,10 @@ impl Entry {
             Fact::Game(Played::Restored { .. }) => "a restore",
             Fact::Game(Played::Stepped(step, _)) => match step.cause {
                 Cause::Back(_) => "a return to a held seat",
+                Cause::Tick => "a tick",
                 _ => "a saved step",
             },
+            Fact::Game(Played::Saw { view: Some(_), .. }) => "a view",
             Fact::DrainBegan(_) => "a drain",
             Fact::RaceEnded { .. } => "a race",
             _ => return None,

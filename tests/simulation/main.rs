@@ -88,6 +88,8 @@ fn saved_matches_through_faults_keep_the_promises() {
         "a restore",
         "a return to a held seat",
         "a drain",
+        "a tick",
+        "a view",
         "NodeKilled",
         "NodeFrozen",
         "RedisCutOff",

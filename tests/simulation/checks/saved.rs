@@ -11,7 +11,7 @@ use crate::history::{Entry, Fact, Fault, NOT_VALID, Time};
 use crate::nodes::EXIT_IS_SEEN;
 use crate::run::Plan;
 use crate::saved::Trouble;
-use crate::saved::game::{Call, Cause, Event, Played, Step, TURN, TURNS};
+use crate::saved::game::{Call, Cause, Event, Played, Step, TICK, TURN, TURNS, View, ticks};
 
 const LONGEST_TAKE_OVER: Time = 8_000;
 const LONGEST_MOVE: Time = 500;
@@ -38,10 +38,12 @@ pub fn all(history: &[Entry], plan: Plan, trouble: Trouble) {
     games.what_was_told_has_happened();
     games.calls_take_effect_once();
     games.members_miss_nothing();
+    games.views_are_the_rooms();
     games.seats_are_held();
     games.one_instance_plays();
     games.inputs_keep_their_order();
     games.turns_pass_and_lose_no_time();
+    games.ticks_keep_their_pace();
     games.matches_go_on_after_a_death();
     if let Trouble::Rollouts { .. } = trouble {
         games.moves_are_quick();
@@ -88,6 +90,11 @@ impl<'a> Games<'a> {
 
     fn time_of(&self, step: &Step) -> Time {
         self.taken[&step.number].0
+    }
+
+    fn first_call(&self, socket: u64) -> (Time, Call) {
+        let is_its = |(_, call): &&(Time, Call)| call.by.is_some_and(|by| by.2 == socket);
+        *self.calls.values().find(is_its).unwrap()
     }
 
     fn is_struck(&self, node: usize, time: RangeInclusive<Time>) -> bool {
@@ -177,12 +184,6 @@ impl<'a> Games<'a> {
     /// step once, in order.
     fn members_miss_nothing(&self) {
         let mut last = BTreeMap::new();
-        let opened = |socket| {
-            let mut calls = self.calls.values();
-            *calls
-                .find(|(_, call)| call.by.is_some_and(|by| by.2 == socket))
-                .unwrap()
-        };
         for (at, played) in &self.played {
             match **played {
                 Played::Heard {
@@ -193,7 +194,7 @@ impl<'a> Games<'a> {
                     let follows = before.is_none_or(|it| it + 1 == step.index);
                     // One whose own node was out of touch may be sent the present state instead.
                     let is_back = || {
-                        let (since, call) = opened(socket);
+                        let (since, call) = self.first_call(socket);
                         let is_own = call.by.is_some_and(|by| step.cause == Cause::Back(by.0));
                         is_own
                             && before < Some(step.index)
@@ -209,16 +210,62 @@ impl<'a> Games<'a> {
                     event: Event::Lost(room),
                 } => {
                     last.remove(&(socket, room));
-                    let (since, call) = opened(socket);
+                    let (since, call) = self.first_call(socket);
                     ensure!(
                         self.is_struck(call.node, since..=*at),
                         "socket {socket} lost match {room}"
                     );
                 }
                 Played::Closed { socket, node } => {
-                    let has_cause =
-                        self.drains(node, *at) || self.is_struck(node, opened(socket).0..=*at);
+                    let has_cause = self.drains(node, *at)
+                        || self.is_struck(node, self.first_call(socket).0..=*at);
                     ensure!(has_cause, "socket {socket} was closed");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// A client's view is the match's own, as of the last tick that it heard of, or the last step if
+    /// the match does not tick. It ends with the membership, and only then.
+    fn views_are_the_rooms(&self) {
+        // How many steps each client has heard of, and how many its view must show.
+        let mut known = BTreeMap::new();
+        for (at, played) in &self.played {
+            match **played {
+                Played::Heard { socket, event } => match event {
+                    Event::Lost(room) => drop(known.remove(&(socket, room))),
+                    Event::Step(step) => {
+                        let (heard, due) = known.entry((socket, step.room)).or_insert((0, 0));
+                        *heard = step.index + 1;
+                        let first = self.histories[&step.room].0[0];
+                        if step.cause == Cause::Tick || !ticks(first.number) {
+                            *due = *heard;
+                        }
+                    }
+                },
+                Played::Saw {
+                    socket,
+                    room,
+                    ref view,
+                } => {
+                    let (steps, (since, call)) = (self.histories[&room].0, self.first_call(socket));
+                    let turns = |heard| steps[..heard].iter().filter(|it| it.cause == Cause::Turn);
+                    let known = known.get(&(socket, room));
+                    let member = known.filter(|(heard, _)| turns(*heard).count() < TURNS);
+                    let holds = match (view, member) {
+                        (Some(view), Some(&(heard, due))) => {
+                            let shown = steps.iter().take(view.steps);
+                            let shown = Vec::from_iter(shown.map(|it| (it.number, it.cause)));
+                            (due..=heard).contains(&view.steps)
+                                && *view == View::new(call.by.unwrap().0, &shown)
+                        }
+                        (None, Some(_)) => {
+                            self.drains(call.node, *at) || self.is_struck(call.node, since..=*at)
+                        }
+                        (view, None) => view.is_none(),
+                    };
+                    ensure!(holds, "{played:?} at {at} ms, having heard {known:?}");
                 }
                 _ => {}
             }
@@ -270,6 +317,7 @@ impl<'a> Games<'a> {
     }
 
     /// A connection's inputs, which have no reply, and its calls take effect in the order sent.
+    /// None is left out, unless Redis is full or the connection's own node fails.
     fn inputs_keep_their_order(&self) {
         let mut last = BTreeMap::new();
         for step in self.steps() {
@@ -278,6 +326,17 @@ impl<'a> Games<'a> {
             {
                 let before = last.insert((step.room, socket), call);
                 ensure!(before < Some(call), "a call was overtaken: {step:?}");
+                for (_, (sent, it)) in self.calls.range(before.map_or(call, |it| it + 1)..call) {
+                    let is_own = it.room == Some(step.room) && it.by == self.calls[&call].1.by;
+                    let drops = |fault, node| fault == Fault::RedisFull || node == Some(it.node);
+                    ensure!(
+                        !is_own
+                            || self
+                                .story
+                                .is_disturbed_by(*sent..=self.time_of(step), drops),
+                        "an input was lost: {it:?}"
+                    );
+                }
             }
         }
     }
@@ -305,6 +364,26 @@ impl<'a> Games<'a> {
                 ensure!(
                     !is_late || self.story.is_disturbed(began..=ended),
                     "a turn was late: {:?}",
+                    pair[1]
+                );
+            }
+        }
+    }
+
+    /// Ticks do not drift. After a move they begin afresh.
+    fn ticks_keep_their_pace(&self) {
+        for (steps, _) in self.histories.values() {
+            let ticks = Vec::from_iter(steps.iter().filter(|it| it.cause == Cause::Tick));
+            for pair in ticks.windows(2) {
+                let ((began, node), ended) = (self.taken[&pair[0].number], self.time_of(pair[1]));
+                let holds = match self.drains(node, ended) {
+                    true => ended - began <= 2 * TICK + LONGEST_MOVE,
+                    false => ended - began == TICK,
+                };
+                ensure!(
+                    holds || self.story.is_disturbed(began..=ended),
+                    "a tick came after {} ms: {:?}",
+                    ended - began,
                     pair[1]
                 );
             }

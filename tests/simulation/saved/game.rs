@@ -1,6 +1,7 @@
 //! A saved match whose state is the list of its own steps, so that a lost, doubled or forked step
 //! shows.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use oneseat::{CloseReason, Connection, Deadline, Ending, Entity, EntityId, Hub, HubError};
@@ -13,6 +14,7 @@ use crate::history::{Fact, Record, Time};
 /// The time between a match's turns, which pass whether or not anybody calls.
 pub const TURN: Time = 1_500;
 pub const TURNS: usize = 12;
+pub const TICK: Time = 400;
 
 /// A step that changed a match.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +31,7 @@ pub struct Step {
 pub enum Cause {
     Call(u64),
     Turn,
+    Tick,
     Away(u64),
     Back(u64),
     Departed(u64, CloseReason),
@@ -59,6 +62,12 @@ pub enum Played {
         socket: u64,
         event: Event,
     },
+    /// The view that a client has rebuilt, once it has heard all that has arrived.
+    Saw {
+        socket: u64,
+        room: u64,
+        view: Option<View>,
+    },
     /// The server ended a connection on this node.
     Closed {
         socket: u64,
@@ -80,6 +89,31 @@ pub struct Call {
 pub enum Event {
     Step(Step),
     Lost(u64),
+}
+
+/// Its numbers, keys and items come and go, and no two users have the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub steps: usize,
+    latest: BTreeMap<String, Cause>,
+    own: Vec<u64>,
+}
+
+impl View {
+    pub fn new(user: u64, steps: &[(u64, Cause)]) -> Self {
+        let recent = || steps.iter().rev().take(user as usize + 1);
+        let own = recent().map(|it| it.0).filter(|it| it % user == 0);
+        Self {
+            steps: steps.len(),
+            latest: recent().map(|it| (it.0.to_string(), it.1)).collect(),
+            own: own.collect(),
+        }
+    }
+}
+
+/// About half of the matches tick, by their first step's number. The others show each step.
+pub fn ticks(first_step: u64) -> bool {
+    first_step.is_multiple_of(2)
 }
 
 pub fn add_hubs<const FAST: bool>(server: Server, record: Record) -> Server {
@@ -233,6 +267,19 @@ impl<const FAST: bool> Entity for Match<FAST> {
         members: &mut Members<'_, Self::Hub>,
     ) {
         self.take(Cause::Departed(number_of(user), why), members);
+    }
+
+    fn view(&self, user: &UserId) -> impl Serialize {
+        View::new(number_of(user), &self.state.steps)
+    }
+
+    fn tick_interval(&self) -> Option<Duration> {
+        let is_on = ticks(self.state.steps.first()?.0) && self.outlives_members();
+        is_on.then_some(Duration::from_millis(TICK))
+    }
+
+    fn tick(&mut self, members: &mut Members<'_, Self::Hub>) {
+        self.take(Cause::Tick, members);
     }
 
     fn outlives_members(&self) -> bool {

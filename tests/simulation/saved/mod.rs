@@ -2,6 +2,7 @@
 
 pub mod game;
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -9,11 +10,11 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, join};
-use oneseat::testing::Device;
+use oneseat::testing::{Device, Views};
 use oneseat::{EntityId, SecondLogin};
 use tokio::time::timeout;
 
-use self::game::{Call, Match, Played};
+use self::game::{Call, Event, Match, Played, Step};
 use crate::checks;
 use crate::history::{Fact, Fault, Record, Time, wait};
 use crate::nodes::{Node, Nodes};
@@ -110,6 +111,7 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
             return;
         };
         let (socket, mut room) = (dice.next_number(), None);
+        let mut views = Views::default();
         while dice.now() < PLAY_ENDS {
             room = self.pick_room(room);
             let note_call = || {
@@ -130,21 +132,24 @@ impl<'a, const FAST: bool> Run<'a, FAST> {
                 client.send("Tell", (room, note_call()));
             }
             let number = note_call();
-            let answer = client
-                .call::<Option<game::Step>>("Play", (room, number))
-                .await;
+            let answer = client.call::<Option<Step>>("Play", (room, number)).await;
             if let Ok(step) = &answer {
                 room = step.map(|it| it.room).inspect(|it| dice.note_room(*it));
             }
             self.note(Played::Answered(number, answer));
             dice.pause(1_000).await;
-            for event in client.take_events().await {
+            let mut heard_of = BTreeSet::new();
+            for event in views.follow(&mut client).await {
                 if ["Step", "Lost"].contains(&event.target()) {
-                    self.note(Played::Heard {
-                        socket,
-                        event: event.decode(),
-                    });
+                    let event = event.decode();
+                    let (Event::Step(Step { room, .. }) | Event::Lost(room)) = event;
+                    heard_of.insert(room);
+                    self.note(Played::Heard { socket, event });
                 }
+            }
+            for room in heard_of {
+                let view = views.get(EntityId(room));
+                self.note(Played::Saw { socket, room, view });
             }
             if !client.is_open().await {
                 return self.note(Played::Closed {
