@@ -118,10 +118,11 @@ impl Asker<'_> {
         command: Command,
     ) -> Result<E::Reply, HubError> {
         let (kind, tenure) = (self.saved_kind::<E>(), tenure_of(&entity));
-        let mut claim = Some(claim);
-        if let Some(kind) = kind
-            && let Some(home) = self.better_home(tenure)
+        let (mut claim, mut asked) = (Some(claim), Vec::new());
+        while let Some(kind) = kind.filter(|_| claim.is_some())
+            && let Some(home) = self.better_home(tenure, &asked)
         {
+            asked.push(home);
             self.context.backplane.entities().count_towards(home);
             let image = Image {
                 state: kind.encode(&mut entity, Instant::now())?.into(),
@@ -161,10 +162,13 @@ impl Asker<'_> {
         decode::<E>(reply.ok_or_else(ended)?)
     }
 
-    /// The other node on which a saved entity should start, if there is one.
-    fn better_home(&self, tenure: Tenure) -> Option<NodeId> {
+    /// The other node on which a saved entity should start, if there is one. Only a draining node,
+    /// which may not start it, goes on to another after those that it has `asked`.
+    fn better_home(&self, tenure: Tenure, asked: &[NodeId]) -> Option<NodeId> {
         let HubContext { env, backplane, .. } = self.context;
-        let (home, rooms) = *backplane.entities().other_homes().first()?;
+        let may_ask = asked.is_empty() || env.shutdown.is_draining();
+        let mut homes = backplane.entities().other_homes().into_iter();
+        let (home, rooms) = homes.find(|(node, _)| may_ask && !asked.contains(node))?;
         let here = backplane.directory().load();
         let is_better = match self.peer() {
             None => env.shutdown.is_draining() || rooms < here,

@@ -138,6 +138,18 @@ async fn the_servers_rooms_spread_and_a_draining_node_gets_them_made() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_draining_node_gets_a_room_made_though_its_first_choice_has_just_died() {
+    let nodes = three_nodes().await;
+    let (server, _hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
+    nodes.cluster().kill(nodes.other()).await;
+    nodes.home().drain().await;
+
+    let make = |_| Game::<FIRST>::new(&nodes.log);
+    server.create(make, Command::Open).await.unwrap();
+    assert_eq!(rooms_on(nodes.third()), 1);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_node_with_a_thousand_matches_exits_within_twenty_seconds() {
     let nodes = three_nodes().await;
     let sit = async |number: u64| {
