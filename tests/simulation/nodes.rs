@@ -117,8 +117,17 @@ impl Nodes {
         }
         if let Some(cluster) = &self.cluster {
             cluster.expect_nothing_left().await;
+            // Older data brings back entries of a node's index, which go when the node does.
+            let went_back = self.record.count(|fact| {
+                matches!(
+                    fact,
+                    Fact::Fault(Fault::RedisRewound | Fault::ShardRewound, _)
+                )
+            });
             let mut left = cluster.lasting_keys();
-            left.retain(|key| key.contains(":entit"));
+            left.retain(|key| {
+                key.contains(":entity:") || (key.contains(":entities-of:") && went_back == 0)
+            });
             assert!(left.is_empty(), "rooms have left {left:?} in Redis");
         }
     }
