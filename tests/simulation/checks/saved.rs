@@ -257,7 +257,10 @@ impl<'a> Games<'a> {
                         (Some(view), Some(&(heard, due))) => {
                             let shown = steps.iter().take(view.steps);
                             let shown = Vec::from_iter(shown.map(|it| (it.number, it.cause)));
-                            (due..=heard).contains(&view.steps)
+                            // What a node has missed comes at once, so its clients are slow readers.
+                            let may_skip = self.is_struck(call.node, *at..=*at);
+                            (view.steps >= due || may_skip)
+                                && view.steps <= heard
                                 && *view == View::new(call.by.unwrap().0, &shown)
                         }
                         (None, Some(_)) => {

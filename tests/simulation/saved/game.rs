@@ -102,7 +102,7 @@ pub struct View {
 impl View {
     pub fn new(user: u64, steps: &[(u64, Cause)]) -> Self {
         let recent = || steps.iter().rev().take(user as usize + 1);
-        let own = recent().map(|it| it.0).filter(|it| it % user == 0);
+        let own = recent().map(|it| it.0).filter(|it| it.is_multiple_of(user));
         Self {
             steps: steps.len(),
             latest: recent().map(|it| (it.0.to_string(), it.1)).collect(),
