@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::game::*;
 use super::{cluster_of, rooms_on, seated, three_nodes};
-use crate::room::{Log, Relay, heard};
+use crate::room::{Log, ROOM, Relay, heard};
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_rollout_moves_a_room_between_two_calls() {
@@ -44,6 +44,22 @@ async fn a_rollout_moves_a_room_between_two_calls() {
             [format!("back to {}", moves.join(" "))]
         );
         assert_eq!(nodes.log().await, ["moved", "1 away"]);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_who_returns_during_a_move_is_seated_before_the_hub_hears_of_them() {
+    for millis in (0..48).step_by(2) {
+        let nodes = three_nodes().await;
+        let (device, player) = seated(nodes.home(), "1").await;
+        drop(player);
+        pass(1).await;
+        nodes.home().drain().await;
+
+        sleep(Duration::from_millis(millis)).await;
+        let mut player = device.via(nodes.third()).join("game").await;
+        let room = player.call("FirstRoom", ()).await;
+        assert_eq!(room, Ok(Some(ROOM)), "at {millis} ms");
     }
 }
 
@@ -119,6 +135,18 @@ async fn the_servers_rooms_spread_and_a_draining_node_gets_them_made() {
         spread[0] == 0 && spread[1] + spread[2] == 60 && spread[1].abs_diff(30) < 5,
         "{spread:?}"
     );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_draining_node_gets_a_room_made_though_its_first_choice_has_just_died() {
+    let nodes = three_nodes().await;
+    let (server, _hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
+    nodes.cluster().kill(nodes.other()).await;
+    nodes.home().drain().await;
+
+    let make = |_| Game::<FIRST>::new(&nodes.log);
+    server.create(make, Command::Open).await.unwrap();
+    assert_eq!(rooms_on(nodes.third()), 1);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
