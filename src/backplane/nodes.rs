@@ -24,6 +24,12 @@ pub(crate) trait Nodes {
     /// that its users are still its own.
     fn is_serving(&self) -> bool;
 
+    /// Whether the present outage has outlasted this node's lease, so that the others may have
+    /// given its users away.
+    fn has_lapsed(&self) -> bool {
+        false
+    }
+
     /// All the time for which this node has not been serving, with the present outage.
     fn lost_time(&self) -> std::time::Duration {
         std::time::Duration::ZERO

@@ -87,6 +87,10 @@ impl Nodes for Cluster {
         }
     }
 
+    fn has_lapsed(&self) -> bool {
+        self.nodes.lease.has_lapsed()
+    }
+
     fn lost_time(&self) -> Duration {
         self.nodes.lease.lost_time()
     }

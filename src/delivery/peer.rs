@@ -130,7 +130,7 @@ impl Peer {
         self.retired.get().copied()
     }
 
-    /// Whether the connection is retired, and the call that was running then has ended.
+    /// Whether the connection is retired, and the call that was running then may not go on.
     pub fn calls_ended(&self) -> bool {
         self.calls_ended.load(Ordering::Acquire)
     }

@@ -84,7 +84,13 @@ async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on() {
-    for (outage, moves_on) in [(9, false), (9, true), (45, true)] {
+    for (outage, moves_on, loses_data) in [
+        (9, false, false),
+        (9, false, true),
+        (9, true, false),
+        (9, true, true),
+        (45, true, false),
+    ] {
         let (cluster, [east, west], trace) = start_cluster().await;
         let mut old = east.login(USER).join("a").await;
         old.send("Note", ("granted", 6_000));
@@ -96,8 +102,11 @@ async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on(
             true => Some(west.login(USER).join("a").await),
             false => None,
         };
+        if loses_data {
+            cluster.flush_redis();
+        }
         cluster.restore_link(&east);
-        west.advance(seconds(5)).await;
+        west.advance(seconds(15)).await;
 
         assert_eq!(trace.take().contains(&"granted".into()), !moves_on);
     }

@@ -280,7 +280,12 @@ impl UserConnectionsActor {
     }
 
     fn retire(&mut self, id: ConnectionId, why: Retirement) {
+        let has_lapsed = self.backplane.has_lapsed();
         if let Some(attached) = self.attached_mut(id) {
+            if has_lapsed {
+                // Its successor may be served already, even if Redis has since forgotten why.
+                attached.peer.end_calls();
+            }
             attached.retirement = Some(why);
             attached.peer.retire(why.reason());
         }

@@ -3,7 +3,7 @@
 //! The node counts its lease as shorter than the others do, so it stops before they declare it
 //! dead.
 
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -38,6 +38,8 @@ pub(in crate::cluster) struct Lease {
     /// When the lease ends, in microseconds from `origin`.
     ends: AtomicU64,
     stage: AtomicU8,
+    /// Whether the lease had run out when it was renewed, in the present outage.
+    was_revived: AtomicBool,
     /// How long the outages that are over have lasted, and when the present one began.
     outages: Mutex<(Duration, Option<Instant>)>,
 }
@@ -48,11 +50,13 @@ impl Lease {
             origin: Instant::now(),
             ends: 0.into(),
             stage: (Stage::Suspended as u8).into(),
+            was_revived: false.into(),
             outages: Mutex::default(),
         }
     }
 
     pub fn renew(&self, asked_at: Instant) {
+        self.was_revived.fetch_or(!self.is_held(), SeqCst);
         self.ends
             .fetch_max(micros(asked_at + OWN_LEASE - self.origin), SeqCst);
     }
@@ -68,10 +72,17 @@ impl Lease {
         micros(self.origin.elapsed()) < self.ends.load(SeqCst)
     }
 
+    pub fn has_lapsed(&self) -> bool {
+        self.was_revived.load(SeqCst) || !self.is_held()
+    }
+
     pub fn enter(&self, stage: Stage) {
         let (over, began) = &mut *self.outages.lock();
         match stage {
-            Stage::Serving => *over += began.take().map_or(Duration::ZERO, |it| it.elapsed()),
+            Stage::Serving => {
+                *over += began.take().map_or(Duration::ZERO, |it| it.elapsed());
+                self.was_revived.store(false, SeqCst);
+            }
             _ => *began = began.or(self.serves_until()),
         }
         self.stage.store(stage as u8, SeqCst);
