@@ -165,9 +165,10 @@ fn configured_keys(
         trust(&origin, key_file::public_keys(value), allowed)?;
     }
     if let Some(path) = &config.jwt_secret_file {
-        let origin = format!("--jwt-secret-file {}", path.display());
+        // The name is left out, since it may be the secret itself, given by mistake.
+        let origin = "--jwt-secret-file";
         let bytes = fs::read(path).map_err(KeyFault::from);
-        trust(&origin, bytes.and_then(|it| key_file::secret(&it)), allowed)?;
+        trust(origin, bytes.and_then(|it| key_file::secret(&it)), allowed)?;
     }
     if let Some(secret) = &config.jwt_secret {
         trust("--jwt-secret", key_file::secret(secret.as_bytes()), allowed)?;

@@ -55,6 +55,15 @@ fn a_refused_secret_is_not_shown() {
 }
 
 #[test]
+fn a_secret_that_is_given_in_place_of_its_file_is_not_shown() {
+    let secret = "0123456789abcdef".repeat(2);
+    let command = format!("check --dev --jwt-secret-file {secret}");
+    let output = Oneseat::start(&command, &[]).exits_with(1);
+    assert_holds(&output, "--jwt-secret-file: ");
+    assert!(!output.contains(&secret), "{output}");
+}
+
+#[test]
 fn help_shows_no_variable_that_could_hold_a_key_or_a_password() {
     let endings = [
         "KEY",
