@@ -38,7 +38,8 @@ impl Sentinels {
             };
             let info = info.into_connection_info().ok()?;
             let mut settings = info.redis_settings().clone();
-            for (option, value) in form_urlencoded::parse(options.as_bytes()) {
+            // A password's `+` is no space, here as in the rest of the URL.
+            for (option, value) in form_urlencoded::parse(options.replace('+', "%2B").as_bytes()) {
                 settings = match &*option {
                     "sentinel_username" => settings.set_username(value),
                     "sentinel_password" => settings.set_password(value),
