@@ -24,7 +24,7 @@ use crate::rules::rate::TokenBucket;
 use crate::signalr::{BindError, Invocation, write};
 use crate::telemetry::{CallOutcome, panic_message};
 
-/// How long a cleanup waits for the entities that the connection leaves.
+/// How long a cleanup waits for entities to take the last inputs, and again to let it leave.
 const LEAVING_DEADLINE: Duration = Duration::from_secs(2);
 const TOO_LONG: &str = "took too long and was dropped; see --cleanup-timeout";
 
@@ -53,6 +53,7 @@ pub(super) async fn drive<H: Hub>(mut connection: Rc<Connection<H>>, inbox: Rc<I
         })
         .await;
     }
+    let _ = Box::pin(timeout(LEAVING_DEADLINE, connection.finish_inputs())).await;
     connection.peer.end_calls();
     Box::pin(clean_up(hub, &connection)).await;
 }
@@ -309,7 +310,7 @@ pub(super) async fn guarded<H: Hub, T>(
             // No successor waits for a node that has lost its place. So a call there goes on only
             // if the node has rejoined and found that nobody replaced the connection.
             let has_rejoined = peer.id().node != backplane.node_id();
-            if has_rejoined != (reason == CloseReason::ClusterLost) {
+            if peer.calls_ended() || has_rejoined != (reason == CloseReason::ClusterLost) {
                 return fail("was dropped, because this node lost its place in the cluster");
             }
         }

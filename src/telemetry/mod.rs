@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 pub(crate) use self::budget::STRAY_ERRORS;
-pub(crate) use self::history::{DepartedNode, HistoryReport, UserHistory};
+pub(crate) use self::history::{DepartedNode, HistoryReport};
 pub(crate) use self::journal::Journal;
 pub(crate) use self::metrics::{CallOutcome, Counted, DROPPED_LOG_LINES, HubMetrics, Metrics};
 pub use self::services::ServiceState;

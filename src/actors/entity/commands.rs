@@ -11,7 +11,7 @@ use crate::delivery::membership::MemberUpdate;
 use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError, Update};
 use crate::rules::close::CloseReason;
 use crate::rules::members::Standing;
-use crate::signalr::msgpack;
+use crate::signalr::{Layout, msgpack};
 
 /// With this many steps waiting, commands are refused.
 pub(super) const MAX_QUEUE: usize = 4096;
@@ -56,28 +56,35 @@ impl EntityActor {
             answer: settled.unwrap_or(Ok(None)),
             ticket: ask.ticket,
             has_run: runs,
+            before_last_input: None,
         });
         if !runs {
             return;
         }
         let user = ask.caller.as_ref().map(|caller| caller.user.clone());
         self.members.caller = ask.caller;
+        let mut before_last_input = None;
         let outcome = self.call(|entity, members| match intent {
             Intent::Inputs => {
                 let inputs: Vec<ByteBuf> =
                     msgpack::from_slice(&ask.command.body).unwrap_or_default();
-                for input in inputs {
-                    let refused = entity.handle(user.as_ref(), &input, members).err();
+                let mut count = 0;
+                // Those after one that commits must wait for it, so they are sent again.
+                while let Some(input) = inputs.get(count).filter(|_| members.io.commits == 0) {
+                    (count, before_last_input) = (count + 1, Some(members.updates.len()));
+                    let refused = entity.handle(user.as_ref(), input, members).err();
                     if let Some(error) = refused.filter(|error| error.shown().is_none()) {
                         members.io.complainer()(format_args!("failed on an input: {error}"));
                     }
                 }
-                Ok(ByteBuf::new())
+                let count = msgpack::to_vec(&count, Layout::Named);
+                count.map(ByteBuf::from).map_err(HubError::internal)
             }
             _ => entity.handle(user.as_ref(), &ask.command.body, members),
         });
         if let (Some(reply), Some(outcome)) = (&mut self.reply, outcome) {
             reply.answer = outcome.map(Some).map_err(|error| error.0);
+            reply.before_last_input = before_last_input;
         }
     }
 
@@ -87,15 +94,16 @@ impl EntityActor {
         outcome: &Result<Option<ByteBuf>, HubError>,
         held: usize,
     ) {
+        let earlier = self.reply.as_ref().and_then(|it| it.before_last_input);
         if outcome.is_err() {
             // Admissions and removals stand.
             let is_event = |update: &mut Update| matches!(update, Update::Event(..));
             self.members
                 .updates
-                .extract_if(..held, is_event)
+                .extract_if(earlier.unwrap_or(0).min(held)..held, is_event)
                 .for_each(drop);
         }
-        match (outcome, &mut self.reply) {
+        match (outcome, self.reply.as_mut().filter(|_| earlier.is_none())) {
             (Ok(Some(reply)), Some(Reply { answer, .. })) => *answer = Ok(Some(reply.clone())),
             (Err(error), Some(Reply { answer, .. })) => *answer = Err(error.0.clone()),
             (Err(error), None) => {

@@ -23,6 +23,9 @@ pub(super) struct Reply {
     pub ticket: Option<Ticket>,
     /// Whether it answers a command that the entity's code has just run.
     pub has_run: bool,
+    /// For a batch of inputs, how many updates came before the last. A commit's outcome concerns
+    /// neither those nor the answer.
+    pub before_last_input: Option<usize>,
 }
 
 impl Reply {
@@ -32,6 +35,7 @@ impl Reply {
             answer: Ok(None),
             ticket: None,
             has_run: false,
+            before_last_input: None,
         }
     }
 }

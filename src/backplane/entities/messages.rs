@@ -98,7 +98,7 @@ pub(crate) enum Intent {
     Ask,
     /// The caller would create the entity, so one of another kind is an error.
     Create,
-    /// The command is a list of commands, whose replies nobody wants.
+    /// The command is a list of commands. The reply is how many of them have run.
     Inputs,
     /// The caller has skipped changes of its view, and needs all of it. The command is empty.
     Refresh,

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 
 use super::Connection;
 use crate::backplane::Command;
-use crate::hub::entity::{Asker, tell};
+use crate::hub::entity::{Asker, inputs_sent, tell};
 use crate::hub::{Entity, Hub, HubError};
 use crate::rules::ids::EntityId;
 
@@ -88,6 +88,13 @@ impl<H: Hub> Connection<H> {
         let seats = self.peer.workload.held_seats.lock().clone();
         for (_, id) in seats.into_iter().filter(|(hub, _)| **hub == *H::NAME) {
             let _ = self.asker().send(id, Command::default()).await;
+        }
+    }
+
+    /// Resolves once the entities have run every input that the connection has given them.
+    pub(in crate::hub) async fn finish_inputs(&self) {
+        for id in self.peer.memberships(|it| it.sending.is_some()) {
+            inputs_sent(&self.peer, id).await;
         }
     }
 

@@ -15,9 +15,9 @@ use super::asker::command_for;
 use super::erased::encode;
 use crate::backplane::{Ask, Call, Entities, Intent};
 use crate::delivery::peer::Peer;
-use crate::error::hub::Failure;
 use crate::hub::HubError;
 use crate::rules::ids::EntityId;
+use crate::signalr::msgpack;
 
 /// The largest input, in bytes of MessagePack.
 const MAX_INPUT: usize = 1024;
@@ -75,16 +75,26 @@ async fn send_batches<E: Entity>(
             Some(std::mem::take(&mut membership.inputs)).filter(|batch| !batch.is_empty())
         })?
     };
-    while let Some(Ok(batch)) = next_batch().as_ref().map(encode) {
-        let ask = Ask::new(Some(&peer), command_for::<E>(batch, Intent::Inputs));
-        let send = || entities.clone().call(id, Call::Ask(ask.clone()));
-        // A busy entity has refused the batch without running it.
-        while peer.may_command()
-            && send()
-                .await
-                .is_err_and(|it: Failure| HubError(it) == HubError::busy())
+    while let Some(mut batch) = next_batch() {
+        while !batch.is_empty()
+            && peer.may_command()
+            && let Ok(body) = encode(&batch)
         {
-            sleep(BUSY_PAUSE).await;
+            let ask = Ask::new(Some(&peer), command_for::<E>(body, Intent::Inputs));
+            match entities
+                .clone()
+                .call(id, Call::Ask(ask))
+                .await
+                .map_err(HubError)
+            {
+                Ok(Some(count)) => {
+                    let count = msgpack::from_slice(&count).unwrap_or(usize::MAX);
+                    batch.drain(..batch.len().min(count));
+                }
+                // A busy entity has refused the batch without running it.
+                Err(error) if error == HubError::busy() => sleep(BUSY_PAUSE).await,
+                Ok(None) | Err(_) => break,
+            }
         }
     }
 }

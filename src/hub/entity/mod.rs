@@ -20,7 +20,7 @@ use tokio::time::Instant;
 pub(super) use self::asker::Asker;
 pub use self::deadline::Deadline;
 pub(crate) use self::erased::{ErasedEntity, StartEntity};
-pub(super) use self::inputs::tell;
+pub(super) use self::inputs::{inputs_sent, tell};
 pub(crate) use self::io::{COMMIT_DEADLINE, Continuation, Finished, Io};
 pub use self::members::Members;
 pub(crate) use self::members::{EntityMembers, HubMembers};

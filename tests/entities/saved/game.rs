@@ -202,6 +202,7 @@ impl<const RELEASE: u32> Hub for GameHub<RELEASE> {
     fn methods(methods: &mut Methods<Self>) {
         methods.add("Sit", Self::sit).add("Ask", Self::ask);
         methods.add("FirstRoom", Self::first_room);
+        methods.add("Tell", Self::tell);
     }
 
     async fn connected(me: &Connection<Self>) -> Result<Self, HubError> {
@@ -218,6 +219,11 @@ impl<const RELEASE: u32> GameHub<RELEASE> {
     async fn sit(&mut self, me: &Connection<Self>, id: EntityId) -> Result<String, HubError> {
         me.ask_or_create(id, || Game::<RELEASE>::new(me.shared()), Command::Sit)
             .await
+    }
+
+    async fn tell(&mut self, me: &Connection<Self>, inputs: Vec<Command>) -> Result<(), HubError> {
+        let tell = |input| me.tell::<Game<RELEASE>>(ROOM, input);
+        inputs.into_iter().try_for_each(tell)
     }
 
     async fn ask(

@@ -3,6 +3,7 @@
 mod alone;
 mod crashes;
 mod game;
+mod inputs;
 mod moves;
 
 use std::time::Duration;

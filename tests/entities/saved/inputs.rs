@@ -1,0 +1,39 @@
+//! Inputs that meet a commit, or the end of their connection.
+
+use super::game::*;
+use super::{seated, three_nodes};
+use crate::room::heard;
+
+fn moves(texts: &[&str]) -> Vec<Command> {
+    Vec::from_iter(texts.iter().map(|text| Command::Move((*text).into())))
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_input_that_commits_holds_the_later_ones_and_fails_alone() {
+    let nodes = three_nodes().await;
+    let (_, mut host) = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    for player in [&mut host, &mut guest] {
+        heard(player).await;
+        let mut inputs = moves(&["a", "c", "d"]);
+        inputs.insert(1, Command::Commit("b".into()));
+        inputs.insert(3, Command::Commit("bad".into()));
+        player.call_ok("Tell", (inputs,)).await;
+        pass(1).await;
+        assert_eq!(heard(player).await, ["a", "b", "c", "d"]);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_last_inputs_of_a_player_who_leaves_still_count() {
+    let nodes = three_nodes().await;
+    let (_, mut watcher) = seated(nodes.home(), "1").await;
+    for server in [nodes.home(), nodes.other()] {
+        let (_, mut player) = seated(server, "2").await;
+        player.send("Tell", (vec![Command::Commit("a".into())],));
+        player.send("Tell", (moves(&["b", "c"]),));
+        player.close().await;
+        pass(1).await;
+        assert_eq!(heard(&mut watcher).await, ["a", "b", "c"]);
+    }
+}
