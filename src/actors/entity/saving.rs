@@ -22,6 +22,9 @@ use crate::rules::ids::{ConnectionId, Stamp};
 
 /// The pause after a save has been refused, if there was no command to fail.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// A crash gives back the time since the last save, so an idle entity that waits for a deadline is
+/// saved this often.
+const IDLE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) struct Saving {
     pub kind: SavedKind,
@@ -73,8 +76,11 @@ impl Saving {
     }
 
     /// When there is something to save or to send, unless a save is under way.
-    pub fn next_due(&self) -> Option<Instant> {
-        (!self.is_settled() && !self.is_under_way).then_some(self.not_before)
+    pub fn next_due(&self, has_deadline: bool) -> Option<Instant> {
+        match self.is_settled() {
+            true => has_deadline.then(|| self.not_before + IDLE_INTERVAL),
+            false => (!self.is_under_way).then_some(self.not_before),
+        }
     }
 
     pub fn remember(&mut self, step: &Step) {
@@ -150,9 +156,11 @@ impl EntityActor {
     /// Starts a save if one is due, or releases the output that needs none.
     pub(super) fn save(&mut self, ctx: &mut Context<Self>) {
         let may_act = self.entity.is_some() && self.backplane().is_serving();
+        let has_deadline = self.saving.is_some() && self.next_step().is_some();
         let Some(saving) = self.saving.as_mut().filter(|_| may_act) else {
             return;
         };
+        saving.has_changed |= has_deadline && saving.not_before.elapsed() >= IDLE_INTERVAL;
         let saves_each_step = saving.saves_each_step();
         let is_due =
             saving.has_changed && !saving.is_under_way && saving.not_before <= Instant::now();

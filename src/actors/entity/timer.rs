@@ -91,7 +91,7 @@ impl EntityActor {
     }
 
     /// When the next step is due that nobody has asked for.
-    fn next_step(&self) -> Option<Instant> {
+    pub(super) fn next_step(&self) -> Option<Instant> {
         let expiry = self.members.table().next_expiry();
         let expiry = expiry.map(|(age, ..)| self.members.origin + age);
         let first_command = match self.phase {
@@ -112,10 +112,12 @@ impl EntityActor {
     /// An alarm that is early does no harm, so one is replaced only by an earlier one.
     pub(super) fn set_timer(&mut self, ctx: &mut Context<Self>) {
         let poll = || Instant::now() + POLL;
-        let save = self.saving.as_ref().and_then(|it| it.next_due());
-        let step = self
-            .next_step()
-            .or_else(|| self.queue.front().map(|_| poll()));
+        let step = self.next_step();
+        let save = self
+            .saving
+            .as_ref()
+            .and_then(|it| it.next_due(step.is_some()));
+        let step = step.or_else(|| self.queue.front().map(|_| poll()));
         let mut next = step.into_iter().chain(save).min();
         if !self.may_step() || !self.backplane().is_serving() {
             next = next.map(|_| poll());

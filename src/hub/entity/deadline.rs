@@ -10,7 +10,8 @@ use tokio::time::Instant;
 /// An [`Instant`] that serde can save.
 ///
 /// In a [saved entity](crate::SavedEntity)'s state it comes back with as much time left as it had
-/// at the last save, so the time that the entity was down is not counted. It may be in the past.
+/// at the last save, so the time that the entity was down is not counted. An entity with a
+/// `next_deadline` is saved at least every 30 s. A `Deadline` may be in the past.
 /// Anywhere else it is written as the microseconds left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Deadline(Instant);

@@ -54,6 +54,20 @@ async fn a_room_that_nobody_returns_to_meets_its_deadline_and_ends() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_crash_gives_an_idle_room_half_a_minute_back_at_most() {
+    let (log, server) = started().await;
+    drop(seated(&server, "1").await);
+    pass(HOLD.as_secs() - 10).await;
+    log.take();
+
+    let _server = server.restart(release::<FIRST>(&log)).await;
+    pass(9).await;
+    assert_eq!(log.take(), ["crashed"]);
+    pass(31).await;
+    assert_eq!(log.take(), ["1 left: ConnectionLost", "ended: Empty"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn another_instance_ends_a_seat_that_was_restored() {
     let (log, server) = started().await;
     let (device, _player) = seated(&server, "1").await;
