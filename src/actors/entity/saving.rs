@@ -192,7 +192,7 @@ impl EntityActor {
         };
         (saving.has_changed, saving.is_under_way) = (false, true);
         saving.not_before = Instant::now() + saving.kind.checkpoint;
-        let may_fail = saving.held.iter().any(is_command);
+        let may_fail = saving.held.iter().any(can_be_refused);
         let saved = snapshot.map(|snapshot| claim.save(snapshot, may_fail));
         let sending = OptionFuture::from(saving.sending.take());
         let saved = async {
@@ -254,7 +254,7 @@ impl EntityActor {
             return;
         };
         (saving.is_under_way, saving.has_changed) = (false, true);
-        if !saving.held.iter().any(is_command) {
+        if !saving.held.iter().any(can_be_refused) {
             saving.not_before = Instant::now() + RETRY_PAUSE;
             return;
         }
@@ -263,7 +263,13 @@ impl EntityActor {
             self.queue.push_front(departure);
         }
         let unfinished = self.take_output();
-        self.fail(held.into_iter().chain([unfinished]), error);
+        for output in held.into_iter().chain([unfinished]) {
+            match is_inputs(&output) {
+                // Their connection sends them again.
+                true => self.fail([output], &HubError::busy()),
+                false => self.fail([output], error),
+            }
+        }
         self.go_back(stored);
     }
 
@@ -310,4 +316,14 @@ impl EntityActor {
 
 fn is_command(output: &Output) -> bool {
     output.reply.as_ref().is_some_and(|reply| reply.has_run)
+}
+
+fn is_inputs(output: &Output) -> bool {
+    let reply = output.reply.as_ref();
+    reply.is_some_and(|reply| reply.before_last_input.is_some())
+}
+
+/// Nobody waits for an input, so nobody could be told that it was lost.
+fn can_be_refused(output: &Output) -> bool {
+    is_command(output) && !is_inputs(output)
 }

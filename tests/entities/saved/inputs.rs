@@ -1,4 +1,4 @@
-//! Inputs that meet a commit, or the end of their connection.
+//! Inputs that meet a commit, a store that refuses, or the end of their connection.
 
 use super::game::*;
 use super::{seated, three_nodes};
@@ -36,4 +36,26 @@ async fn the_last_inputs_of_a_player_who_leaves_still_count() {
         pass(1).await;
         assert_eq!(heard(&mut watcher).await, ["a", "b", "c"]);
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_full_redis_loses_no_input() {
+    let nodes = three_nodes().await;
+    let (_, mut host) = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.home(), "2").await;
+    heard(&mut host).await;
+    nodes.cluster().set_redis_full(true);
+    pass(2).await;
+
+    host.call_ok("Tell", (moves(&["a"]),)).await;
+    pass(1).await;
+    assert_eq!(heard(&mut host).await, ["a"]);
+
+    // The command waits for the commit, so one save covers both, and is refused.
+    host.send("Tell", (vec![Command::Commit("b".into())],));
+    host.send("Tell", (moves(&["c"]),));
+    let refused = guest.call::<String>("Ask", (Command::Move("x".into()),));
+    assert!(refused.await.unwrap_err().contains("Redis is full"));
+    pass(2).await;
+    assert_eq!(ask(&mut host, Command::Moves).await, "a b c");
 }
