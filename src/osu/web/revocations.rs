@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -63,14 +64,17 @@ impl Revocations {
                 }
             };
             let before = std::mem::take(&mut kicked);
-            for (token, user) in revoked {
-                let times = before.get(&token).copied().unwrap_or(0);
-                if times < KICKS {
-                    // It fails only for other nodes, which look for themselves.
-                    let _ = server.kick_token(&user.to_string().into(), &token).await;
-                }
-                kicked.insert(token, KICKS.min(times + 1));
-            }
+            let due = revoked.into_iter().filter(|(token, _)| {
+                let times = before.get(token).copied().unwrap_or(0);
+                kicked.insert(token.clone(), KICKS.min(times + 1));
+                times < KICKS
+            });
+            // A kick waits seconds for a silent node. It fails only for other nodes, which look
+            // for themselves.
+            let kick = async |(token, user): (String, i32)| {
+                let _ = server.kick_token(&user.to_string().into(), &token).await;
+            };
+            stream::iter(due).for_each_concurrent(BATCH, kick).await;
         }
     }
 
