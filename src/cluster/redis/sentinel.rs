@@ -108,12 +108,12 @@ mod tests {
 
     #[test]
     fn a_url_names_the_sentinels_and_both_logins() {
-        let url = "game:a%2Fb@one:5000, two,[::1]/main/3?sentinel_password=c%26d";
+        let url = "game:a%2Fb@one:5000, two,[::1]/main/3?sentinel_password=c%26d+";
         let (Sentinels { sentinels, name }, primary) = Sentinels::parse("redis", url).unwrap();
 
         let addresses = Vec::from_iter(sentinels.iter().map(|it| it.addr().to_string()));
         assert_eq!(addresses, ["one:5000", "two:26379", "::1:26379"]);
-        assert_eq!(sentinels[1].redis_settings().password(), Some("c&d"));
+        assert_eq!(sentinels[1].redis_settings().password(), Some("c&d+"));
         let login = primary.redis_settings();
         assert_eq!(
             (login.username(), login.password()),
