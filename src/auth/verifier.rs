@@ -60,7 +60,7 @@ impl Verifier {
     }
 
     pub(super) fn new(config: &TokenConfig, keys: Vec<Key>, jwks: Option<Jwks>) -> Self {
-        let verified = Mutex::new(LruCache::new(CACHED_TOKENS));
+        let verified = Mutex::new(LruCache::sparse(CACHED_TOKENS));
         Self {
             config: config.clone(),
             keys,
