@@ -127,9 +127,13 @@ impl Dice {
                 command(verb, (key, 0, "COUNT", 500))
             }
             21..25 => {
-                let (ends, at) = (self.pick(&["1", "3", "inf"]), self.0.random_range(0..4));
-                let ends = if at > 0 && one.is_empty() { "" } else { ends };
-                let arguments = (self.0.random_ratio(1, 4), 2, name, ends, at);
+                let count = self.0.random_range(0..4);
+                let changes =
+                    Vec::from_iter([name, "user:8", "user:9"][..count].iter().map(|it| {
+                        let (ends, at) = (self.pick(&["1", "3", "inf"]), self.0.random_range(0..4));
+                        (*it, if at > 0 && one.is_empty() { "" } else { ends }, at)
+                    }));
+                let arguments = (self.0.random_ratio(1, 4), 2, changes);
                 script(Lua::StoreBans, &["bans", "ban-changes"], arguments)
             }
             25 => command("ZREMRANGEBYSCORE", ("bans", "-inf", 2)),
