@@ -3,11 +3,13 @@
 //! The two processes of a rollout share the records and cannot reach each other, so an entity
 //! passes to the new process only once the old has let it go or has exited.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use rusqlite::OptionalExtension;
@@ -35,6 +37,8 @@ pub(crate) struct LocalEntities {
     last_id: AtomicU64,
     /// Present from the first saved entity on.
     running: Mutex<Option<Running>>,
+    /// The records of ended entities that the store would not remove. Each keeps its id taken.
+    unremoved: Mutex<HashSet<(EntityId, NodeId, u64)>>,
 }
 
 impl LocalEntities {
@@ -46,11 +50,16 @@ impl LocalEntities {
             store,
             last_id: 0.into(),
             running: Mutex::default(),
+            unremoved: Mutex::default(),
         }
     }
 
-    /// Restores what earlier processes have left.
+    /// Removes what has ended, and restores what earlier processes have left.
     async fn sweep(self: &Arc<Self>) -> Result<(), HubError> {
+        let unremoved = std::mem::take(&mut *self.unremoved.lock());
+        let remove = |(id, node, epoch)| self.clone().remove(id, node, epoch);
+        join_all(unremoved.into_iter().map(remove)).await;
+
         let last_id = self.store.read(|store| {
             store.query_row("SELECT id FROM last_entity_id", [], |row| {
                 row.get::<_, i64>(0)
@@ -241,15 +250,16 @@ impl Entities for LocalEntities {
         }))
     }
 
-    /// If this fails, the next process restores the entity, and it ends again.
+    /// If no sweep succeeds either, the next process restores the entity, and it ends again.
     fn remove(self: Arc<Self>, id: EntityId, node: NodeId, epoch: u64) -> Task<()> {
         let sql = "DELETE FROM entities WHERE id = ? AND node = ? AND epoch = ?";
         let row = [id.0, node.0, epoch].map(|it| it as i64);
-        Box::pin(
-            self.store
-                .write(move |store| store.execute(sql, row))
-                .map(drop),
-        )
+        let removed = self.store.write(move |store| store.execute(sql, row));
+        Box::pin(async move {
+            if removed.await.map_err(unavailable).is_err() {
+                self.unremoved.lock().insert((id, node, epoch));
+            }
+        })
     }
 
     fn has_died(self: Arc<Self>, node: NodeId) -> Task<bool> {
@@ -266,4 +276,32 @@ fn unavailable(cause: impl Display) -> HubError {
     let complaint = STRAY_ERRORS.spend(format_args!("{cause}"));
     complaint.inspect(|text| log::error!("{text}"));
     HubError::unavailable("The room cannot be saved or read just now. Try again later.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Config;
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn an_id_is_free_again_once_the_store_takes_a_removal_that_it_refused() {
+        let env = Arc::new(Environment::new(Config::default()));
+        let store = Store::in_memory();
+        let local = Arc::new(LocalEntities::new(env, NodeId(1), store.clone()));
+        let entities: Arc<dyn Entities> = local.clone();
+        let claim = async || entities.claim(EntityId(7), true).await.unwrap();
+        let run = async |sql| store.write(move |it| it.execute_batch(sql)).await.unwrap();
+
+        let ended = claim().await.unwrap();
+        run("CREATE TRIGGER full BEFORE DELETE ON entities BEGIN SELECT RAISE(ABORT, 'full'); END")
+            .await;
+        ended.remove_record().await;
+        drop(ended);
+        local.sweep().await.unwrap();
+        assert!(claim().await.is_none());
+
+        run("DROP TRIGGER full").await;
+        local.sweep().await.unwrap();
+        assert!(claim().await.is_some());
+    }
 }
