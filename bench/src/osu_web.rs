@@ -85,12 +85,16 @@ struct Mysql {
 impl Mysql {
     fn program(name: &str) -> Result<Command> {
         let folder = std::env::var("MYSQL_BIN").context("bench/run sets MYSQL_BIN")?;
-        let mut command = Command::new(format!("{folder}/{name}"));
+        let program = format!("{folder}/{name}");
+        ensure!(fs::exists(&program)?, "MYSQL_BIN has no {name}: {folder}");
+        let mut command = Command::new(program);
         command.arg("--no-defaults");
         Ok(command)
     }
 
     async fn start(rig: &Rig) -> Result<Self> {
+        // Without the client, the wait below would only time out.
+        Self::program("mysql")?;
         let data = format!("{TARGET}/mysql-data");
         // It is absent on the first run, and mysqld refuses a folder that is not empty.
         let _ = fs::remove_dir_all(&data);
