@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::EntityActor;
 use crate::actors::user::Reserve;
+use crate::backplane::Claim;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, InstanceId, UserId};
 
@@ -20,6 +21,7 @@ const PAUSES: [u64; 5] = [20, 50, 200, 750, 2000];
 /// Dropping it gives the reservation up.
 pub(super) struct Reservation {
     id: ConnectionId,
+    epoch: u64,
     instance: InstanceId,
     away_until: watch::Sender<Option<Instant>>,
 }
@@ -35,6 +37,7 @@ impl EntityActor {
             let reserve = || {
                 let (opened, node) = (context.env.clock.now(), context.backplane.node_id());
                 let (id, away_until) = (ConnectionId { opened, node }, watch::Sender::new(None));
+                let epoch = self.claim.as_ref().map_or(0, Claim::epoch);
                 self.supervisor.do_send(Reserve {
                     user: user.clone(),
                     instance: instance.clone(),
@@ -42,12 +45,14 @@ impl EntityActor {
                     follows_user: table.follows_user(&user),
                     id,
                     entity: self.id,
+                    epoch,
                     member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
                     arbiter: Arbiter::try_current(),
                 });
                 Reservation {
                     id,
+                    epoch,
                     instance: instance.clone(),
                     away_until,
                 }
@@ -76,8 +81,8 @@ impl EntityActor {
                 for pause in PAUSES {
                     sleep(Duration::from_millis(pause)).await;
                     let record = backplane.shared_ownership(&user).await;
-                    let seats = record.seats().filter(|seat| seat.entity == entity);
-                    if seats.map(|seat| seat.id).ne([reservation.id]) {
+                    let seat = record.seats().find(|seat| seat.entity == entity);
+                    if seat.is_none_or(|seat| seat.epoch > reservation.epoch) {
                         break;
                     }
                 }

@@ -29,6 +29,7 @@ pub(crate) struct Reserve {
     pub follows_user: bool,
     pub id: ConnectionId,
     pub entity: EntityId,
+    pub epoch: u64,
     /// The connection through which the user is a member, unless they are away.
     pub member: Option<ConnectionId>,
     /// Until when the seat is held, while the user is away. It closes as the membership ends.
@@ -69,6 +70,7 @@ impl Handler<Reserve> for UserConnectionsActor {
                 kind: reserve.name.1.into(),
                 follows_user: reserve.follows_user,
                 entity: reserve.entity,
+                epoch: reserve.epoch,
                 is_kicked: false,
             },
             instance: reserve.instance,

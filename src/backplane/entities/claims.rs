@@ -106,6 +106,10 @@ impl dyn Entities {
 }
 
 impl Claim {
+    pub fn epoch(&self) -> u64 {
+        self.version.epoch
+    }
+
     pub fn save(&mut self, snapshot: Vec<u8>, may_fail: bool) -> Task<Result<(), SaveError>> {
         self.store(Some(self.node), snapshot, may_fail)
     }

@@ -15,6 +15,8 @@ pub(crate) struct Seat {
     pub hub: HubName,
     pub kind: Box<str>,
     pub entity: EntityId,
+    /// Rises each time that the entity moves or is restored.
+    pub epoch: u64,
     /// A displacement passes the seat to the new instance, and does not end it.
     pub follows_user: bool,
     /// The user was kicked while away. The seat has ended, and stays only until they are told.
@@ -38,18 +40,22 @@ impl Ownership {
         // The state was lost with the entity's node. Any claim from a real login is newer.
         let restored = || ConnectionState::new(instance, Stamp(0));
         let state = self.state.get_or_insert_with(restored);
-        let is_older = |held: &Seat| held.entity == seat.entity;
+        let is_same = |held: &Seat| held.entity == seat.entity;
         if state.instance.is_nobody() {
             state.instance = instance.clone();
         }
         if state.instance != *instance && !seat.follows_user {
             return Err(CloseReason::Displaced);
         }
-        if state.seats.iter().any(|it| it.is_kicked && is_older(it)) {
+        if state.seats.iter().any(|it| it.is_kicked && is_same(it)) {
             return Err(CloseReason::Kicked);
         }
-        state.seats.retain(|held| !is_older(held));
-        state.seats.push(seat.clone());
+        // The entity's last node may commit after its next.
+        let is_newer = |held: &Seat| is_same(held) && held.epoch > seat.epoch;
+        if !state.seats.iter().any(is_newer) {
+            state.seats.retain(|held| !is_same(held));
+            state.seats.push(seat.clone());
+        }
         Ok(state.connection_to(&seat.hub))
     }
 

@@ -7,10 +7,19 @@ use crate::rules::ownership::{Denial, Departure, Outcome, Ownership, Seat, Secon
 
 /// The desktop asks for seat `number`, in the one entity of hub `a`.
 fn reserve(record: &mut Ownership, number: u64) -> Result<Option<ConnectionId>, CloseReason> {
+    reserve_in(record, number, 0)
+}
+
+fn reserve_in(
+    record: &mut Ownership,
+    number: u64,
+    epoch: u64,
+) -> Result<Option<ConnectionId>, CloseReason> {
     let seat = Seat {
         id: id(number),
         hub: "a".into(),
         entity: EntityId(7),
+        epoch,
         kind: "room".into(),
         follows_user: false,
         is_kicked: false,
@@ -44,7 +53,16 @@ fn a_moved_seat_replaces_the_old_one_whose_late_release_changes_nothing() {
     let mut record = Ownership::default();
     reserve(&mut record, 2).unwrap();
     // The new node's clock may be behind.
-    reserve(&mut record, 1).unwrap();
+    reserve_in(&mut record, 1, 1).unwrap();
+    assert_eq!(record.unregister(id(2)), Departure::Stale);
+    assert_eq!(seats(&record), [id(1)]);
+}
+
+#[test]
+fn a_seat_from_before_a_move_that_is_recorded_late_changes_nothing() {
+    let mut record = Ownership::default();
+    reserve_in(&mut record, 1, 1).unwrap();
+    reserve_in(&mut record, 2, 0).unwrap();
     assert_eq!(record.unregister(id(2)), Departure::Stale);
     assert_eq!(seats(&record), [id(1)]);
 }
