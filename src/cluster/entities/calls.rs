@@ -197,8 +197,14 @@ impl ClusterEntities {
         Err(HubError::unanswered().0)
     }
 
-    /// Gives a command its ticket, once it leaves this node.
+    /// Gives a command its ticket, once it leaves this node, and says what its caller has seen by now.
     fn stamp(&self, call: &mut Call, waiting: &Waiting<'_>, is_remote: bool, is_repeat: bool) {
+        if let Call::CatchUp(caller, seen) = call {
+            let members = self.members.lock();
+            *seen = members
+                .position(waiting.id, caller.connection)
+                .unwrap_or(*seen);
+        }
         let Call::Ask(ask) = call else {
             return;
         };

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{ClusterEntities, EntityMail};
@@ -31,6 +31,7 @@ const UNREADABLE_RETRY: u32 = 10;
 pub(super) struct Homes {
     /// How many entities each open node has, and when it said so.
     loads: Mutex<BTreeMap<NodeId, (usize, Instant)>>,
+    closing: Notify,
     revivals: Semaphore,
 }
 
@@ -51,6 +52,7 @@ impl Default for Homes {
     fn default() -> Self {
         Self {
             loads: Mutex::default(),
+            closing: Notify::new(),
             revivals: Semaphore::new(REVIVALS_AT_ONCE),
         }
     }
@@ -62,6 +64,20 @@ impl Homes {
             Some(rooms) => self.loads.lock().insert(node, (rooms, Instant::now())),
             None => self.loads.lock().remove(&node),
         };
+        if rooms.is_none() {
+            self.closing.notify_waiters();
+        }
+    }
+
+    /// Resolves once a node takes no more entities, or has gone.
+    async fn closed(&self, node: NodeId) {
+        loop {
+            let closing = self.closing.notified();
+            if !self.loads.lock().contains_key(&node) {
+                return;
+            }
+            closing.await;
+        }
     }
 
     pub fn count_towards(&self, node: NodeId) {
@@ -197,10 +213,16 @@ impl ClusterEntities {
         }
     }
 
+    /// After `false` the node may still have taken the entity, which only its record can tell.
     pub(super) async fn make_offer(&self, id: EntityId, seen: Version, to: NodeId) -> bool {
         let mut waiting = self.calls.begin(id);
         drop(self.send_mail(to, EntityMail::Offer(id, waiting.number, seen)));
-        matches!(timeout(OFFER_TIMEOUT, waiting.next()).await, Ok(Some(_)))
+        tokio::select! {
+            biased;
+            answer = timeout(OFFER_TIMEOUT, waiting.next()) => matches!(answer, Ok(Some(_))),
+            // It may exit before it answers, and the entity stands still meanwhile.
+            () = self.homes.closed(to) => false,
+        }
     }
 
     pub(super) fn consider_offer(

@@ -231,17 +231,21 @@ impl ClusterEntities {
                 continue;
             }
             let mut seats = BTreeMap::<ConnectionId, (Arc<Peer>, usize)>::new();
+            let mut calling = Vec::new();
             for ((id, connection), member) in &self.members.lock().0 {
-                if let Some(peer) = member
+                if member.calls > 0 {
+                    calling.push(*connection);
+                } else if let Some(peer) = member
                     .as_member(*id)
                     .filter(|peer| peer.retired().is_none())
                     && member.is_portable
-                    && member.calls == 0
                     && !self.directory.contains(*id)
                 {
                     seats.entry(*connection).or_insert((peer.clone(), 0)).1 += 1;
                 }
             }
+            // A call may have to wait for its entity longer than a closed connection would.
+            calling.iter().for_each(|it| drop(seats.remove(it)));
             let is_free =
                 |(peer, seats): &(Arc<Peer>, usize)| peer.workload.holders().len() <= *seats;
             for (peer, _) in seats.into_values().filter(is_free).take(BATCH) {

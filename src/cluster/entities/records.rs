@@ -89,10 +89,10 @@ impl ClusterEntities {
         let me = self.nodes.me();
         let arguments = (me.to_string(), epoch, seen.epoch, seen.save);
         while self.is_still(me) {
-            if self.nodes.is_serving() {
+            // The index is on another shard, and a crash must leave no record that it lacks.
+            if self.nodes.is_serving() && self.list(id).await.is_ok() {
                 let take = self.script(Lua::TakeEntity, id, &arguments);
-                let taken = try_join(self.list(id), self.redis.query::<bool>(take)).await;
-                if let Ok(((), is_taken)) = taken {
+                if let Ok(is_taken) = self.redis.query::<bool>(take).await {
                     if !is_taken {
                         self.unlist(id);
                     }
