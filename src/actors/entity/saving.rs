@@ -229,6 +229,7 @@ impl EntityActor {
         let held = saving.held.iter().flat_map(|output| &output.updates);
         let snapshot = Snapshot {
             age: origin.elapsed(),
+            until_tick: self.timer.next_tick().map(|at| at - Instant::now()),
             feeds: Vec::from_iter(feeds.iter().map(|(id, feed)| (*id, feed.without_backlog()))),
             unsent: held.filter(is_unsent).cloned().collect(),
             answers: self.answers.clone(),

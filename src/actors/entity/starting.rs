@@ -160,6 +160,9 @@ impl EntityActor {
         }
         let now = self.env().clock.now();
         (self.phase, self.answers) = (Phase::Running, snapshot.answers);
+        self.timer.first_tick = snapshot
+            .until_tick
+            .and_then(|it| Instant::now().checked_add(it));
         self.recipients.feeds.extend(snapshot.feeds);
         for update in snapshot.unsent {
             self.recipients.tell(update);

@@ -23,6 +23,8 @@ pub(super) struct Timer {
     pub resumed: Instant,
     /// How often the entity ticks, and when it does next.
     ticks: Option<(Duration, Instant)>,
+    /// After a restore, when the tick is due that the old copy was waiting for.
+    pub first_tick: Option<Instant>,
     has_ticked: bool,
     alarm: Option<(Instant, SpawnHandle)>,
 }
@@ -35,6 +37,7 @@ impl Timer {
             lost_time,
             resumed: Instant::now(),
             ticks: None,
+            first_tick: None,
             has_ticked: false,
             alarm: None,
         }
@@ -42,8 +45,9 @@ impl Timer {
 
     pub fn follow(&mut self, deadline: Option<Instant>, tick_interval: Option<Duration>) {
         let interval = tick_interval.map(|it| it.clamp(SHORTEST_TICK, LONGEST_TICK));
+        let first_tick = self.first_tick.take();
         if self.ticks.map(|(interval, _)| interval) != interval {
-            self.ticks = interval.map(|interval| (interval, Instant::now() + interval));
+            self.ticks = interval.map(|it| (it, first_tick.unwrap_or(Instant::now() + it)));
         }
         if self.deadline != deadline {
             (self.deadline, self.postponed) = (deadline, Duration::ZERO);
@@ -62,6 +66,10 @@ impl Timer {
         *next += interval.saturating_mul(skipped.saturating_add(1));
         self.has_ticked = true;
         Some(skipped)
+    }
+
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.ticks.map(|(_, next)| next).or(self.first_tick)
     }
 
     fn due(&self) -> Option<Instant> {
@@ -92,21 +100,13 @@ impl EntityActor {
 
     /// When the next step is due that nobody has asked for.
     pub(super) fn next_step(&self) -> Option<Instant> {
+        if let Phase::New(by) = self.phase {
+            return Some(by);
+        }
         let expiry = self.members.table().next_expiry();
         let expiry = expiry.map(|(age, ..)| self.members.origin + age);
-        let first_command = match self.phase {
-            Phase::New(by) => Some(by),
-            _ => None,
-        };
-        [
-            self.timer.due(),
-            self.timer.ticks.map(|it| it.1),
-            expiry,
-            first_command,
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        let steps = [self.timer.due(), self.timer.next_tick(), expiry];
+        steps.into_iter().flatten().min()
     }
 
     /// An alarm that is early does no harm, so one is replaced only by an earlier one.
@@ -146,7 +146,7 @@ impl EntityActor {
     pub(super) fn handle_timer(&mut self) {
         let now = Instant::now();
         if matches!(self.phase, Phase::New(by) if by <= now) {
-            (self.phase, self.outlives_members) = (Phase::Running, false);
+            self.phase = Phase::Ending;
         } else if let Some(skipped) = self.timer.take_tick(now) {
             if skipped > 0 {
                 self.env().metrics.late_ticks.inc_by(skipped.into());

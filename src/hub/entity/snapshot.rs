@@ -21,6 +21,8 @@ pub(crate) struct Snapshot {
     pub version: u32,
     pub stage: Stage,
     pub age: Duration,
+    /// How long it was until the next tick.
+    pub until_tick: Option<Duration>,
     pub image: Image,
     /// The members on other nodes, and how far their updates had come before `unsent`.
     pub feeds: Vec<(ConnectionId, Feed)>,
@@ -57,6 +59,7 @@ impl Snapshot {
             version: kind.version,
             stage,
             age: Duration::ZERO,
+            until_tick: None,
             image,
             feeds: Vec::new(),
             unsent: Vec::new(),

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use crate::room::{Event, HOLD, Log, ROOM};
 
 pub const TURN: Duration = Duration::from_secs(30);
+pub const TICK: Duration = Duration::from_secs(10);
 pub const CHECKPOINT: Duration = Duration::from_secs(1);
 
 /// The releases. `NEXT` reads what `FIRST` saves, but not the other way round.
@@ -42,6 +43,7 @@ pub struct State {
     moves: Vec<String>,
     turn_ends: Option<Deadline>,
     is_open: bool,
+    ticks: bool,
 }
 
 pub struct Game<const RELEASE: u32> {
@@ -54,6 +56,12 @@ type Players<'a, const RELEASE: u32> = Members<'a, GameHub<RELEASE>>;
 impl<const RELEASE: u32> Game<RELEASE> {
     pub fn new(log: &Log) -> Self {
         Self::restore(State::default(), log)
+    }
+
+    pub fn ticking(log: &Log) -> Self {
+        let mut game = Self::new(log);
+        game.state.ticks = true;
+        game
     }
 
     fn play(&mut self, text: String, players: &mut Players<'_, RELEASE>) {
@@ -144,6 +152,14 @@ impl<const RELEASE: u32> Entity for Game<RELEASE> {
         self.state.turn_ends = None;
         self.log.add("timeout");
         self.play("timeout".into(), players);
+    }
+
+    fn tick_interval(&self) -> Option<Duration> {
+        self.state.ticks.then_some(TICK)
+    }
+
+    fn tick(&mut self, _: &mut Players<'_, RELEASE>) {
+        self.log.add("tick");
     }
 
     fn draining(&mut self, _: Instant, _: &mut Players<'_, RELEASE>) {

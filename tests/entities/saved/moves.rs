@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use oneseat::{CloseReason, EntityId};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::game::*;
 use super::{cluster_of, rooms_on, seated, three_nodes};
@@ -163,4 +163,53 @@ async fn a_node_with_a_thousand_matches_exits_within_twenty_seconds() {
     pass(5).await;
     assert!(nodes.home().has_exited().await);
     assert_eq!(nodes.servers.iter().map(rooms_on).sum::<usize>(), 1000);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_keeps_the_time_until_the_next_tick() {
+    let nodes = cluster_of(&[release::<FIRST>]).await;
+    let (server, make) = (nodes.home().handle(), |_| {
+        Game::<FIRST>::ticking(&nodes.log)
+    });
+    server.create(make, Command::Open).await.unwrap();
+    let _next = nodes.cluster().start(release::<FIRST>(&nodes.log)).await;
+    sleep(TICK / 2).await;
+    nodes.home().drain().await;
+
+    sleep(TICK / 2 - Duration::from_secs(1)).await;
+    assert_eq!(nodes.log().await, ["moved"]);
+    pass(2).await;
+    assert_eq!(nodes.log().await, ["tick"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_whose_first_command_never_comes_takes_no_step() {
+    let nodes = three_nodes().await;
+    let (server, hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
+    nodes.home().drain().await;
+    let create = server.create(|_| Game::<FIRST>::ticking(&nodes.log), Command::Open);
+    assert!(timeout(Duration::from_millis(15), create).await.is_err());
+    pass(1).await;
+    drop(hold);
+    pass(20).await;
+    assert_eq!(nodes.log().await, ["ended: Empty"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_does_not_wait_for_a_node_that_exits_while_it_is_offered() {
+    for (millis, exits, stays) in (0..16).flat_map(|it| [(it, 1, 2), (it, 2, 1)]) {
+        let nodes = three_nodes().await;
+        let _host = seated(nodes.home(), "1").await;
+        let (_, mut player) = seated(&nodes.servers[stays], "2").await;
+        nodes.home().drain().await;
+        sleep(Duration::from_millis(millis)).await;
+        nodes.servers[exits].drain().await;
+
+        let began = Instant::now();
+        assert_eq!(play(&mut player, "a").await, "a");
+        assert!(
+            began.elapsed() < Duration::from_millis(500),
+            "at {millis} ms"
+        );
+    }
 }

@@ -373,14 +373,14 @@ impl<'a> Games<'a> {
         }
     }
 
-    /// Ticks do not drift. After a move they begin afresh.
+    /// Ticks do not drift, and wait for a move no longer than it takes.
     fn ticks_keep_their_pace(&self) {
         for (steps, _) in self.histories.values() {
             let ticks = Vec::from_iter(steps.iter().filter(|it| it.cause == Cause::Tick));
             for pair in ticks.windows(2) {
                 let ((began, node), ended) = (self.taken[&pair[0].number], self.time_of(pair[1]));
                 let holds = match self.drains(node, ended) {
-                    true => ended - began <= 2 * TICK + LONGEST_MOVE,
+                    true => ended - began <= TICK + LONGEST_MOVE,
                     false => ended - began == TICK,
                 };
                 ensure!(
