@@ -307,10 +307,10 @@ pub(super) async fn guarded<H: Hub, T>(
             if deadline.poll_unpin(cx).is_ready() {
                 return fail(TOO_LONG);
             }
-            // No successor waits for a node that has lost its place. So a call there goes on only
-            // if the node has rejoined and found that nobody replaced the connection.
+            // No successor waits for a node that has lost its place, and one that has come and
+            // gone since then has left no trace.
             let has_rejoined = peer.id().node != backplane.node_id();
-            if peer.calls_ended() || has_rejoined != (reason == CloseReason::ClusterLost) {
+            if peer.calls_ended() || has_rejoined || reason == CloseReason::ClusterLost {
                 return fail("was dropped, because this node lost its place in the cluster");
             }
         }

@@ -83,10 +83,11 @@ async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on() {
-    for (outage, moves_on, loses_data) in [
+async fn a_call_on_a_node_that_is_cut_off_finishes_only_within_the_lease() {
+    for (outage, stays, loses_data) in [
+        (3, false, false),
+        (3, false, true),
         (9, false, false),
-        (9, false, true),
         (9, true, false),
         (9, true, true),
         (45, true, false),
@@ -98,17 +99,21 @@ async fn a_call_on_a_node_that_is_cut_off_finishes_unless_its_user_has_moved_on(
 
         cluster.cut_link(&east);
         west.advance(seconds(outage)).await;
-        let _new = match moves_on {
-            true => Some(west.login(USER).join("a").await),
-            false => None,
+        let mut new = match outage {
+            3 => None,
+            _ => Some(west.login(USER).join("a").await),
         };
+        if let Some(new) = new.take_if(|_| !stays) {
+            new.close().await;
+            west.advance(seconds(1)).await;
+        }
         if loses_data {
             cluster.flush_redis();
         }
         cluster.restore_link(&east);
         west.advance(seconds(15)).await;
 
-        assert_eq!(trace.take().contains(&"granted".into()), !moves_on);
+        assert_eq!(trace.take().contains(&"granted".into()), outage == 3);
     }
 }
 
