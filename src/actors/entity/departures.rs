@@ -60,8 +60,12 @@ impl EntityActor {
             reason: CloseReason::ConnectionLost,
         };
         self.queue.push_back(Step::Leave(leave, None));
+        // The member learns from its feed that it is back, even if it is on this node.
         let come_back = Ask {
-            caller: Some(caller),
+            caller: Some(Caller {
+                peer: None,
+                ..caller
+            }),
             command: Command::default(),
             ticket: None,
         };

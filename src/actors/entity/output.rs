@@ -98,6 +98,10 @@ impl EntityActor {
         let mut replies = Vec::new();
         for output in outputs {
             for update in output.updates {
+                // A member here is told at once, which must not overtake the end of its old feed.
+                if matches!(&update, Update::Admit(caller, ..) if caller.peer.is_some()) {
+                    self.send_parcels();
+                }
                 self.recipients.tell(update);
             }
             for write in output.writes {

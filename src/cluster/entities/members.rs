@@ -34,6 +34,8 @@ struct RemoteMember {
     calls: usize,
     host: Option<NodeId>,
     position: Option<Position>,
+    /// Whether its parcels have left it a member. An entity here may admit it without any.
+    is_fed: bool,
     is_portable: bool,
     is_catching_up: bool,
 }
@@ -67,7 +69,8 @@ impl RemoteMembers {
                 peer: Some(peer.clone()),
                 ..RemoteMember::default()
             });
-        (member.position, member.is_portable) = (Some(from), is_portable);
+        (member.position, member.is_fed) = (Some(from), true);
+        member.is_portable = is_portable;
     }
 
     pub fn position(&self, id: EntityId, connection: ConnectionId) -> Option<Position> {
@@ -87,7 +90,7 @@ impl RemoteMembers {
 
 impl RemoteMember {
     fn as_member(&self, id: EntityId) -> Option<&Arc<Peer>> {
-        let peer = self.peer.as_ref().filter(|_| self.position.is_some());
+        let peer = self.peer.as_ref().filter(|_| self.is_fed);
         peer.filter(|peer| peer.is_member_of(id))
     }
 
@@ -117,6 +120,7 @@ impl RemoteMember {
                 <dyn Entities>::refresh_view(entities.clone(), peer.clone(), parcel.entity);
             }
         }
+        self.is_fed = peer.is_member_of(parcel.entity);
         let next = next.max(from.next + receiver.indexes.len() as u64);
         self.position = Some(Position { next, ..from });
         (self.host, self.is_portable) = (Some(host), receiver.is_portable);

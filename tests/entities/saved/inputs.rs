@@ -1,7 +1,7 @@
 //! Inputs that meet a commit, a store that refuses, or the end of their connection.
 
 use super::game::*;
-use super::{seated, three_nodes};
+use super::{cluster_of, seated, three_nodes};
 use crate::room::heard;
 
 fn moves(texts: &[&str]) -> Vec<Command> {
@@ -58,4 +58,39 @@ async fn a_full_redis_loses_no_input() {
     assert!(refused.await.unwrap_err().contains("Redis is full"));
     pass(2).await;
     assert_eq!(ask(&mut host, Command::Moves).await, "a b c");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_missed_a_move_plays_on_once_the_room_is_on_its_own_node() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let (_, mut host) = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    nodes.cluster().cut_link(nodes.other());
+    play(&mut host, "a").await;
+    play(&mut host, "b").await;
+    nodes.cluster().kill(nodes.home()).await;
+    nodes.cluster().restore_link(nodes.other());
+    pass(10).await;
+
+    guest.call_ok("Tell", (moves(&["c"]),)).await;
+    pass(1).await;
+    assert_eq!(heard(&mut guest).await.last().unwrap(), "c");
+    ask(&mut guest, Command::Win).await;
+    guest.close().await;
+    nodes.expect_nothing_left().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_can_leave_and_sit_again_at_once_in_a_room_that_has_moved_to_its_node() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let _host = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    nodes.home().drain().await;
+    pass(2).await;
+
+    for inputs in [vec![Command::Win, Command::Sit], moves(&["c"])] {
+        guest.call_ok("Tell", (inputs,)).await;
+        pass(1).await;
+    }
+    assert_eq!(heard(&mut guest).await, ["won", "c"]);
 }
