@@ -298,7 +298,7 @@ pub(super) async fn guarded<H: Hub, T>(
         Poll::Ready(None)
     };
     poll_fn(|cx| {
-        if let Some(reason) = peer.retired() {
+        if peer.retired().is_some() {
             if !has_begun || is_cancellable.get() {
                 return Poll::Ready(None);
             }
@@ -310,7 +310,7 @@ pub(super) async fn guarded<H: Hub, T>(
             // No successor waits for a node that has lost its place, and one that has come and
             // gone since then has left no trace.
             let has_rejoined = peer.id().node != backplane.node_id();
-            if peer.calls_ended() || has_rejoined || reason == CloseReason::ClusterLost {
+            if has_rejoined || !peer.may_command() {
                 return fail("was dropped, because this node lost its place in the cluster");
             }
         }

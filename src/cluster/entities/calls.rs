@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::homes::Lost;
 use super::{ClusterEntities, EntityMail};
-use crate::backplane::{Answer, Call, Parcel, Position, Task, Ticket};
+use crate::backplane::{Answer, Call, Caller, Parcel, Position, Task, Ticket};
 use crate::error::hub::HubError;
 use crate::rules::ids::{EntityId, NodeId, Stamp};
 
@@ -199,21 +199,16 @@ impl ClusterEntities {
 
     /// Gives a command its ticket, once it leaves this node, and says what its caller has seen by now.
     fn stamp(&self, call: &mut Call, waiting: &Waiting<'_>, is_remote: bool, is_repeat: bool) {
+        let position =
+            |caller: &Caller| self.members.lock().position(waiting.id, caller.connection);
         if let Call::CatchUp(caller, seen) = call {
-            let members = self.members.lock();
-            *seen = members
-                .position(waiting.id, caller.connection)
-                .unwrap_or(*seen);
+            *seen = position(caller).unwrap_or(*seen);
         }
         let Call::Ask(ask) = call else {
             return;
         };
         let seen = || {
-            let members = self.members.lock();
-            let known = ask
-                .caller
-                .as_ref()
-                .and_then(|it| members.position(waiting.id, it.connection));
+            let known = ask.caller.as_ref().and_then(position);
             known.unwrap_or(Position {
                 stream: Stamp(0),
                 next: 0,
