@@ -83,14 +83,16 @@ async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_call_on_a_node_that_is_cut_off_finishes_only_within_the_lease() {
-    for (outage, stays, loses_data) in [
-        (3, false, false),
-        (3, false, true),
-        (9, false, false),
-        (9, true, false),
-        (9, true, true),
-        (45, true, false),
+async fn a_call_on_a_node_that_is_cut_off_finishes_unless_the_node_was_given_up() {
+    for (outage, successor, loses_data, finishes) in [
+        (3, "none", false, true),
+        (3, "none", true, true),
+        (9, "none", false, false),
+        (9, "none", true, true),
+        (9, "leaves", false, false),
+        (9, "stays", false, false),
+        (9, "stays", true, false),
+        (45, "stays", false, false),
     ] {
         let (cluster, [east, west], trace) = start_cluster().await;
         let mut old = east.login(USER).join("a").await;
@@ -99,11 +101,11 @@ async fn a_call_on_a_node_that_is_cut_off_finishes_only_within_the_lease() {
 
         cluster.cut_link(&east);
         west.advance(seconds(outage)).await;
-        let mut new = match outage {
-            3 => None,
+        let mut new = match successor {
+            "none" => None,
             _ => Some(west.login(USER).join("a").await),
         };
-        if let Some(new) = new.take_if(|_| !stays) {
+        if let Some(new) = new.take_if(|_| successor == "leaves") {
             new.close().await;
             west.advance(seconds(1)).await;
         }
@@ -113,7 +115,7 @@ async fn a_call_on_a_node_that_is_cut_off_finishes_only_within_the_lease() {
         cluster.restore_link(&east);
         west.advance(seconds(15)).await;
 
-        assert_eq!(trace.take().contains(&"granted".into()), outage == 3);
+        assert_eq!(trace.take().contains(&"granted".into()), finishes);
     }
 }
 
