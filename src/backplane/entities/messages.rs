@@ -126,6 +126,14 @@ pub(crate) struct Position {
     pub next: u64,
 }
 
+impl Position {
+    /// Before every stream: where a connection is that has seen nothing.
+    pub const START: Self = Self {
+        stream: Stamp(0),
+        next: 0,
+    };
+}
+
 /// What an entity has for one other node. Each event is in it once, however many get it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Parcel {

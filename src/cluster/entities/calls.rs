@@ -14,7 +14,7 @@ use super::homes::Lost;
 use super::{ClusterEntities, EntityMail};
 use crate::backplane::{Answer, Call, Caller, Parcel, Position, Task, Ticket};
 use crate::error::hub::HubError;
-use crate::rules::ids::{EntityId, NodeId, Stamp};
+use crate::rules::ids::{EntityId, NodeId};
 
 /// How long a call waits in all. A node gives up on an outage sooner.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -209,10 +209,7 @@ impl ClusterEntities {
         };
         let seen = || {
             let known = ask.caller.as_ref().and_then(position);
-            known.unwrap_or(Position {
-                stream: Stamp(0),
-                next: 0,
-            })
+            known.unwrap_or(Position::START)
         };
         ask.ticket = (is_remote || is_repeat).then(|| Ticket {
             node: self.nodes.me(),

@@ -3,7 +3,7 @@
 //! The host numbers the updates that it sends each member. After a fault the member asks for what
 //! it has missed, so it either misses nothing or is told that the entity is lost.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::backplane::{Call, Caller, Entities, Leave, Parcel, Position, Receiver
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::peer::Peer;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, EntityId, NodeId, Stamp};
+use crate::rules::ids::{ConnectionId, EntityId, NodeId};
 
 /// A draining node sends members away in batches, 2,000 a second.
 const BATCH: usize = 100;
@@ -206,10 +206,7 @@ impl ClusterEntities {
         let Some((peer, position)) = known.flatten() else {
             return;
         };
-        let seen = position.unwrap_or(Position {
-            stream: Stamp(0),
-            next: 0,
-        });
+        let seen = position.unwrap_or(Position::START);
         let replayed = self
             .clone()
             .call(key.0, Call::CatchUp(Caller::of(&peer), seen));
@@ -235,10 +232,10 @@ impl ClusterEntities {
                 continue;
             }
             let mut seats = BTreeMap::<ConnectionId, (Arc<Peer>, usize)>::new();
-            let mut calling = Vec::new();
+            let mut calling = BTreeSet::new();
             for ((id, connection), member) in &self.members.lock().0 {
                 if member.calls > 0 {
-                    calling.push(*connection);
+                    calling.insert(*connection);
                 } else if let Some(peer) = member
                     .as_member(*id)
                     .filter(|peer| peer.retired().is_none())
@@ -249,9 +246,9 @@ impl ClusterEntities {
                 }
             }
             // A call may have to wait for its entity longer than a closed connection would.
-            calling.iter().for_each(|it| drop(seats.remove(it)));
-            let is_free =
-                |(peer, seats): &(Arc<Peer>, usize)| peer.workload.holders().len() <= *seats;
+            let is_free = |(peer, seats): &(Arc<Peer>, usize)| {
+                !calling.contains(&peer.id()) && peer.workload.holders().len() <= *seats
+            };
             for (peer, _) in seats.into_values().filter(is_free).take(BATCH) {
                 peer.retire(CloseReason::ShuttingDown);
             }
