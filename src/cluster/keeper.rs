@@ -41,6 +41,8 @@ pub(super) struct Keeper {
     pub suspended_since: Cell<Option<Instant>>,
     /// Since it last served, so its connections' users may have logged in elsewhere.
     pub was_declared_dead: Cell<bool>,
+    /// The last epoch in which this node saw that all had written back their data.
+    pub all_restored_in: Cell<u64>,
     /// A node that has never caught up has no copy of the bans, and must not serve.
     has_caught_up_once: Cell<bool>,
     last_complaint: RefCell<String>,
@@ -74,6 +76,7 @@ pub(super) async fn join(
         unrestored: RefCell::default(),
         suspended_since: Cell::new(None),
         was_declared_dead: Cell::new(false),
+        all_restored_in: Cell::new(0),
         has_caught_up_once: Cell::new(false),
         last_complaint: RefCell::default(),
         start_reporter: Cell::new(Some(start_reporter)),

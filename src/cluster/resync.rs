@@ -89,9 +89,15 @@ impl Keeper {
         };
         let stuck = "another node renews its lease, but does not finish writing back its data";
         timeout(MAX_OUTAGE, all_restored).await.map_err(|_| stuck)?;
+        // Only at first, since the others may serve from here on.
+        let is_new_epoch = self.all_restored_in.replace(nodes.epoch()) != nodes.epoch();
+        if is_new_epoch && nodes.lease.has_lapsed() && renewals.borrow().was_outlasted {
+            self.was_declared_dead.set(true);
+        }
         nodes.lease.enter(Stage::AllRestored);
         // A newer login may have reclaimed a user after this node did.
-        Ok(cluster.reclaim_users(false, false).await?)
+        let was_dead = self.was_declared_dead.get();
+        Ok(cluster.reclaim_users(false, was_dead).await?)
     }
 
     async fn in_slices(&self, pins: &[PinKey], write: impl Fn(&PinKey)) -> Result<(), Unavailable> {
@@ -153,7 +159,7 @@ impl Cluster {
     ) -> Result<(), Unavailable> {
         let reclaim = async |actor: Addr<UserConnectionsActor>| {
             let (done, reclaimed) = oneshot::channel();
-            actor.do_send(Reclaim(done));
+            actor.do_send(Reclaim { was_dead, done });
             // An actor that has stopped has nothing to reclaim.
             let Ok((user, losers)) = reclaimed.await else {
                 return Ok(());

@@ -307,10 +307,8 @@ pub(super) async fn guarded<H: Hub, T>(
             if deadline.poll_unpin(cx).is_ready() {
                 return fail(TOO_LONG);
             }
-            // No successor waits for a node that has lost its place, and one that has come and
-            // gone since then has left no trace.
-            let has_rejoined = peer.id().node != backplane.node_id();
-            if has_rejoined || !peer.may_command() {
+            // No successor waits for a node that has lost its place.
+            if !peer.may_command() {
                 return fail("was dropped, because this node lost its place in the cluster");
             }
         }

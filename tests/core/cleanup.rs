@@ -83,39 +83,66 @@ async fn a_successor_is_answered_in_time_and_served_after_a_slow_call_and_a_slow
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_call_on_a_node_that_is_cut_off_finishes_unless_the_node_was_given_up() {
-    for (outage, successor, loses_data, finishes) in [
-        (3, "none", false, true),
-        (3, "none", true, true),
-        (9, "none", false, false),
-        (9, "none", true, true),
-        (9, "leaves", false, false),
-        (9, "stays", false, false),
-        (9, "stays", true, false),
-        (45, "stays", false, false),
-    ] {
-        let (cluster, [east, west], trace) = start_cluster().await;
-        let mut old = east.login(USER).join("a").await;
-        old.send("Note", ("granted", 6_000));
-        old.expect_open().await;
+async fn a_call_on_a_node_that_is_cut_off_finishes_only_within_the_lease() {
+    let outages = [
+        (3, "none"),
+        (9, "none"),
+        (9, "leaves"),
+        (9, "stays"),
+        (45, "stays"),
+    ];
+    for (outage, successor) in outages {
+        for loss in ["none", "first", "noticed", "last"] {
+            let (cluster, [east, west], trace) = start_cluster().await;
+            let mut old = east.login(USER).join("a").await;
+            old.send("Note", ("granted", 6_000));
+            old.expect_open().await;
 
-        cluster.cut_link(&east);
-        west.advance(seconds(outage)).await;
-        let mut new = match successor {
-            "none" => None,
-            _ => Some(west.login(USER).join("a").await),
-        };
-        if let Some(new) = new.take_if(|_| successor == "leaves") {
-            new.close().await;
-            west.advance(seconds(1)).await;
-        }
-        if loses_data {
-            cluster.flush_redis();
-        }
-        cluster.restore_link(&east);
-        west.advance(seconds(15)).await;
+            cluster.cut_link(&east);
+            if loss == "first" {
+                cluster.flush_redis();
+            }
+            west.advance(seconds(outage)).await;
+            let mut new = match successor {
+                "none" => None,
+                _ => Some(west.login(USER).join("a").await),
+            };
+            if let Some(new) = new.take_if(|_| successor == "leaves") {
+                new.close().await;
+                west.advance(seconds(1)).await;
+            }
+            if ["noticed", "last"].contains(&loss) {
+                cluster.flush_redis();
+                west.advance(seconds((loss == "noticed").into())).await;
+            }
+            cluster.restore_link(&east);
+            west.advance(seconds(15)).await;
 
-        assert_eq!(trace.take().contains(&"granted".into()), finishes);
+            let finished = trace.take().contains(&"granted".into());
+            assert_eq!(finished, outage == 3, "{outage} s, {successor}, {loss}");
+        }
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_call_finishes_after_an_outage_of_every_node_in_which_redis_loses_its_data() {
+    for pause in [0, 1, 4] {
+        let (cluster, nodes, trace) = start_cluster().await;
+        let mut client = nodes[0].login(USER).join("a").await;
+        client.send("Note", ("granted", 6_000));
+        client.expect_open().await;
+
+        cluster.cut_link(&nodes[0]);
+        cluster.pause_link(&nodes[1]);
+        nodes[0].advance(seconds(12)).await;
+        cluster.restart_redis();
+        cluster.restore_link(&nodes[1]);
+        nodes[0].advance(seconds(pause)).await;
+        cluster.restore_link(&nodes[0]);
+        nodes[0].advance(seconds(15)).await;
+
+        assert!(trace.take().contains(&"granted".into()));
+        client.expect_open().await;
     }
 }
 

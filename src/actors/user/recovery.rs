@@ -12,10 +12,14 @@ use crate::rules::ids::UserId;
 use crate::rules::ownership::Retiring;
 
 /// The stored record may be lost or changed: put this node's connections back in it, or retire them.
-/// Replies with the user's connections, on any node, that are retired and not cleaned up yet.
 #[derive(Message)]
 #[rtype("()")]
-pub(crate) struct Reclaim(pub oneshot::Sender<(UserId, Result<Vec<Retiring>, Unavailable>)>);
+pub(crate) struct Reclaim {
+    /// The cluster has given this node up, so a successor may have come and gone without a trace.
+    pub was_dead: bool,
+    /// Gets the user's connections, on any node, that are retired and not cleaned up yet.
+    pub done: oneshot::Sender<(UserId, Result<Vec<Retiring>, Unavailable>)>,
+}
 
 /// The node is serving again after a fault, or has since finished reading the bans and pins.
 #[derive(Message)]
@@ -26,15 +30,16 @@ impl Handler<Reclaim> for UserConnectionsActor {
     type Result = ();
 
     /// Committing a record repairs it, so the change itself is empty.
-    fn handle(&mut self, Reclaim(done): Reclaim, ctx: &mut Context<Self>) {
-        let then = |actor: &mut Self, reclaimed: Result<(), _>, ctx: &mut Context<Self>| {
+    fn handle(&mut self, Reclaim { was_dead, done }: Reclaim, ctx: &mut Context<Self>) {
+        if was_dead {
+            self.peers().for_each(|peer| peer.end_calls());
+        }
+        let then = move |actor: &mut Self, reclaimed: Result<(), _>, ctx: &mut Context<Self>| {
             if reclaimed.is_ok() {
                 for old in actor.retiring() {
                     actor.replace(old, ctx);
                 }
-                // These were made under a node id that the cluster has since declared dead.
-                let me = actor.backplane.node_id();
-                let orphans = actor.peers().filter(|peer| peer.id().node != me);
+                let orphans = actor.peers().filter(|_| was_dead);
                 orphans.for_each(|peer| peer.retire(CloseReason::ClusterLost));
             }
             let _ = done.send((actor.user.clone(), reclaimed.map(|()| actor.retiring())));

@@ -52,6 +52,9 @@ pub(in crate::cluster) struct LastRenewal {
     pub all_restored: bool,
     /// Every live node shares the same subscriptions.
     pub same_families: bool,
+    /// Another node went on serving well after this one had stopped. After a loss of data, that is
+    /// the only sign that this one may have been declared dead.
+    pub was_outlasted: bool,
 }
 
 /// As `renew_lease.lua` returns it.
@@ -161,7 +164,9 @@ impl Renewer {
         } else {
             "whole"
         };
-        let says = format!("{} {} {reach}", self.restored_in.lock(), self.families);
+        let (restored_in, families) = (*self.restored_in.lock(), &self.families);
+        let since_serving = self.nodes.lease.since_serving().map_or(u64::MAX, micros);
+        let says = format!("{restored_in} {families} {reach} {since_serving}");
         let mut call =
             Lua::RenewLease.with_keys(&["nodes", "cluster", "unswept"].map(|it| names.home(it)));
         call.arg((self.nodes.me().to_string(), says, epoch, saw_loss, run_ids))
@@ -183,12 +188,19 @@ impl Renewer {
         self.env.clock.set(time, asked_at.elapsed());
 
         let (mut live, mut partial) = (Vec::new(), Vec::new());
-        let (mut all_restored, mut same_families) = (true, true);
+        let (mut all_restored, mut same_families, mut was_outlasted) = (true, true, false);
+        // In an outage of Redis itself, all stop within a renewal of each other. To declare this
+        // node dead takes a whole lease more.
+        let since_serving = self.nodes.lease.since_serving().unwrap_or_default();
+        let is_later = |other: u64| other < micros(since_serving.saturating_sub(LEASE / 2));
         for (node, says) in &nodes {
             let (node, mut words) = (parse_node(node.as_bytes()), says.split(' '));
             all_restored &= words.next().and_then(|it| it.parse().ok()) == Some(epoch);
             same_families &= words.next().is_none_or(|it| it == self.families);
             partial.extend(node.filter(|_| words.next() == Some("partial")));
+            was_outlasted |= words
+                .next()
+                .is_some_and(|it| it.parse().is_ok_and(is_later));
             live.extend(node);
         }
         if live.iter().filter(|it| !partial.contains(it)).min() != Some(&self.nodes.me()) {
@@ -204,6 +216,7 @@ impl Renewer {
         self.last.send_replace(LastRenewal {
             all_restored,
             same_families,
+            was_outlasted,
         });
     }
 }
