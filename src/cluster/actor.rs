@@ -71,9 +71,7 @@ pub(super) fn on_push(cluster: Arc<Cluster>) -> OnPush {
                 .first()
                 .and_then(|it| String::from_redis_value_ref(it).ok());
             if !cluster.groups.handle_move(&channel.unwrap_or_default()) {
-                cluster
-                    .redis
-                    .cut("the slot of this node's channel has moved");
+                cluster.redis.cut("one of this node's own slots has moved");
             }
         } else if let Some(message) = Msg::from_push_info(push) {
             let size = u32::try_from(message.get_payload_bytes().len()).unwrap_or(u32::MAX);

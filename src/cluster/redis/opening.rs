@@ -17,6 +17,8 @@ use super::{Fault, Lua, OnPush, REDIS_TIMEOUT, Redis, RedisConnection, SLOTS, Sh
 
 /// How often a node looks for a shard that is away.
 const SEARCH_INTERVAL: Duration = Duration::from_millis(500);
+/// How many slots are tried for a shard's counter. Redis's own tools move one at a time.
+const COUNTER_CHOICES: usize = 8;
 
 /// Connections that carry no commands yet.
 pub(in crate::cluster) struct Opened {
@@ -96,32 +98,29 @@ impl Redis {
 
         let is_here = |key: &String| slots.shard_of(key.as_bytes()) == index;
         let tags = (0..u32::from(SLOTS) * 16).filter(|_| !shard.slots.is_empty());
-        let counter = tags
-            .map(|tag| (tag, self.names.writes(tag, self.health.process)))
-            .find(|(_, key)| is_here(key))
-            .map(|(tag, key)| Counter {
-                key,
-                canaries: Vec::from_iter(self.names.canaries(tag).filter(|_| needs_canaries)),
-            });
+        let choices = tags.map(|tag| Counter {
+            key: self.names.writes(tag, self.health.process),
+            canaries: Vec::from_iter(self.names.canaries(tag).filter(|_| needs_canaries)),
+        });
+        let choices = choices.filter(|counter| is_here(&counter.key));
+        let counter = self.choose_counter(&mut *connection, choices).await?;
         // A counter follows its slot, and so tells what has become of the data that moved with it.
         for old in self.health.counters().into_iter().filter(is_here) {
             if counter.as_ref().is_none_or(|counter| counter.key != old) {
-                let count: Option<u64> = one(&mut *connection, command("GET", &old)).await?;
-                self.health.retire_counter(&old, count.unwrap_or(0));
+                match one::<Option<u64>>(&mut *connection, command("GET", &old)).await {
+                    Err(moving) if moving.redirect_node().is_some() => {}
+                    count => self.health.retire_counter(&old, count?.unwrap_or(0)),
+                }
             }
         }
         if let Some(Counter { key, canaries }) = &counter {
             let mut first = redis::pipe();
-            first.add_command(Counter::probe(key));
             for canary in canaries {
                 first.add_command(Lua::force(&command("SET", (canary, "", "NX"))));
             }
             // A count of zero would look the same after a loss.
             first.add_command(Lua::force(&command("INCR", key)));
-            let mut answers = connection.run(&first).await?.into_iter();
-            answers
-                .next()
-                .inspect(|probe| _ = self.health.is_out_of_memory(probe));
+            let answers = connection.run(&first).await?.into_iter();
             let mut answers = answers.collect::<RedisResult<Vec<Value>>>()?;
             let count = u64::from_redis_value(answers.pop().unwrap_or(Value::Nil))?;
             self.health.handle_count(key, count);
@@ -135,6 +134,32 @@ impl Redis {
             counter,
         };
         Ok((writer, info))
+    }
+
+    /// Picks a counter whose slot is not moving. A shard that is giving up its last slots has none.
+    ///
+    /// Redis ends a subscription when its slot has moved, which makes this node connect again at
+    /// once. Until then a loss of the shard's other data would go unnoticed.
+    async fn choose_counter(
+        &self,
+        connection: &mut dyn RedisConnection,
+        choices: impl Iterator<Item = Counter>,
+    ) -> RedisResult<Option<Counter>> {
+        let mut last = None;
+        for counter in choices.take(COUNTER_CHOICES) {
+            let probe = one::<Value>(connection, Counter::probe(&counter.key)).await;
+            self.health.is_out_of_memory(&probe);
+            let is_moving = probe.is_err_and(|it| it.redirect_node().is_some());
+            last = Some((counter, is_moving));
+            if !is_moving {
+                break;
+            }
+        }
+        let Some((counter, is_moving)) = last else {
+            return Ok(None);
+        };
+        one::<Value>(connection, command("SSUBSCRIBE", &counter.key)).await?;
+        Ok((!is_moving).then_some(counter))
     }
 
     /// Accepts commands from now on. The future writes them, and ends with the cause of the cut.
