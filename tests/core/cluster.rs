@@ -241,6 +241,37 @@ async fn pins_keep_their_order_while_slots_move() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn nodes_pause_as_slots_move_and_not_later() {
+    for (first, pause) in (0..16384).step_by(2048).zip([0, 1200].into_iter().cycle()) {
+        let (cluster, east, _west) = two_nodes(3).await;
+        let pause = Duration::from_millis(pause);
+        cluster.move_slots(first..first + 2048, 1, pause).await;
+        east.advance(Duration::from_millis(400)).await;
+
+        for user in 0..30 {
+            assert!(admits(&east, &user.to_string()).await, "slots from {first}");
+            east.advance(Duration::from_millis(30)).await;
+        }
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn nobody_waits_for_a_node_that_has_exited_since_a_loss_of_data() {
+    let (cluster, east, west) = two_nodes(1).await;
+    east.advance(seconds(2)).await;
+    cluster.cut_link(&east);
+    cluster.flush_redis();
+    west.advance(seconds(2)).await;
+    west.drain().await;
+    west.advance(seconds(1)).await;
+    assert!(west.has_exited().await);
+
+    cluster.restore_link(&east);
+    east.advance(seconds(1)).await;
+    assert!(admits(&east, "1").await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn an_old_snapshot_undoes_no_lift_and_no_change_of_a_ban() {
     let (cluster, east, west) = two_nodes(1).await;
     for user in ["lifted", "shortened", "kept"] {

@@ -118,7 +118,10 @@ impl Dice {
             14 => command("HDEL", ("pins", name, "x?")),
             15 => script(Lua::SuppressPublishing, &["pins"], (name, node, "group")),
             16 => command("SPUBLISH", (self.pick(CHANNELS), name)),
-            17 => command(self.pick(&["SADD", "SREM"]), ("unswept", node)),
+            17 => {
+                let entry = format!("{}{node}", self.pick(&["", "tidy "]));
+                command(self.pick(&["SADD", "SREM"]), ("unswept", entry))
+            }
             18 => command("HDEL", ("nodes", node)),
             19 => command(self.pick(&["HKEYS", "DEL"]), "pins"),
             20 => {

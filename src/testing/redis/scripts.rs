@@ -91,7 +91,8 @@ impl Store {
             expected.extend(channels.filter_map(|it| Some(it.strip_prefix(node_channel)?.into())));
         }
         for node in expected {
-            if self.get(nodes, &node).is_none() {
+            let is_listed = |mark: &[u8]| self.get(unswept, &[mark, &node].concat()).is_some();
+            if self.get(nodes, &node).is_none() && !is_listed(b"") && !is_listed(b"tidy ") {
                 grant(self, &node, now + lease, "0");
             }
         }

@@ -34,9 +34,11 @@ elseif epoch == known and redis.call('HEXISTS', nodes, me) == 0 then
 end
 redis.call('HSET', cluster, 'epoch', string.format('%d', epoch), 'beat', string.format('%d', now))
 
--- After a loss of data, each node that this one remembers gets a whole lease in which to come back.
+-- After a loss of data, each node that this one remembers gets a whole lease in which to come back,
+-- unless it has gone since.
 local function expect(node)
-  if redis.call('HEXISTS', nodes, node) == 0 then
+  local gone = redis.call('SISMEMBER', unswept, node) + redis.call('SISMEMBER', unswept, 'tidy ' .. node)
+  if gone + redis.call('HEXISTS', nodes, node) == 0 then
     grant(node, now + lease, '0')
   end
 end
