@@ -50,6 +50,21 @@ async fn the_same_instance_has_its_seat_back_as_it_connects_time_after_time() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_seat_that_a_last_call_takes_is_the_successors_as_it_connects() {
+    for (old, new) in (0..9).map(|it| (it / 3, it % 3)) {
+        let nodes = Nodes::three().await;
+        let _host = sit(&nodes.home().login("1")).await;
+        let phone = nodes.servers[old].login("2");
+        let mut client = phone.join("game").await;
+        client.send("EnterAfter", (200,));
+        client.expect_open().await;
+
+        let mut successor = phone.via(&nodes.servers[new]).join("game").await;
+        assert_eq!(room_of(&mut successor).await, Some(ROOM), "{old} to {new}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_rooms_only_member_reconnects_before_the_drop_is_noticed() {
     alone_and_in_a_cluster(async |nodes| {
         let phone = nodes.home().login("1");

@@ -251,6 +251,7 @@ impl<const N: usize> Hub for Relay<N> {
     fn methods(methods: &mut Methods<Self>) {
         methods
             .add("Enter", Self::enter)
+            .add("EnterAfter", Self::enter_after)
             .add("EnterOwn", Self::enter_own)
             .add("Ask", Self::ask)
             .add("Room", Self::room);
@@ -280,6 +281,11 @@ impl<const N: usize> Relay<N> {
             ..Room::new(caller.shared())
         };
         caller.ask_or_create(ROOM, make, command).await
+    }
+
+    async fn enter_after(&mut self, caller: &Connection<Self>, milliseconds: u64) -> Outcome {
+        tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+        self.enter(caller, true, Command::Sit).await
     }
 
     /// Asks a room of this hub, where the other methods ask one of the game's.

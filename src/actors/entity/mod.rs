@@ -218,13 +218,13 @@ impl Handler<EntityMessage> for EntityActor {
     fn handle(&mut self, message: EntityMessage, ctx: &mut Context<Self>) {
         match message {
             EntityMessage::Call(Call::Ask(ask), asker) => self.queue_command(ask, asker),
-            EntityMessage::Call(Call::Leave(leave), asker) if self.waits_for_io() => {
-                // No cleanup waits for a database. A successor's commands still come after this.
-                let _ = asker.send(Ok(None));
-                self.queue.push_back(Step::Leave(leave, None));
-            }
             EntityMessage::Call(Call::Leave(leave), asker) => {
-                self.queue.push_back(Step::Leave(leave, Some(asker)));
+                let mut asker = Some(self.once_recorded(&leave.user, asker));
+                // No cleanup waits for a database. A successor's commands still come after this.
+                if let Some(asker) = asker.take_if(|_| self.waits_for_io()) {
+                    let _ = asker.send(Ok(None));
+                }
+                self.queue.push_back(Step::Leave(leave, asker));
             }
             EntityMessage::Call(Call::CatchUp(caller, seen), asker) => {
                 self.catch_up(caller, seen, asker);

@@ -6,12 +6,13 @@
 use std::time::Duration;
 
 use actix::Arbiter;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::EntityActor;
 use crate::actors::user::Reserve;
-use crate::backplane::Claim;
+use crate::backplane::{Answer, Claim};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, InstanceId, UserId};
 
@@ -24,6 +25,7 @@ pub(super) struct Reservation {
     epoch: u64,
     instance: InstanceId,
     away_until: watch::Sender<Option<Instant>>,
+    recorded: CancellationToken,
 }
 
 impl EntityActor {
@@ -38,6 +40,7 @@ impl EntityActor {
                 let (opened, node) = (context.env.clock.now(), context.backplane.node_id());
                 let (id, away_until) = (ConnectionId { opened, node }, watch::Sender::new(None));
                 let epoch = self.claim.as_ref().map_or(0, Claim::epoch);
+                let recorded = CancellationToken::new();
                 self.supervisor.do_send(Reserve {
                     user: user.clone(),
                     instance: instance.clone(),
@@ -48,6 +51,7 @@ impl EntityActor {
                     epoch,
                     member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
+                    recording: recorded.clone().drop_guard(),
                     arbiter: Arbiter::try_current(),
                 });
                 Reservation {
@@ -55,6 +59,7 @@ impl EntityActor {
                     epoch,
                     instance: instance.clone(),
                     away_until,
+                    recorded,
                 }
             };
             // The older one goes only after this one has taken its place in the record.
@@ -70,6 +75,25 @@ impl EntityActor {
             let until = table.away_until(&user).map(|age| self.members.origin + age);
             reservation.away_until.send_replace(until);
         }
+    }
+
+    /// Holds back the answer to a departure until the user's seat is recorded. A successor waits
+    /// for that departure, and must then find the seat.
+    pub(super) fn once_recorded(
+        &self,
+        user: &UserId,
+        asker: oneshot::Sender<Answer>,
+    ) -> oneshot::Sender<Answer> {
+        let recorded = self.reservations.get(user).map(|it| &it.recorded);
+        let Some(recorded) = recorded.filter(|it| !it.is_cancelled()).cloned() else {
+            return asker;
+        };
+        let (relay, answer) = oneshot::channel();
+        actix::spawn(async move {
+            recorded.cancelled().await;
+            answer.await.map(|answer| asker.send(answer))
+        });
+        relay
     }
 
     /// After a move, keeps each reservation until the next node's has taken its place in the

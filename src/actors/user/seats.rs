@@ -8,6 +8,7 @@ use std::sync::Arc;
 use actix::{ActorFutureExt, ArbiterHandle, AsyncContext, Context, Handler, Message, WrapFuture};
 use tokio::sync::watch;
 use tokio::time::Instant;
+use tokio_util::sync::DropGuard;
 
 use super::UserConnectionsActor;
 use crate::auth::denylist::Subject;
@@ -34,6 +35,8 @@ pub(crate) struct Reserve {
     pub member: Option<ConnectionId>,
     /// Until when the seat is held, while the user is away. It closes as the membership ends.
     pub away_until: watch::Receiver<Option<Instant>>,
+    /// Is dropped once the seat is in the record, and the user's newest connection knows of it.
+    pub recording: DropGuard,
     pub arbiter: Option<ArbiterHandle>,
 }
 
@@ -49,6 +52,7 @@ pub(super) struct Reservation {
     away_until: watch::Receiver<Option<Instant>>,
     /// Its commit failed, and is made again when the node has recovered.
     is_unrecorded: bool,
+    recording: Option<DropGuard>,
 }
 
 impl Handler<Reserve> for UserConnectionsActor {
@@ -77,6 +81,7 @@ impl Handler<Reserve> for UserConnectionsActor {
             member: reserve.member,
             away_until: reserve.away_until,
             is_unrecorded: true,
+            recording: Some(reserve.recording),
         });
         self.record_seats(ctx);
     }
@@ -147,17 +152,18 @@ impl UserConnectionsActor {
         let mut unrecorded = Vec::new();
         for it in &mut self.reservations {
             if std::mem::take(&mut it.is_unrecorded) {
-                unrecorded.push((it.seat.clone(), it.instance.clone(), it.member));
+                let recording = it.recording.take();
+                unrecorded.push((it.seat.clone(), it.instance.clone(), it.member, recording));
             }
         }
-        for (seat, instance, member) in unrecorded {
+        for (seat, instance, member, recording) in unrecorded {
             let reserved = seat.clone();
             let change = move |record: &mut Ownership| record.reserve(&reserved, &instance);
             self.change_ownership(ctx, change, move |actor, outcome, ctx| {
                 match outcome {
                     Ok(Ok(connection)) if connection == member => {}
                     Ok(Ok(None)) => {}
-                    Ok(Ok(Some(connection))) => actor.offer_seat(connection, seat, ctx),
+                    Ok(Ok(Some(connection))) => actor.offer_seat(connection, seat, recording, ctx),
                     Ok(Err(why)) => actor.end_seat(seat.id, why, ctx),
                     Err(_) => (actor.reservations.iter_mut())
                         .for_each(|it| it.is_unrecorded |= it.seat.id == seat.id),
@@ -168,13 +174,22 @@ impl UserConnectionsActor {
     }
 
     /// If this is lost, the connection's first command takes the seat instead.
-    fn offer_seat(&mut self, connection: ConnectionId, seat: Seat, ctx: &mut Context<Self>) {
+    fn offer_seat(
+        &mut self,
+        connection: ConnectionId,
+        seat: Seat,
+        recording: Option<DropGuard>,
+        ctx: &mut Context<Self>,
+    ) {
         if self.attached(connection).is_some() {
             return self.handle(TakeSeat(connection, seat), ctx);
         }
         let backplane = self.backplane.clone();
         let request = Request::TakeSeat(self.user.clone(), connection, seat);
-        actix::spawn(async move { backplane.broadcast(request).await });
+        actix::spawn(async move {
+            backplane.broadcast(request).await;
+            drop(recording);
+        });
     }
 
     /// The entity has this in its mailbox before any successor is served, so nobody waits for it.
