@@ -1,6 +1,7 @@
 //! What happened in a run, in order, and the dice that decided it.
 
 use std::fmt;
+use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -149,8 +150,8 @@ pub enum Done {
     CallEnded(u64),
     Watching,
     Posted(u64),
-    /// It asked to begin work, or to open a table.
-    WorkAsked,
+    /// A drain did not let it begin work, or open a table.
+    WorkRefused,
     WorkBegan,
     WorkEnded,
     OpenedTable,
@@ -253,6 +254,18 @@ impl Record {
             .get_or_init(Instant::now)
             .elapsed()
             .as_millis() as Time
+    }
+
+    /// Prints the servers' log, as far as `RUST_LOG` asks for it, with the history's times.
+    pub fn print_log(&self) {
+        let shared = self.shared.clone();
+        let mut log = env_logger::Builder::from_default_env();
+        log.format(move |out, line| {
+            let at = shared.began.get().map_or(0, |it| it.elapsed().as_millis());
+            writeln!(out, "{at:>6} ms  {}: {}", line.level(), line.args())
+        });
+        // Only the first test of a process gets the logger.
+        let _ = log.try_init();
     }
 
     pub fn note(&self, fact: Fact) {

@@ -181,12 +181,16 @@ fn try_seeds(quick: Range<u64>, expected: &[&str], run: impl Fn(u64, &Record)) {
     let (mut tally, mut failed) = (BTreeMap::new(), Vec::new());
     for seed in seeds.clone() {
         let record = Record::new(seed);
+        let is_replay = seeds.end - seeds.start == 1;
+        if is_replay {
+            record.print_log();
+        }
         if catch_unwind(AssertUnwindSafe(|| run(seed, &record))).is_err() {
             eprintln!("That was seed {seed}.");
             failed.push(seed);
         }
         for entry in record.history() {
-            if seeds.end - seeds.start == 1 {
+            if is_replay {
                 println!("{entry}");
             }
             if let Some(label) = entry.label() {

@@ -213,6 +213,12 @@ impl<const N: usize> Probe<N> {
             self.perform(connection, action).await
         });
         let outcome = outcome.await;
+        if outcome
+            .as_ref()
+            .is_err_and(|it| it.to_string().contains("ServerShuttingDownException"))
+        {
+            self.note(Done::WorkRefused);
+        }
         connection.send(Event::Echo(call));
         self.note(Done::CallEnded(call));
         outcome
@@ -239,7 +245,6 @@ impl<const N: usize> Probe<N> {
                 self.note(Done::Posted(self.calls));
             }
             Action::Work if self.work.is_none() => {
-                self.note(Done::WorkAsked);
                 self.work = Some(connection.begin_work(None).await?);
                 self.note(Done::WorkBegan);
             }
@@ -255,7 +260,6 @@ impl<const N: usize> Probe<N> {
                         alarm: None,
                     }
                 };
-                self.note(Done::WorkAsked);
                 connection.create(table, (state, Command::Sit)).await?;
             }
             Action::Ask(id, command) => {

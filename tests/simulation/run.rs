@@ -213,9 +213,13 @@ impl Run<'_> {
     /// In a cluster, the node's replacement is started first.
     async fn drain(&self) {
         self.record.until(self.record.roll(30..130) * 100).await;
-        let node = self.nodes.any();
+        let mut node = self.nodes.any();
         if self.plan.is_cluster {
             self.nodes.add().await;
+        }
+        // It may have been killed meanwhile.
+        if self.nodes.alive().iter().all(|it| it.number != node.number) {
+            node = self.nodes.any();
         }
         self.nodes.drain(&node).await;
     }

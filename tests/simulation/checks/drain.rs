@@ -63,9 +63,9 @@ fn has_asked_to_go(story: &Story, drain: Drain, user: u64, by: Moment) -> bool {
         let due = socket.and_then(|(socket, _)| notice_is_due(socket, drain));
         let (told, left) = (due.map_or(drain.began, |it| it.start), state.retired());
         let said_goodbye = matches!(state.disconnected(), Some((_, CloseReason::ClientClosed)));
-        let mut asked = state.each(|done| *done == Done::WorkAsked);
+        let mut refused = state.each(|done| *done == Done::WorkRefused);
         (said_goodbye && left.at >= told && left < by)
-            || asked.any(|it| it.at >= drain.began && it < by)
+            || refused.any(|it| it.at >= drain.began && it < by)
     })
 }
 
