@@ -74,3 +74,20 @@ async fn an_id_is_free_after_its_entity_ended_while_the_link_was_down() {
     let name = open(nodes.other(), &nodes.log, ROOM, "second").await;
     assert_eq!(name.unwrap(), "second");
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_entity_that_ends_during_a_cut_leaves_no_key() {
+    for delay in 0..12 {
+        let nodes = Nodes::three().await;
+        let member = seated(nodes.home(), "1").await;
+        tokio::join!(member.close(), async {
+            tokio::time::sleep(std::time::Duration::from_millis(delay)).await;
+            nodes.cluster().cut_link(nodes.home());
+        });
+        nodes.cluster().restore_link(nodes.home());
+        nodes.home().advance(seconds(5)).await;
+
+        let keys = nodes.cluster().lasting_keys();
+        assert!(keys.iter().all(|it| !it.contains(":entit")), "{keys:?}");
+    }
+}

@@ -47,6 +47,8 @@ pub(super) struct ClusterEntities {
     members: Mutex<RemoteMembers>,
     homes: Homes,
     removed: Mutex<Removed>,
+    /// The entities whose removal from this node's index was lost in a cut.
+    still_listed: Arc<Mutex<Vec<EntityId>>>,
 }
 
 /// What nodes send each other about entities. A number pairs a question with its answer.
@@ -80,6 +82,7 @@ impl ClusterEntities {
             members: Mutex::default(),
             homes: Homes::default(),
             removed: Mutex::default(),
+            still_listed: Arc::default(),
         }
     }
 

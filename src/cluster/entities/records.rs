@@ -72,10 +72,11 @@ impl ClusterEntities {
     }
 
     pub(super) fn unlist(&self, id: EntityId) {
-        drop(
-            self.redis
-                .query::<()>(command("SREM", (self.index_of(self.nodes.me()), id.0))),
-        );
+        let remove = command("SREM", (self.index_of(self.nodes.me()), id.0));
+        let still_listed = self.still_listed.clone();
+        self.redis.write_soon(remove, None, move |answer| {
+            still_listed.lock().extend(answer.is_none().then_some(id));
+        });
     }
 
     /// Taking over waits out an outage, since a take with no answer may have worked, and then
@@ -193,6 +194,13 @@ impl ClusterEntities {
 
     /// Writes back what Redis may have lost. An entity that another node has taken meanwhile goes.
     pub async fn restore(&self, lost_data: bool) -> Result<(), Unavailable> {
+        let claims = &self.directory.claims;
+        let still_listed = std::mem::take(&mut *self.still_listed.lock());
+        for id in still_listed {
+            if claims.get(&id).is_none_or(|it| it.version.epoch == 0) {
+                self.unlist(id);
+            }
+        }
         if !lost_data {
             return Ok(());
         }
@@ -205,7 +213,6 @@ impl ClusterEntities {
         let removed = stream::iter(removed).map(Ok);
         removed.try_for_each_concurrent(CONCURRENCY, remove).await?;
 
-        let claims = &self.directory.claims;
         let mut ids = Vec::from_iter(claims.iter().map(|claim| *claim.key()));
         // The map's own order differs from run to run, which a simulation could not replay.
         ids.sort_unstable();
