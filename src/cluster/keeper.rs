@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::actor::{Resynchronized, on_push};
@@ -26,7 +26,8 @@ use crate::backplane::{Backplane, Evict, NodeNews};
 use crate::error::server::ServerError;
 use crate::rules::close::CloseReason;
 
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+/// The least time from the start of one attempt to connect to the next.
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
 /// How long calls wait for all bans and pins to be read again. The rest is read while they run.
 const MAX_CATCH_UP_PAUSE: Duration = Duration::from_secs(1);
 const BROKEN: &str = "this node's cluster work has failed; restart it";
@@ -102,6 +103,7 @@ impl Keeper {
             ..
         } = &*self.cluster;
         loop {
+            let next_attempt = Instant::now() + RECONNECT_INTERVAL;
             let Err(fault) = self.stay_connected().await;
             nodes.lease.suspend();
             groups.are_stale.store(true, SeqCst);
@@ -124,7 +126,7 @@ impl Keeper {
             if since.elapsed() >= MAX_OUTAGE {
                 self.disconnect_all().await;
             }
-            sleep(RECONNECT_PAUSE).await;
+            sleep_until(next_attempt).await;
         }
     }
 

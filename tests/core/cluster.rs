@@ -246,7 +246,7 @@ async fn nodes_pause_as_slots_move_and_not_later() {
         let (cluster, east, _west) = two_nodes(3).await;
         let pause = Duration::from_millis(pause);
         cluster.move_slots(first..first + 2048, 1, pause).await;
-        east.advance(Duration::from_millis(400)).await;
+        east.advance(Duration::from_millis(150)).await;
 
         for user in 0..30 {
             assert!(admits(&east, &user.to_string()).await, "slots from {first}");

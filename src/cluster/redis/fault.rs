@@ -75,6 +75,10 @@ impl Fault {
         }
     }
 
+    pub fn is_redirection(&self) -> bool {
+        self.cause.redirect_node().is_some()
+    }
+
     pub fn describe(&self, address: &str) -> String {
         let summary = self
             .summary

@@ -56,6 +56,8 @@ impl Redis {
                     run_ids.extend(info.run_id());
                 }
                 Err(fault) if index == home || fault.is_permanent => return Err(fault),
+                // The shard is there, and the list of slots is out of date.
+                Err(fault) if fault.is_redirection() => return Err(fault),
                 // Without a slot it holds nothing, and it may have been removed.
                 Err(_) if shards[index].slots.is_empty() => {}
                 Err(_) => away.push(shards[index].address.clone()),
