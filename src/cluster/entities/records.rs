@@ -141,14 +141,16 @@ impl ClusterEntities {
             writes_back = match written {
                 Ok(1) => return Ok(()),
                 Ok(0) => true,
-                Ok(_) => break,
+                Ok(_) => {
+                    self.unlist(id);
+                    break;
+                }
                 Err(_) => {
                     sleep(RETRY_PAUSE).await;
                     false
                 }
             };
         }
-        self.unlist(id);
         Err(SaveError::Superseded)
     }
 

@@ -213,3 +213,26 @@ async fn a_room_does_not_wait_for_a_node_that_exits_while_it_is_offered() {
         );
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_that_is_being_placed_as_its_node_exits_is_not_left_behind() {
+    for delay in (0..24).step_by(4) {
+        let nodes = three_nodes().await;
+        let last_user = nodes.home().login("1").join("game").await;
+        nodes.home().drain().await;
+        let game = || Game::<FIRST>::new(&nodes.log);
+        let creating = async {
+            sleep(Duration::from_millis(delay)).await;
+            let server = nodes.home().handle();
+            server.ask_or_create(ROOM, game, Command::Moves).await
+        };
+        let _ = tokio::join!(creating, async {
+            sleep(Duration::from_millis(20)).await;
+            last_user.close().await;
+        });
+        pass(20).await;
+
+        let keys = nodes.cluster().lasting_keys();
+        assert!(keys.iter().all(|it| !it.contains(":entit")), "{keys:?}");
+    }
+}
