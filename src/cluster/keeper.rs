@@ -150,15 +150,20 @@ impl Keeper {
     /// Works over one set of connections until it fails.
     async fn stay_connected(&self) -> Result<Infallible, Fault> {
         let Cluster {
+            env,
             redis,
             nodes,
             groups,
             entities,
             ..
         } = &*self.cluster;
-        let opened = redis.connect(on_push(self.cluster.clone())).await?;
-        let begun = timeout(REDIS_TIMEOUT, self.renewer.begin(&opened)).await;
-        if !begun.map_err(|_| "no answer")?? {
+        let joining = env.shutdown.finished.run_until_cancelled(async {
+            let opened = redis.connect(on_push(self.cluster.clone())).await?;
+            let begun = timeout(REDIS_TIMEOUT, self.renewer.begin(&opened)).await;
+            Ok::<_, Fault>((opened, begun.map_err(|_| "no answer")??))
+        });
+        let (opened, is_alive) = joining.await.ok_or("the server has stopped")??;
+        if !is_alive {
             // The others have removed this node's connections, pins and members.
             nodes.take_a_new_id();
             self.was_declared_dead.set(true);

@@ -272,6 +272,20 @@ async fn nobody_waits_for_a_node_that_has_exited_since_a_loss_of_data() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_that_exits_while_it_connects_takes_no_lease() {
+    let (cluster, east, _west) = two_nodes(1).await;
+    cluster.pause_link(&east);
+    east.advance(seconds(5)).await;
+    east.drain().await;
+    assert!(east.has_exited().await);
+
+    cluster.restore_link(&east);
+    east.advance(seconds(2)).await;
+    let status = operate(&east, TestRequest::put(), "/users/1/ban").await;
+    assert_eq!(status, 503);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn an_old_snapshot_undoes_no_lift_and_no_change_of_a_ban() {
     let (cluster, east, west) = two_nodes(1).await;
     for user in ["lifted", "shortened", "kept"] {
