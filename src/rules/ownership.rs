@@ -25,6 +25,9 @@ pub(crate) struct Ownership {
     /// Retired connections whose hub state is not cleaned up yet. They outlive the state, since
     /// the next login must wait for them even if everyone between has left.
     retiring: Vec<Retiring>,
+    /// Those of `retiring` that were served beside the owner, because the record had been lost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rivals: Vec<Retiring>,
     displaced: Vec<Displaced>,
     /// Since when the user has had no state, while `displaced` is not empty.
     vacant_since: Option<Stamp>,
@@ -182,6 +185,7 @@ impl Ownership {
     /// Forgets a connection whose hub state is cleaned up, or a seat. Only its own entry goes.
     pub fn unregister(&mut self, connection: ConnectionId) -> Departure {
         self.retiring.retain(|old| old.connection != connection);
+        self.rivals.retain(|old| old.connection != connection);
         let Some(state) = self.state.as_mut().filter(|state| state.holds(connection)) else {
             return Departure::Stale;
         };
@@ -257,10 +261,22 @@ impl Ownership {
         &self.retiring
     }
 
+    pub fn rivals(&self) -> &[Retiring] {
+        &self.rivals
+    }
+
     /// Every connection and seat that the record names, registered or retiring.
     pub fn connections(&self) -> impl Iterator<Item = ConnectionId> {
         let registered = self.state.iter().flat_map(ConnectionState::ids);
         registered.chain(self.retiring.iter().map(|old| old.connection))
+    }
+
+    /// Brings a node's own copy up to date, so that it never writes the connection back as a claim.
+    pub fn note_retirement(&mut self, old: Retiring) {
+        if self.state.iter().any(|state| state.holds(old.connection)) {
+            self.unregister(old.connection);
+            self.retiring.push(old);
+        }
     }
 
     /// Unregisters the connections that are `gone` without having said so.
@@ -277,6 +293,11 @@ impl Ownership {
     /// Puts back the `alive` connections and seats that were in `remembered` and are missing here.
     /// Where two instances claim the user, the newer login wins.
     pub fn restore(&mut self, remembered: &Self, alive: impl Fn(ConnectionId) -> bool) {
+        for old in remembered.retiring.iter().filter(|it| alive(it.connection)) {
+            if self.connections().all(|held| held != old.connection) {
+                self.retiring.push(*old);
+            }
+        }
         let Some(claim) = &remembered.state else {
             return;
         };
@@ -288,12 +309,14 @@ impl Ownership {
         claim.hubs.retain(|(_, id)| is_missing(*id));
         claim.seats.retain(|seat| is_missing(seat.id));
         self.recall(remembered);
+        let retired_before = self.retiring.len();
         let state = match self.state.take() {
             None => claim,
             Some(state) if state.instance == claim.instance => self.merge(state, claim),
             Some(state) if claim.fence > state.fence => self.overrule(claim, state, first),
             Some(state) => self.overrule(state, claim, first),
         };
+        self.rivals.extend(&self.retiring[retired_before..]);
         self.readmit(&state.instance);
         self.state = Some(state);
     }

@@ -158,11 +158,28 @@ async fn a_fail_over_during_a_handover_cuts_neither_the_call_nor_the_other_users
     trace.take();
 
     cluster.fail_over_shard(0, false);
-    west.advance(seconds(15)).await;
+    west.advance(seconds(1)).await;
+    bystander.call_ok("Note", ("served", 0)).await;
+    west.advance(seconds(14)).await;
 
-    assert_eq!(trace.take(), ["granted", "/a Displaced", "/a connected"]);
-    bystander.expect_open().await;
+    let steps = ["served", "granted", "/a Displaced", "/a connected"];
+    assert_eq!(trace.take(), steps);
     new.expect_open().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_login_waits_for_a_call_that_was_retired_before_redis_lost_its_data() {
+    let (cluster, [east, west], trace) = start_cluster().await;
+    let mut old = east.login(USER).join("a").await;
+    old.send("Note", ("granted", 15_000));
+    old.expect_open().await;
+    drop(west.login(USER).join("a").await);
+    cluster.restart_redis();
+    west.advance(seconds(1)).await;
+    trace.take();
+
+    let _newest = west.login(USER).join("a").await;
+    assert_eq!(trace.take(), ["granted", "/a Displaced", "/a connected"]);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -323,6 +323,7 @@ impl Handler<Replace> for UserConnectionsActor {
     type Result = ();
 
     fn handle(&mut self, Replace { old, confirm }: Replace, ctx: &mut Context<Self>) {
+        self.stored.record.note_retirement(old);
         self.end_seat(old.connection, old.why.reason(), ctx);
         let is_unclean = self.handover.is_unclean(old.connection);
         if let Some(attached) = self.attached_mut(old.connection).filter(|_| is_unclean) {

@@ -17,7 +17,7 @@ use crate::rules::ownership::Retiring;
 pub(crate) struct Reclaim {
     /// The cluster has given this node up, so a successor may have come and gone without a trace.
     pub was_dead: bool,
-    /// Gets the user's connections, on any node, that are retired and not cleaned up yet.
+    /// Gets the connections, on any node, that have lost a rival claim and are not cleaned up yet.
     pub done: oneshot::Sender<(UserId, Result<Vec<Retiring>, Unavailable>)>,
 }
 
@@ -42,7 +42,8 @@ impl Handler<Reclaim> for UserConnectionsActor {
                 let orphans = actor.peers().filter(|_| was_dead);
                 orphans.for_each(|peer| peer.retire(CloseReason::ClusterLost));
             }
-            let _ = done.send((actor.user.clone(), reclaimed.map(|()| actor.retiring())));
+            let losers = reclaimed.map(|()| actor.stored.record.rivals().to_vec());
+            let _ = done.send((actor.user.clone(), losers));
         };
         self.change_ownership(ctx, |_| (), then);
     }

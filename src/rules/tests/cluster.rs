@@ -62,6 +62,28 @@ fn a_connection_that_was_retired_meanwhile_does_not_come_back() {
 }
 
 #[test]
+fn a_connection_that_was_retiring_comes_back_to_be_waited_for_but_is_no_rival() {
+    let newer = record(&[(1, "desktop", "a"), (2, "laptop", "a")]);
+    let mut older = record(&[(1, "desktop", "a")]);
+    let mut rivals = Ownership::default();
+    rivals.restore(&newer, |connection| connection == id(2));
+    let mut record = rivals.clone();
+
+    rivals.restore(&older, |_| true);
+    assert_eq!(rivals.rivals(), [displaced(1, 2)]);
+    rivals.unregister(id(1));
+    assert_eq!(rivals.rivals(), []);
+
+    older.note_retirement(displaced(1, 2));
+    older.note_retirement(displaced(9, 2));
+    for _ in 0..2 {
+        record.restore(&older, |_| true);
+        assert_eq!(record.retiring(), [displaced(1, 2)]);
+    }
+    assert_eq!((registered(&record), record.rivals()), (vec![2], &[][..]));
+}
+
+#[test]
 fn the_newer_login_wins_whichever_node_is_back_first() {
     let older = record(&[(1, "desktop", "a"), (2, "desktop", "b")]);
     let newer = record(&[(3, "laptop", "c")]);
