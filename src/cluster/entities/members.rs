@@ -215,7 +215,7 @@ impl ClusterEntities {
             let is_replayed = matches!(replayed.await, Ok(Some(_)));
             entities.members.lock().change(key, |member| {
                 member.is_catching_up = false;
-                if !is_replayed && member.position == position {
+                if !is_replayed && member.is_fed && member.position == position {
                     peer.lose_membership(key.0);
                 }
             });

@@ -2,7 +2,7 @@
 
 use super::game::*;
 use super::{cluster_of, seated, three_nodes};
-use crate::room::heard;
+use crate::room::{ROOM, heard};
 
 fn moves(texts: &[&str]) -> Vec<Command> {
     Vec::from_iter(texts.iter().map(|text| Command::Move((*text).into())))
@@ -93,4 +93,20 @@ async fn a_member_can_leave_and_sit_again_at_once_in_a_room_that_has_moved_to_it
         pass(1).await;
     }
     assert_eq!(heard(&mut guest).await, ["won", "c"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_left_before_a_crash_can_sit_again_as_the_room_comes_to_its_node() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let (_, mut host) = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    ask(&mut host, Command::Open).await;
+    ask(&mut guest, Command::Win).await;
+    nodes.cluster().kill(nodes.home()).await;
+
+    guest.call_ok("Sit", (ROOM,)).await;
+    pass(1).await;
+    assert!(!heard(&mut guest).await.contains(&"lost".into()));
+    guest.close().await;
+    assert!(nodes.log().await.contains(&"2 left: ClientClosed".into()));
 }
