@@ -91,3 +91,18 @@ async fn an_entity_that_ends_during_a_cut_leaves_no_key() {
         assert!(keys.iter().all(|it| !it.contains(":entit")), "{keys:?}");
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_lets_go_of_a_member_who_gave_it_up_before_redis_lost_its_data() {
+    let nodes = Nodes::three().await;
+    open(nodes.home(), &nodes.log, ROOM, "first").await.unwrap();
+    let mut member = seated(nodes.other(), "1").await;
+    nodes.cluster().cut_link(nodes.home());
+    nodes.home().advance(seconds(9)).await;
+    assert_eq!(heard(&mut member).await, ["lost"]);
+
+    nodes.cluster().restart_redis();
+    nodes.cluster().restore_link(nodes.home());
+    nodes.home().advance(seconds(2)).await;
+    assert_eq!(nodes.log().await, ["1 left game: ConnectionLost"]);
+}

@@ -65,6 +65,25 @@ async fn a_seat_that_a_last_call_takes_is_the_successors_as_it_connects() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_drops_while_its_node_catches_up_stays_away() {
+    for delay in (1_600..2_400).step_by(80) {
+        let nodes = Nodes::three().await;
+        let _host = sit(&nodes.home().login("1")).await;
+        let member = sit(&nodes.other().login("2")).await;
+        nodes.cluster().cut_link(nodes.home());
+        nodes.cluster().cut_link(nodes.other());
+        nodes.cluster().restore_link(nodes.other());
+        nodes.home().advance(Duration::from_millis(delay)).await;
+        drop(member);
+        nodes.home().advance(Duration::from_millis(100)).await;
+        nodes.cluster().restore_link(nodes.home());
+        nodes.home().advance(seconds(3)).await;
+
+        assert_eq!(nodes.log().await, ["2 away"], "{delay}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_rooms_only_member_reconnects_before_the_drop_is_noticed() {
     alone_and_in_a_cluster(async |nodes| {
         let phone = nodes.home().login("1");

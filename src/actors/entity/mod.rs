@@ -240,6 +240,10 @@ impl Handler<EntityMessage> for EntityActor {
             EntityMessage::NodeNews(NodeNews::Died(node)) => {
                 self.queue.push_back(Step::NodeDied(node));
             }
+            EntityMessage::NodeNews(NodeNews::Resynchronized) => {
+                self.recipients.tell_positions();
+                self.send_parcels();
+            }
             EntityMessage::NodeNews(news) => match (news, self.saving.is_some()) {
                 (NodeNews::CutOff, true) => {}
                 (_, true) => self.abandon(),

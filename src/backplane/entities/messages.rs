@@ -40,6 +40,17 @@ pub(crate) enum Call {
     CatchUp(Caller, Position),
 }
 
+impl Call {
+    pub fn is_from_ended_connection(&self) -> bool {
+        let caller = match self {
+            Self::Ask(ask) => ask.caller.as_ref(),
+            Self::CatchUp(caller, _) => Some(caller),
+            Self::Leave(_) => None,
+        };
+        caller.is_some_and(|it| it.peer.as_ref().is_some_and(|peer| peer.calls_ended()))
+    }
+}
+
 /// The encoded reply, or `None` if there is no such entity.
 pub(crate) type Answer = Result<Option<ByteBuf>, Failure>;
 
@@ -115,6 +126,8 @@ pub(crate) enum NodeNews {
     CutOff,
     /// The entity's id is no longer this node's.
     Abandoned,
+    /// This node serves again after a fault.
+    Resynchronized,
 }
 
 /// A place in the updates that an entity numbers for a member on another node. A new stream

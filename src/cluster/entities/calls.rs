@@ -169,6 +169,8 @@ impl ClusterEntities {
                 None => self.locate(id, true).await,
             };
             match node {
+                // It could arrive after the connection's departure, and take the seat back.
+                _ if call.is_from_ended_connection() => return Err(HubError::retired().0),
                 Ok(node) => {
                     self.stamp(&mut call, &waiting, node != me, was_sent);
                     was_sent |= node != me;

@@ -215,7 +215,9 @@ impl ClusterEntities {
             let is_replayed = matches!(replayed.await, Ok(Some(_)));
             entities.members.lock().change(key, |member| {
                 member.is_catching_up = false;
-                if !is_replayed && member.is_fed && member.position == position {
+                let is_lost = !is_replayed && member.is_fed && member.position == position;
+                // A retired connection must still know where to say that it has left.
+                if is_lost && peer.retired().is_none() {
                     peer.lose_membership(key.0);
                 }
             });

@@ -113,6 +113,9 @@ impl ClusterEntities {
 
     /// Messages to and from one node may have been lost, or with `None`, to and from all.
     pub fn resynchronized(self: &Arc<Self>, node: Option<NodeId>) {
+        if node.is_none() {
+            self.directory.tell_all(NodeNews::Resynchronized);
+        }
         self.announce_load();
         self.calls.repeat_all();
         self.catch_up_with(node);

@@ -128,12 +128,19 @@ impl Recipients {
     /// Gives each feed a new stream after a restore. The old copy may have numbered updates that
     /// it did not save.
     pub fn resume_feeds(&mut self, now: Stamp) {
-        for (connection, feed) in &mut self.feeds {
+        for feed in self.feeds.values_mut() {
             let stream = now.max(Stamp(feed.position.stream.0 + 1));
             let resumed = Feed::new(feed.user.clone(), stream, feed.is_portable);
             feed.resumes = Some(Box::new(std::mem::replace(feed, resumed)));
+        }
+        self.tell_positions();
+    }
+
+    /// Has each member's node check where the member stands. One that has given it up says so.
+    pub fn tell_positions(&mut self) {
+        for (connection, feed) in &self.feeds {
             let packing = self.packing.entry(connection.node).or_default();
-            packing.add(self.entity, *connection, feed, 0, None);
+            packing.add(self.entity, *connection, feed, feed.position.next, None);
         }
     }
 
