@@ -16,7 +16,7 @@ use super::owners::CONCURRENCY;
 use super::redis::{Fault, SLICE};
 use super::{Cluster, Unavailable};
 use crate::actors::user::{Reclaim, Resume, UserConnectionsActor};
-use crate::backplane::Evict;
+use crate::backplane::{Evict, NodeNews};
 use crate::delivery::groups::PinKey;
 use crate::rules::close::CloseReason;
 
@@ -93,6 +93,7 @@ impl Keeper {
         let is_new_epoch = self.all_restored_in.replace(nodes.epoch()) != nodes.epoch();
         if is_new_epoch && nodes.lease.has_lapsed() && renewals.borrow().was_outlasted {
             self.was_declared_dead.set(true);
+            cluster.entities.directory.tell_all(NodeNews::CutOff);
         }
         nodes.lease.enter(Stage::AllRestored);
         // A newer login may have reclaimed a user after this node did.

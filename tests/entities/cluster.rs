@@ -93,7 +93,7 @@ async fn an_entity_that_ends_during_a_cut_leaves_no_key() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_room_lets_go_of_a_member_who_gave_it_up_before_redis_lost_its_data() {
+async fn an_entity_that_was_given_up_ends_even_if_redis_has_forgotten_that() {
     let nodes = Nodes::three().await;
     open(nodes.home(), &nodes.log, ROOM, "first").await.unwrap();
     let mut member = seated(nodes.other(), "1").await;
@@ -104,5 +104,5 @@ async fn a_room_lets_go_of_a_member_who_gave_it_up_before_redis_lost_its_data() 
     nodes.cluster().restart_redis();
     nodes.cluster().restore_link(nodes.home());
     nodes.home().advance(seconds(2)).await;
-    assert_eq!(nodes.log().await, ["1 left game: ConnectionLost"]);
+    assert_eq!(nodes.log().await, ["ended: ClusterLost"]);
 }

@@ -239,3 +239,18 @@ async fn a_player_who_leaves_in_a_cut_of_either_node_has_left_when_it_is_over() 
         assert_eq!(nodes.log().await, ["2 left: ClientClosed"], "node {node}");
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_that_comes_back_learns_which_members_have_given_it_up() {
+    let nodes = three_nodes().await;
+    let _host = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    nodes.cluster().cut_link(nodes.home());
+    nodes.cluster().restart_redis();
+    pass(9).await;
+    assert_eq!(heard(&mut guest).await, ["lost"]);
+
+    nodes.cluster().restore_link(nodes.home());
+    pass(2).await;
+    assert!(nodes.log().await.contains(&"2 away".into()));
+}
