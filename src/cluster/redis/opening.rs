@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use redis::{FromRedisValue, RedisResult, Value};
+use redis::{FromRedisValue, RedisError, RedisResult, Value};
 use tokio::time::{sleep, timeout};
 
 use super::health::Info;
@@ -109,10 +109,12 @@ impl Redis {
         // A counter follows its slot, and so tells what has become of the data that moved with it.
         for old in self.health.counters().into_iter().filter(is_here) {
             if counter.as_ref().is_none_or(|counter| counter.key != old) {
-                match one::<Option<u64>>(&mut *connection, command("GET", &old)).await {
-                    Err(moving) if moving.redirect_node().is_some() => {}
-                    count => self.health.retire_counter(&old, count?.unwrap_or(0)),
-                }
+                let count = match one::<Option<u64>>(&mut *connection, command("GET", &old)).await {
+                    // It has gone ahead of its slot, and tells nothing of this shard.
+                    Err(error) if is_moving(&error) => u64::MAX,
+                    count => count?.unwrap_or(0),
+                };
+                self.health.retire_counter(&old, count);
             }
         }
         if let Some(Counter { key, canaries }) = &counter {
@@ -149,19 +151,21 @@ impl Redis {
     ) -> RedisResult<Option<Counter>> {
         let mut last = None;
         for counter in choices.take(COUNTER_CHOICES) {
-            let probe = one::<Value>(connection, Counter::probe(&counter.key)).await;
-            self.health.is_out_of_memory(&probe);
-            let is_moving = probe.is_err_and(|it| it.redirect_node().is_some());
-            last = Some((counter, is_moving));
-            if !is_moving {
+            let stays = match one::<Value>(connection, Counter::probe(&counter.key)).await {
+                Err(error) if is_moving(&error) => false,
+                probe if self.health.is_out_of_memory(&probe) => true,
+                probe => probe.map(|_| true)?,
+            };
+            last = Some((counter, stays));
+            if stays {
                 break;
             }
         }
-        let Some((counter, is_moving)) = last else {
+        let Some((counter, stays)) = last else {
             return Ok(None);
         };
         one::<Value>(connection, command("SSUBSCRIBE", &counter.key)).await?;
-        Ok((!is_moving).then_some(counter))
+        Ok(stays.then_some(counter))
     }
 
     /// Accepts commands from now on. The future writes them, and ends with the cause of the cut.
@@ -226,6 +230,11 @@ impl Redis {
             }
         }
     }
+}
+
+/// Whether the refusal says that a slot's keys are on their way to another shard.
+fn is_moving(refusal: &RedisError) -> bool {
+    refusal.code() == Some("ASK")
 }
 
 async fn in_time<T>(attempt: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
