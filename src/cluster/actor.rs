@@ -134,6 +134,9 @@ impl ClusterActor {
             redis.cut("the other nodes have declared this one dead");
         } else if !nodes.is_dead(dead) {
             env.journal.node_left(dead, exited);
+            if !exited {
+                self.cluster.store_death(dead);
+            }
             self.following.handle_death(dead);
             nodes.change(|table| table.handle_death(dead, Instant::now()));
             self.cluster.entities.handle_death(dead);

@@ -104,6 +104,11 @@ impl Names {
         self.channel("{home}", "deaths")
     }
 
+    /// Exists for a while after a node was declared dead.
+    pub fn dead(&self, node: NodeId) -> String {
+        self.home(&format!("dead:{node}"))
+    }
+
     pub fn node(&self, node: NodeId) -> String {
         self.channel("node", node)
     }

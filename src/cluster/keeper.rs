@@ -2,6 +2,7 @@
 //! resynchronises and serves, and starts over after any fault.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
@@ -25,6 +26,7 @@ use super::{Cluster, Unavailable};
 use crate::backplane::{Backplane, Evict, NodeNews};
 use crate::error::server::ServerError;
 use crate::rules::close::CloseReason;
+use crate::rules::ids::NodeId;
 
 /// The least time from the start of one attempt to connect to the next.
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
@@ -42,8 +44,8 @@ pub(super) struct Keeper {
     pub suspended_since: Cell<Option<Instant>>,
     /// Since it last served, so its connections' users may have logged in elsewhere.
     pub was_declared_dead: Cell<bool>,
-    /// The last epoch in which this node saw that all had written back their data.
-    pub all_restored_in: Cell<u64>,
+    /// The nodes that this one took for dead as its outage began, or since.
+    pub known_dead: RefCell<BTreeSet<NodeId>>,
     /// A node that has never caught up has no copy of the bans, and must not serve.
     has_caught_up_once: Cell<bool>,
     last_complaint: RefCell<String>,
@@ -77,7 +79,7 @@ pub(super) async fn join(
         unrestored: RefCell::default(),
         suspended_since: Cell::new(None),
         was_declared_dead: Cell::new(false),
-        all_restored_in: Cell::new(0),
+        known_dead: RefCell::default(),
         has_caught_up_once: Cell::new(false),
         last_complaint: RefCell::default(),
         start_reporter: Cell::new(Some(start_reporter)),
@@ -107,6 +109,7 @@ impl Keeper {
             let Err(fault) = self.stay_connected().await;
             nodes.lease.suspend();
             groups.are_stale.store(true, SeqCst);
+            self.known_dead.borrow_mut().extend(nodes.dead());
             redis.cut(fault.clone());
             let address = redis.connector.address();
             if env.shutdown.finished.is_cancelled()
@@ -253,6 +256,7 @@ impl Keeper {
         self.has_caught_up_once.set(true);
         self.suspended_since.set(None);
         self.was_declared_dead.set(false);
+        self.known_dead.take();
         self.last_complaint.take();
         *cluster.why_not_serving.lock() = super::redis::AWAY;
         cluster.nodes.lease.enter(Stage::Serving);

@@ -13,16 +13,19 @@ use super::groups::Announce;
 use super::keeper::Keeper;
 use super::nodes::{LEASE, MAX_OUTAGE, Stage};
 use super::owners::CONCURRENCY;
-use super::redis::{Fault, SLICE};
+use super::redis::{Fault, SLICE, command};
 use super::{Cluster, Unavailable};
 use crate::actors::user::{Reclaim, Resume, UserConnectionsActor};
 use crate::backplane::{Evict, NodeNews};
 use crate::delivery::groups::PinKey;
 use crate::rules::close::CloseReason;
+use crate::rules::ids::NodeId;
 
 /// After a loss of data, a node waits this long for a shard that is away. It then gives up the
 /// users whose records it cannot write back.
 const WAIT_FOR_SHARDS: Duration = Duration::from_secs(20);
+/// In seconds: how long a node that is frozen or cut off can learn that it was declared dead.
+const DEATH_LIFETIME: u32 = 24 * 60 * 60;
 
 /// What this node has yet to write back in an epoch. After another fault it goes on from here.
 #[derive(Default)]
@@ -52,6 +55,9 @@ impl Keeper {
                 return Err("a shard is away, after a loss of data".into());
             }
             rpc.announce(Message::Restored);
+            for dead in self.known_dead.borrow().iter() {
+                cluster.store_death(*dead);
+            }
         }
 
         // Connections that ended during the fault get their farewells first. Their records are
@@ -89,16 +95,29 @@ impl Keeper {
         };
         let stuck = "another node renews its lease, but does not finish writing back its data";
         timeout(MAX_OUTAGE, all_restored).await.map_err(|_| stuck)?;
-        // Only at first, since the others may serve from here on.
-        let is_new_epoch = self.all_restored_in.replace(nodes.epoch()) != nodes.epoch();
-        if is_new_epoch && nodes.lease.has_lapsed() && renewals.borrow().was_outlasted {
-            self.was_declared_dead.set(true);
-            cluster.entities.directory.tell_all(NodeNews::CutOff);
-        }
+        self.look_for_own_death().await?;
         nodes.lease.enter(Stage::AllRestored);
         // A newer login may have reclaimed a user after this node did.
         let was_dead = self.was_declared_dead.get();
         Ok(cluster.reclaim_users(false, was_dead).await?)
+    }
+
+    /// After a loss of data a node gets a lease again, even if it had been declared dead. It keeps
+    /// its id, since only it can write back its saved entities.
+    async fn look_for_own_death(&self) -> Result<(), Unavailable> {
+        let Cluster {
+            redis,
+            nodes,
+            entities,
+            ..
+        } = &*self.cluster;
+        let key = redis.names.dead(nodes.me());
+        if nodes.lease.has_lapsed() && redis.query(command("EXISTS", &key)).await? {
+            self.was_declared_dead.set(true);
+            entities.directory.tell_all(NodeNews::CutOff);
+        }
+        redis.write(command("DEL", key));
+        Ok(())
     }
 
     async fn in_slices(&self, pins: &[PinKey], write: impl Fn(&PinKey)) -> Result<(), Unavailable> {
@@ -152,6 +171,12 @@ fn last_slice<T: Clone>(items: &[T]) -> Vec<T> {
 }
 
 impl Cluster {
+    pub(super) fn store_death(&self, dead: NodeId) {
+        let key = self.redis.names.dead(dead);
+        self.redis
+            .write(command("SET", (key, "", "EX", DEATH_LIFETIME)));
+    }
+
     /// Has every user's actor put its connections back in the record, or retire them.
     pub(super) async fn reclaim_users(
         &self,

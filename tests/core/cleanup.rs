@@ -147,6 +147,22 @@ async fn a_call_finishes_after_an_outage_of_every_node_in_which_redis_loses_its_
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_new_node_that_finds_redis_empty_costs_the_others_no_connection() {
+    let (cluster, nodes, trace) = start_cluster().await;
+    let mut client = nodes[0].login(USER).join("a").await;
+    nodes.iter().for_each(|node| cluster.cut_link(node));
+    nodes[0].advance(seconds(12)).await;
+    cluster.restart_redis();
+    let server = Server::new(Config::default()).hub::<Probe<0>>(trace);
+    let newcomer = cluster.start(server).await;
+    newcomer.advance(seconds(2)).await;
+
+    nodes.iter().for_each(|node| cluster.restore_link(node));
+    newcomer.advance(seconds(2)).await;
+    client.call_ok("Note", ("served", 0)).await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_fail_over_during_a_handover_cuts_neither_the_call_nor_the_other_users() {
     let (cluster, [east, west], trace) = start_cluster().await;
     let mut bystander = west.login("14").join("a").await;

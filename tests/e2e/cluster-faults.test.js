@@ -331,8 +331,8 @@ describe("faults", TOGETHER, () => {
     await assertCarriesOn(scene);
   });
 
-  test("a node whose death Redis has forgotten learns what the others did about it", async (t) => {
-    const { redis, nodes, players, conclude } = await startScene(t);
+  test("a node whose death Redis has forgotten learns of it from the others", async (t) => {
+    const { redis, nodes, history, players, conclude } = await startScene(t);
     const [[survivor, lost], [host, guest]] = [nodes, players];
     await lost.cable.reset();
     await host.multiplayer.next("UserLeft");
@@ -341,9 +341,9 @@ describe("faults", TOGETHER, () => {
 
     await lost.cable.mend();
 
-    assert.equal(memberId((await guest.multiplayer.next("UserKicked"))[0]), 2);
+    for (const hub of guest.hubs) assert.equal((await hub.closed()).allowReconnect, true);
     await settled(redis, survivor, lost);
-    await gather(guest);
+    await gather(await history.login(lost, 2, { instance: guest.instance, token: guest.token }));
     await conclude();
   });
 

@@ -37,8 +37,6 @@ pub(in crate::cluster) struct Lease {
     origin: Instant,
     /// When the lease ends, in microseconds from `origin`.
     ends: AtomicU64,
-    /// The same for the last lease under which the node served, or 0.
-    served_until: AtomicU64,
     stage: AtomicU8,
     /// Whether the lease had run out when it was renewed, in the present outage.
     was_revived: AtomicBool,
@@ -51,7 +49,6 @@ impl Lease {
         Self {
             origin: Instant::now(),
             ends: 0.into(),
-            served_until: 0.into(),
             stage: (Stage::Suspended as u8).into(),
             was_revived: false.into(),
             outages: Mutex::default(),
@@ -88,20 +85,7 @@ impl Lease {
             }
             _ => *began = began.or(self.serves_until()),
         }
-        if self.has_reached(Stage::Serving) {
-            self.served_until.store(self.ends.load(SeqCst), SeqCst);
-        }
         self.stage.store(stage as u8, SeqCst);
-    }
-
-    /// The time since the last renewal under which the node served, if it ever did.
-    pub fn since_serving(&self) -> Option<Duration> {
-        let until = match self.has_reached(Stage::Serving) {
-            true => self.ends.load(SeqCst),
-            false => self.served_until.load(SeqCst),
-        };
-        let now = self.origin.elapsed() + OWN_LEASE;
-        (until > 0).then(|| now.saturating_sub(Duration::from_micros(until)))
     }
 
     /// The total time for which the node has not served, since it first did.

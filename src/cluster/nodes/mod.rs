@@ -88,6 +88,10 @@ impl Membership {
         self.table.read().is_dead(node)
     }
 
+    pub fn dead(&self) -> Vec<NodeId> {
+        self.table.read().dead.clone().into()
+    }
+
     /// Whether a node that once had a lease has lost it. A node that this one does not know may
     /// have only just started, so that takes the next renewal to tell.
     pub async fn is_gone(&self, node: NodeId) -> bool {

@@ -52,9 +52,6 @@ pub(in crate::cluster) struct LastRenewal {
     pub all_restored: bool,
     /// Every live node shares the same subscriptions.
     pub same_families: bool,
-    /// Another node went on serving well after this one had stopped. After a loss of data, that is
-    /// the only sign that this one may have been declared dead.
-    pub was_outlasted: bool,
 }
 
 /// As `renew_lease.lua` returns it.
@@ -125,8 +122,9 @@ impl Renewer {
             }
             sleep(RENEWAL_INTERVAL).await;
         };
-        self.redis.cut(fault);
+        // In this order, it cannot suspend a node that has connected again.
         self.nodes.lease.suspend();
+        self.redis.cut(fault);
     }
 
     async fn renew_until_refused(&self, home: &str) -> RedisResult<&'static str> {
@@ -164,9 +162,7 @@ impl Renewer {
         } else {
             "whole"
         };
-        let (restored_in, families) = (*self.restored_in.lock(), &self.families);
-        let since_serving = self.nodes.lease.since_serving().map_or(u64::MAX, micros);
-        let says = format!("{restored_in} {families} {reach} {since_serving}");
+        let says = format!("{} {} {reach}", self.restored_in.lock(), self.families);
         let mut call =
             Lua::RenewLease.with_keys(&["nodes", "cluster", "unswept"].map(|it| names.home(it)));
         call.arg((self.nodes.me().to_string(), says, epoch, saw_loss, run_ids))
@@ -188,19 +184,12 @@ impl Renewer {
         self.env.clock.set(time, asked_at.elapsed());
 
         let (mut live, mut partial) = (Vec::new(), Vec::new());
-        let (mut all_restored, mut same_families, mut was_outlasted) = (true, true, false);
-        // In an outage of Redis itself, all stop within a renewal of each other. To declare this
-        // node dead takes a whole lease more.
-        let since_serving = self.nodes.lease.since_serving().unwrap_or_default();
-        let is_later = |other: u64| other < micros(since_serving.saturating_sub(LEASE / 2));
+        let (mut all_restored, mut same_families) = (true, true);
         for (node, says) in &nodes {
             let (node, mut words) = (parse_node(node.as_bytes()), says.split(' '));
             all_restored &= words.next().and_then(|it| it.parse().ok()) == Some(epoch);
             same_families &= words.next().is_none_or(|it| it == self.families);
             partial.extend(node.filter(|_| words.next() == Some("partial")));
-            was_outlasted |= words
-                .next()
-                .is_some_and(|it| it.parse().is_ok_and(is_later));
             live.extend(node);
         }
         if live.iter().filter(|it| !partial.contains(it)).min() != Some(&self.nodes.me()) {
@@ -216,7 +205,6 @@ impl Renewer {
         self.last.send_replace(LastRenewal {
             all_restored,
             same_families,
-            was_outlasted,
         });
     }
 }

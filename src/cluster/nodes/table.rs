@@ -22,7 +22,7 @@ pub(in crate::cluster) struct NodeTable {
     /// When the latest list was requested. A node missing from `live` may have started since.
     as_of: Option<Instant>,
     /// The nodes that died most recently. Their late messages are ignored.
-    dead: VecDeque<NodeId>,
+    pub(super) dead: VecDeque<NodeId>,
     /// The nodes that were announced since the latest list was requested.
     news: Vec<(NodeId, Instant)>,
 }

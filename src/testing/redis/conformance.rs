@@ -123,7 +123,7 @@ impl Dice {
                 command(self.pick(&["SADD", "SREM"]), ("unswept", entry))
             }
             18 => command("HDEL", ("nodes", node)),
-            19 => command(self.pick(&["HKEYS", "DEL"]), "pins"),
+            19 => command(self.pick(&["HKEYS", "DEL", "EXISTS"]), "pins"),
             20 => {
                 let scans = [("SSCAN", "unswept"), ("ZSCAN", "bans"), ("HSCAN", "pins")];
                 let (verb, key) = scans[self.0.random_range(0..3)];

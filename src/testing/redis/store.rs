@@ -56,7 +56,7 @@ impl Store {
                 self.insert(key, STRING, next.to_string());
                 count(next)
             }
-            [b"EXPIRE", key, _] => count(self.keys.contains_key(key)),
+            [b"EXISTS", key] | [b"EXPIRE", key, _] => count(self.keys.contains_key(key)),
             [b"DEL", key] => count(self.keys.remove(key).is_some()),
             [b"SADD", key, member] => count(self.insert(key, member, b"")),
             [b"HSET", key, field, value] => count(self.insert(key, field, value)),
