@@ -34,7 +34,10 @@ pub(crate) struct Feed {
     user: UserId,
     pub position: Position,
     pub is_portable: bool,
-    /// After a restore, the stream before this one.
+    /// After a restore, where the stream before this one ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    follows: Option<Position>,
+    /// That stream, until the next restore.
     #[serde(skip)]
     resumes: Option<Box<Self>>,
     #[serde(skip)]
@@ -66,6 +69,7 @@ impl Feed {
             user,
             position: Position { stream, next: 0 },
             is_portable,
+            follows: None,
             resumes: None,
             backlog: VecDeque::new(),
         }
@@ -74,6 +78,7 @@ impl Feed {
     pub fn without_backlog(&self) -> Self {
         Self {
             position: self.position,
+            follows: self.follows,
             ..Self::new(self.user.clone(), self.position.stream, self.is_portable)
         }
     }
@@ -130,7 +135,8 @@ impl Recipients {
     pub fn resume_feeds(&mut self, now: Stamp) {
         for feed in self.feeds.values_mut() {
             let stream = now.max(Stamp(feed.position.stream.0 + 1));
-            let resumed = Feed::new(feed.user.clone(), stream, feed.is_portable);
+            let mut resumed = Feed::new(feed.user.clone(), stream, feed.is_portable);
+            resumed.follows = Some(feed.position);
             feed.resumes = Some(Box::new(std::mem::replace(feed, resumed)));
         }
         self.tell_positions();
@@ -149,6 +155,9 @@ impl Recipients {
         let Some(feed) = self.feeds.get(&connection) else {
             return self.peers.contains_key(&connection);
         };
+        if Some(seen) < feed.resumes.as_deref().unwrap_or(feed).follows {
+            return false;
+        }
         let packing = self.packing.entry(connection.node).or_default();
         for feed in feed.resumes.as_deref().into_iter().chain([feed]) {
             let next = match seen.stream.cmp(&feed.position.stream) {
@@ -159,6 +168,10 @@ impl Recipients {
             let oldest = feed.position.next - feed.backlog.len() as u64;
             if next < oldest {
                 return false;
+            }
+            if seen.stream < feed.position.stream {
+                // The member must come through each stream, even an empty one.
+                packing.add(self.entity, connection, feed, 0, None);
             }
             for (number, update) in (oldest..).zip(&feed.backlog).filter(|it| it.0 >= next) {
                 packing.add(self.entity, connection, feed, number, Some(update));
@@ -232,7 +245,7 @@ impl Packing {
                     user: feed.user.clone(),
                     connection,
                     from: Position { stream, next },
-                    resumes: feed.resumes.as_ref().map(|old| old.position),
+                    resumes: feed.follows,
                     is_portable: feed.is_portable,
                     indexes: Vec::new(),
                 });

@@ -236,3 +236,35 @@ async fn a_room_that_is_being_placed_as_its_node_exits_is_not_left_behind() {
         assert!(keys.iter().all(|it| !it.contains(":entit")), "{keys:?}");
     }
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_misses_two_moves_is_brought_up_to_date() {
+    for (missed, expected) in [
+        (["", ""], &["c"][..]),
+        (["a", ""], &["back to a", "c"]),
+        (["a", "b"], &["back to a b", "c"]),
+    ] {
+        let nodes = cluster_of(&[release::<FIRST> as _; 4]).await;
+        let (stayer, (_, founder)) = (nodes.other(), seated(nodes.home(), "1").await);
+        let (_, mut member) = seated(stayer, "2").await;
+        founder.close().await;
+        nodes.cluster().cut_link(stayer);
+        // By now it is offered no room.
+        sleep(Duration::from_millis(2600)).await;
+
+        for text in missed {
+            let host = nodes.servers.iter().find(|it| rooms_on(it) == 1).unwrap();
+            if !text.is_empty() {
+                let asked = (host.handle()).ask::<Game<FIRST>>(ROOM, Command::Move(text.into()));
+                asked.await.unwrap();
+            }
+            host.drain().await;
+            sleep(Duration::from_millis(400)).await;
+        }
+        nodes.cluster().restore_link(stayer);
+        play(&mut member, "c").await;
+
+        pass(1).await;
+        assert_eq!(heard(&mut member).await, expected, "{missed:?}");
+    }
+}
