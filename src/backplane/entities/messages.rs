@@ -41,13 +41,18 @@ pub(crate) enum Call {
 }
 
 impl Call {
-    pub fn is_from_ended_connection(&self) -> bool {
-        let caller = match self {
+    /// `None` for the server's commands, and for a departure.
+    pub fn caller(&self) -> Option<&Caller> {
+        match self {
             Self::Ask(ask) => ask.caller.as_ref(),
             Self::CatchUp(caller, _) => Some(caller),
             Self::Leave(_) => None,
-        };
-        caller.is_some_and(|it| it.peer.as_ref().is_some_and(|peer| peer.calls_ended()))
+        }
+    }
+
+    pub fn is_from_ended_connection(&self) -> bool {
+        let peer = self.caller().and_then(|it| it.peer.as_ref());
+        peer.is_some_and(|peer| peer.calls_ended())
     }
 }
 

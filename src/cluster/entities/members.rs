@@ -131,12 +131,8 @@ impl RemoteMember {
 impl ClusterEntities {
     pub(super) fn expect(self: &Arc<Self>, id: EntityId, call: &Call) -> Expected {
         let caller = match call {
-            Call::Ask(ask) => ask
-                .caller
-                .as_ref()
-                .map(|it| (it.connection, it.peer.clone())),
-            Call::CatchUp(caller, _) => Some((caller.connection, caller.peer.clone())),
             Call::Leave(leave) => Some((leave.connection, None)),
+            _ => call.caller().map(|it| (it.connection, it.peer.clone())),
         };
         let key = caller.map(|(connection, peer)| {
             let mut members = self.members.lock();

@@ -79,6 +79,14 @@ impl ClusterEntities {
         });
     }
 
+    /// This node may have claimed the id again. A claim that is being removed has no epoch.
+    fn unlist_unless_claimed(&self, id: EntityId) {
+        let claims = &self.directory.claims;
+        if claims.get(&id).is_none_or(|it| it.version.epoch == 0) {
+            self.unlist(id);
+        }
+    }
+
     /// Taking over waits out an outage, since a take with no answer may have worked, and then
     /// nobody else would restore the entity.
     pub(super) async fn take_record(
@@ -179,10 +187,7 @@ impl ClusterEntities {
                 removals.truncate(REMEMBERED_REMOVALS - 1);
                 removals.push_front((id, node, epoch));
             }
-            let claims = &self.directory.claims;
-            if claims.get(&id).is_none_or(|it| it.version.epoch == 0) {
-                self.unlist(id);
-            }
+            self.unlist_unless_claimed(id);
         };
         // A claim is also dropped as the process ends, when there is no runtime to spawn on.
         let runtime = tokio::runtime::Handle::try_current();
@@ -196,12 +201,9 @@ impl ClusterEntities {
 
     /// Writes back what Redis may have lost. An entity that another node has taken meanwhile goes.
     pub async fn restore(&self, lost_data: bool) -> Result<(), Unavailable> {
-        let claims = &self.directory.claims;
         let still_listed = std::mem::take(&mut *self.still_listed.lock());
         for id in still_listed {
-            if claims.get(&id).is_none_or(|it| it.version.epoch == 0) {
-                self.unlist(id);
-            }
+            self.unlist_unless_claimed(id);
         }
         if !lost_data {
             return Ok(());
@@ -215,6 +217,7 @@ impl ClusterEntities {
         let removed = stream::iter(removed).map(Ok);
         removed.try_for_each_concurrent(CONCURRENCY, remove).await?;
 
+        let claims = &self.directory.claims;
         let mut ids = Vec::from_iter(claims.iter().map(|claim| *claim.key()));
         // The map's own order differs from run to run, which a simulation could not replay.
         ids.sort_unstable();
