@@ -100,11 +100,13 @@ impl Redis {
 
         let is_here = |key: &String| slots.shard_of(key.as_bytes()) == index;
         let tags = (0..u32::from(SLOTS) * 16).filter(|_| !shard.slots.is_empty());
-        let choices = tags.map(|tag| Counter {
-            key: self.names.writes(tag, self.health.process),
-            canaries: Vec::from_iter(self.names.canaries(tag).filter(|_| needs_canaries)),
-        });
-        let choices = choices.filter(|counter| is_here(&counter.key));
+        let choices = tags
+            .map(|tag| (tag, self.names.writes(tag, self.health.process)))
+            .filter(|(_, key)| is_here(key))
+            .map(|(tag, key)| Counter {
+                key,
+                canaries: Vec::from_iter(self.names.canaries(tag).filter(|_| needs_canaries)),
+            });
         let counter = self.choose_counter(&mut *connection, choices).await?;
         // A counter follows its slot, and so tells what has become of the data that moved with it.
         for old in self.health.counters().into_iter().filter(is_here) {
