@@ -180,6 +180,7 @@ async fn a_fail_over_during_a_handover_cuts_neither_the_call_nor_the_other_users
 
     let steps = ["served", "granted", "/a Displaced", "/a connected"];
     assert_eq!(trace.take(), steps);
+    bystander.expect_open().await;
     new.expect_open().await;
 }
 
