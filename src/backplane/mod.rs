@@ -16,8 +16,8 @@ use std::sync::Arc;
 use self::entities::LocalEntities;
 pub(crate) use self::entities::{
     Answer, Ask, Call, Caller, Claim, Command, Directory, Entities, EntityMessage, EntityQuery,
-    EntityReport, Intent, Launch, Leave, MemberReport, NodeNews, Parcel, Position, Receiver,
-    Record, Restorer, SaveError, Task, Ticket, Unrestored, Version,
+    EntityReport, Feed, Intent, Launch, Leave, MemberReport, NodeNews, Parcel, Position, Receiver,
+    Recipients, Record, Remains, Restorer, SaveError, Task, Ticket, Unrestored, Update, Version,
 };
 pub(crate) use self::groups::GroupRouting;
 pub(crate) use self::nodes::{Evict, Nodes, Request};

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
+use actix::fut::wrap_future;
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -84,6 +85,9 @@ pub(crate) trait NodeDrain: Actor<Context = Context<Self>> {
             node.stop_now(ctx);
         });
         ctx.run_interval(CHECK_INTERVAL, |node, _| node.finish_if_empty());
+        let calls = env.shutdown.calls.clone();
+        let answered = wrap_future(async move { calls.wait().await });
+        ctx.spawn(answered.map(|(), node: &mut Self, _| node.finish_if_empty()));
         ctx.run_interval(REPORT_INTERVAL, |node, _| {
             log::info!("draining; still waiting for {}", node.awaited());
         });
@@ -114,7 +118,13 @@ pub(crate) trait NodeDrain: Actor<Context = Context<Self>> {
     fn finish_if_empty(&self) {
         let shutdown = &self.env().shutdown;
         let actors = || self.users().len() + self.directory().len();
-        if shutdown.is_draining() && actors() == 0 && shutdown.work.is_empty() {
+        if !shutdown.is_draining() || actors() > 0 || !shutdown.work.is_empty() {
+            // The last call may have brought an entity here.
+            shutdown.calls.reopen();
+            return;
+        }
+        shutdown.calls.close();
+        if shutdown.calls.is_empty() {
             shutdown.finished.cancel();
         }
     }

@@ -177,25 +177,31 @@ impl UserDrain {
             return;
         }
         self.stage = Stage::Asking;
-        let (backplane, user) = (self.backplane.clone(), self.user.clone());
-        let must_ask = !self.is_sent_away();
-        let elsewhere = async move { must_ask && backplane.works_elsewhere(&user).await };
-        after(elsewhere, ctx, |drain, works_elsewhere, ctx| {
-            if works_elsewhere || drain.has_work() {
-                return drain.keep();
-            }
+        self.unless_working(ctx, |drain, ctx| {
             drain.stage = Stage::Moving;
             drain.workload.let_go.notify_waiters();
             let untold = drain.notices.take_untold();
             drain.tell(&untold);
-            after(sleep(TIME_TO_MOVE), ctx, |drain, (), _| drain.close());
+            after(sleep(TIME_TO_MOVE), ctx, |drain, (), ctx| {
+                drain.unless_working(ctx, |drain, _| drain.close());
+            });
+        });
+    }
+
+    /// Goes on with `then`, or keeps the user if they have work on any node.
+    fn unless_working<A: Host>(&self, ctx: &mut Context<A>, then: fn(&mut Self, &mut Context<A>)) {
+        let (backplane, user) = (self.backplane.clone(), self.user.clone());
+        let must_ask = !self.is_sent_away();
+        let elsewhere = async move { must_ask && backplane.works_elsewhere(&user).await };
+        after(elsewhere, ctx, move |drain, works_elsewhere, ctx| {
+            match works_elsewhere || drain.has_work() {
+                true => drain.keep(),
+                false => then(drain, ctx),
+            }
         });
     }
 
     fn close(&mut self) {
-        if self.has_work() {
-            return self.keep();
-        }
         self.stage = Stage::Closed;
         for peer in &self.peers {
             peer.retire(CloseReason::ShuttingDown);

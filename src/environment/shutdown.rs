@@ -14,6 +14,8 @@ pub(crate) struct Shutdown {
     pub begun: CancellationToken,
     /// The work in progress, which a drain waits for.
     pub work: TaskTracker,
+    /// The server's own calls to entities. Closed while a drain waits for nothing else.
+    pub calls: TaskTracker,
     /// Cancelled when the drain is over and the process may exit.
     pub finished: CancellationToken,
 }

@@ -24,7 +24,7 @@ pub use self::connection::Connection;
 pub(crate) use self::endpoint::{Endpoint, HubContext};
 pub(crate) use self::entity::{
     Answers, COMMIT_DEADLINE, Continuation, EntityMembers, ErasedEntity, Finished, HubMembers,
-    Image, Io, Recipients, SavedKind, Snapshot, Stage, StartEntity, Update,
+    Image, Io, SavedKind, Snapshot, Stage, StartEntity,
 };
 pub use self::entity::{
     Deadline, Ending, Entity, EntityPage, ListedEntity, Members, OldState, Restored, SavedEntity,

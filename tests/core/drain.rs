@@ -1,6 +1,7 @@
 //! A drain ends, and cuts no work.
 
-use oneseat::CloseReason;
+use oneseat::testing::TestCluster;
+use oneseat::{CloseReason, Config};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -69,6 +70,28 @@ async fn work_keeps_all_of_a_users_connections_until_it_ends() {
     clients[0].call_ok("End", ()).await;
     clients[2].expect_closed(CloseReason::ShuttingDown).await;
     assert!(server.has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn work_that_begins_on_another_node_just_after_a_user_is_let_go_keeps_them() {
+    let cluster = TestCluster::new();
+    let old = cluster
+        .start(probes(Config::default(), &Trace::default()))
+        .await;
+    let next = cluster
+        .start(probes(Config::default(), &Trace::default()))
+        .await;
+    let device = old.login(USER);
+    let mut here = device.join("a").await;
+    let mut there = device.via(&next).join("b").await;
+    old.drain().await;
+    refusal(&mut here, "Begin", UNNAMED).await;
+
+    there.call_ok("Begin", UNNAMED).await;
+    old.advance(seconds(60)).await;
+    assert_eq!(here.call("Add", (1, 2)).await, Ok(3));
+    there.call_ok("End", ()).await;
+    here.expect_closed(CloseReason::ShuttingDown).await;
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -41,11 +41,14 @@ pub async fn start() -> (TestServer, Trace) {
 pub async fn start_with(configure: impl FnOnce(&mut Config)) -> (TestServer, Trace) {
     let (mut config, trace) = (Config::default(), Trace::default());
     configure(&mut config);
-    let server = Server::new(config)
+    (TestServer::start(probes(config, &trace)).await, trace)
+}
+
+pub fn probes(config: Config, trace: &Trace) -> Server {
+    Server::new(config)
         .hub::<Probe<0>>(trace.clone())
         .hub::<Probe<1>>(trace.clone())
-        .hub::<Probe<2>>(trace.clone());
-    (TestServer::start(server).await, trace)
+        .hub::<Probe<2>>(trace.clone())
 }
 
 /// The texts of the `Said` events that have arrived, and the targets of the others.

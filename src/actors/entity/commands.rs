@@ -6,9 +6,9 @@ use tokio::time::Instant;
 
 use super::output::Reply;
 use super::{EntityActor, Step};
-use crate::backplane::{Answer, Ask, Caller, Intent};
+use crate::backplane::{Answer, Ask, Caller, Intent, Update};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError, Update};
+use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError};
 use crate::rules::close::CloseReason;
 use crate::rules::members::Standing;
 use crate::signalr::{Layout, msgpack};

@@ -5,9 +5,9 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::{EntityActor, Step};
-use crate::backplane::{Answer, Ask, Caller, Command, Leave, Position};
+use crate::backplane::{Answer, Ask, Caller, Command, Leave, Position, Update};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::{EntityMembers, Update};
+use crate::hub::EntityMembers;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::members::Parting;

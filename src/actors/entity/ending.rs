@@ -28,13 +28,10 @@ impl EntityActor {
         self.fail(unreleased, &HubError::internal(cause));
         self.recipients.lose_all();
         self.send_parcels();
+        self.leave_behind(self.answer_parcels().collect());
         self.reservations.clear();
 
         let (id, entities) = (self.id, self.backplane().entities());
-        let mut last = std::mem::take(&mut self.last_parcels);
-        last.extend(self.answer_parcels());
-        entities.keep_last(id, last);
-
         let io = &mut self.members.io;
         let (written, complain, is_saved) = (io.finish(), io.complainer(), io.is_saved);
         let hook = io.fenced(AssertUnwindSafe(entity.ended(why)).catch_unwind());

@@ -36,12 +36,10 @@ use self::timer::Timer;
 use self::views::Views;
 use super::supervisor::SupervisorActor;
 use crate::backplane::{
-    Answer, Ask, Backplane, Call, Claim, EntityMessage, Leave, NodeNews, Parcel,
+    Answer, Ask, Backplane, Call, Claim, EntityMessage, Leave, NodeNews, Recipients,
 };
 use crate::environment::Environment;
-use crate::hub::{
-    Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Recipients, Restored,
-};
+use crate::hub::{Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Restored};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
 use crate::telemetry::panic_message;
@@ -60,8 +58,6 @@ pub(crate) struct EntityActor {
     /// The answer to the current call, which is sent when the step is over.
     reply: Option<Reply>,
     answers: Answers,
-    /// What the entity's last step has sent to other nodes.
-    last_parcels: Vec<(NodeId, Parcel)>,
     /// What the entity's `outlives_members` gave after its last step.
     outlives_members: bool,
     timer: Timer,

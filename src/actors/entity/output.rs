@@ -5,8 +5,7 @@ use std::mem::take;
 use tokio::sync::oneshot;
 
 use super::{EntityActor, Phase};
-use crate::backplane::{Answer, Parcel, Ticket};
-use crate::hub::Update;
+use crate::backplane::{Answer, Parcel, Remains, Ticket, Update};
 use crate::rules::ids::NodeId;
 
 #[derive(Default)]
@@ -122,14 +121,26 @@ impl EntityActor {
     pub(super) fn send_parcels(&mut self) {
         let parcels = self.recipients.take_parcels();
         self.send(parcels);
+        self.leave_behind(Vec::new());
+    }
+
+    /// Has the node keep the feeds that have ended, and these answers.
+    pub(super) fn leave_behind(&mut self, answers: Vec<(NodeId, Parcel)>) {
+        let (entity, feeds) = (self.id, take(&mut self.recipients.ended));
+        if !feeds.is_empty() || !answers.is_empty() {
+            let newest = self.answers.newest();
+            self.backplane().entities().keep(Remains {
+                entity,
+                feeds,
+                newest,
+                answers,
+            });
+        }
     }
 
     pub(super) fn send(&mut self, parcels: Vec<(NodeId, Parcel)>) {
         if parcels.is_empty() {
             return;
-        }
-        if self.members.count() == 0 || self.entity.is_none() {
-            self.last_parcels.clone_from(&parcels);
         }
         let sent = self.backplane().entities().send(parcels);
         if let Some(saving) = &mut self.saving {

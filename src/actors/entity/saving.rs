@@ -16,8 +16,8 @@ use super::commands::MAX_QUEUE;
 use super::output::Output;
 use super::views::Views;
 use super::{EntityActor, Phase, Step};
-use crate::backplane::SaveError;
-use crate::hub::{Ending, HubError, Image, Restored, SavedKind, Snapshot, Stage, Update};
+use crate::backplane::{SaveError, Update};
+use crate::hub::{Ending, HubError, Image, Restored, SavedKind, Snapshot, Stage};
 use crate::rules::ids::{ConnectionId, Stamp};
 
 /// The pause after a save has been refused, if there was no command to fail.
@@ -25,6 +25,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A crash gives back the time since the last save, so an idle entity that waits for a deadline is
 /// saved this often.
 const IDLE_INTERVAL: Duration = Duration::from_secs(30);
+/// When a save holds steps back for this long, the entity and its clock stand still.
+const STALL: Duration = Duration::from_millis(250);
 
 pub(super) struct Saving {
     pub kind: SavedKind,
@@ -37,7 +39,8 @@ pub(super) struct Saving {
     pub held: VecDeque<Output>,
     /// The departures among those steps, which are taken again if the steps are undone.
     departures: Vec<Step>,
-    is_under_way: bool,
+    /// When the save began that is under way.
+    began: Option<Instant>,
     /// The earliest time for the next save.
     pub not_before: Instant,
     /// The next save waits for these parcels, since it no longer holds their updates.
@@ -59,7 +62,7 @@ impl Saving {
             has_changed: is_stored,
             held: VecDeque::new(),
             departures: Vec::new(),
-            is_under_way: false,
+            began: None,
             not_before: Instant::now(),
             sending: None,
             saved_at: None,
@@ -68,18 +71,23 @@ impl Saving {
     }
 
     pub fn has_room(&self) -> bool {
-        self.held.len() < MAX_QUEUE
+        self.held.len() < MAX_QUEUE && self.stalled_since().is_none()
+    }
+
+    pub fn stalled_since(&self) -> Option<Instant> {
+        let since = self.began.filter(|_| self.saves_each_step())? + STALL;
+        (since <= Instant::now()).then_some(since)
     }
 
     pub fn is_settled(&self) -> bool {
-        !self.has_changed && !self.is_under_way && self.held.is_empty()
+        !self.has_changed && self.began.is_none() && self.held.is_empty()
     }
 
     /// When there is something to save or to send, unless a save is under way.
     pub fn next_due(&self, has_deadline: bool) -> Option<Instant> {
         match self.is_settled() {
             true => has_deadline.then(|| self.not_before + IDLE_INTERVAL),
-            false => (!self.is_under_way).then_some(self.not_before),
+            false => self.began.is_none().then_some(self.not_before),
         }
     }
 
@@ -163,8 +171,8 @@ impl EntityActor {
         saving.has_changed |= has_deadline && saving.not_before.elapsed() >= IDLE_INTERVAL;
         let saves_each_step = saving.saves_each_step();
         let is_due =
-            saving.has_changed && !saving.is_under_way && saving.not_before <= Instant::now();
-        if !saves_each_step || !(saving.has_changed || saving.is_under_way) {
+            saving.has_changed && saving.began.is_none() && saving.not_before <= Instant::now();
+        if !saves_each_step || !(saving.has_changed || saving.began.is_some()) {
             saving.departures.clear();
             let held = take(&mut saving.held);
             self.release(held);
@@ -190,7 +198,7 @@ impl EntityActor {
         let (Some(saving), Some(claim)) = (&mut self.saving, &mut self.claim) else {
             return;
         };
-        (saving.has_changed, saving.is_under_way) = (false, true);
+        (saving.has_changed, saving.began) = (false, Some(Instant::now()));
         saving.not_before = Instant::now() + saving.kind.checkpoint;
         let may_fail = saving.held.iter().any(can_be_refused);
         let saved = snapshot.map(|snapshot| claim.save(snapshot, may_fail));
@@ -205,6 +213,7 @@ impl EntityActor {
             saving.departures.len(),
         );
         ctx.spawn(saved.into_actor(self).map(|saved, actor, ctx| {
+            actor.make_up_lost_time();
             match saved {
                 Ok(()) => actor.handle_saved(covered),
                 Err(SaveError::Refused(error)) => actor.handle_refusal(&error),
@@ -241,7 +250,7 @@ impl EntityActor {
     fn handle_saved(&mut self, (point, outputs, departures): (Point, usize, usize)) {
         let now = self.env().clock.now();
         if let Some(saving) = &mut self.saving {
-            (saving.is_under_way, saving.stored, saving.saved_at) = (false, Some(point), Some(now));
+            (saving.began, saving.stored, saving.saved_at) = (None, Some(point), Some(now));
             saving.departures.drain(..departures);
             let saved = Vec::from_iter(saving.held.drain(..outputs));
             self.release(saved);
@@ -254,7 +263,7 @@ impl EntityActor {
         let Some(saving) = &mut self.saving else {
             return;
         };
-        (saving.is_under_way, saving.has_changed) = (false, true);
+        (saving.began, saving.has_changed) = (None, true);
         if !saving.held.iter().any(can_be_refused) {
             saving.not_before = Instant::now() + RETRY_PAUSE;
             return;

@@ -11,10 +11,10 @@ use super::saving::Saving;
 use super::timer::Timer;
 use super::{EntityActor, Phase, Step};
 use crate::actors::supervisor::SupervisorActor;
-use crate::backplane::{Claim, Launch, Restorer};
+use crate::backplane::{Claim, Launch, Recipients, Restorer};
 use crate::hub::{
-    Answers, EntityMembers, ErasedEntity, HubContext, HubError, HubMembers, Image, Io, Recipients,
-    Restored, SavedKind, ServerHandle, Snapshot, Stage, StartEntity,
+    Answers, EntityMembers, ErasedEntity, HubContext, HubError, HubMembers, Image, Io, Restored,
+    SavedKind, ServerHandle, Snapshot, Stage, StartEntity,
 };
 use crate::rules::ids::EntityId;
 use crate::rules::members::MemberTable;
@@ -134,7 +134,6 @@ impl EntityActor {
             queue: VecDeque::new(),
             reply: None,
             answers: Answers::default(),
-            last_parcels: Vec::new(),
             outlives_members: false,
             saving: parts.saving.map(Box::new),
             drain: None,

@@ -1,4 +1,5 @@
-//! The entity's one timer. Time in which the node could not serve is not charged to the members.
+//! The entity's one timer. Time in which the node could not serve, or the store could not save,
+//! is not charged to the members.
 
 use std::time::Duration;
 
@@ -15,11 +16,11 @@ const LONGEST_TICK: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) struct Timer {
     /// What the entity's `next_deadline` gave after its last step.
     deadline: Option<Instant>,
-    /// The time that the node has lost since that deadline was set.
+    /// The time that has been lost since that deadline was set.
     postponed: Duration,
     /// All that the node had lost when the entity last looked.
     lost_time: Duration,
-    /// When the entity last found that the node had lost time.
+    /// When the entity last found that it had lost time.
     pub resumed: Instant,
     /// How often the entity ticks, and when it does next.
     ticks: Option<(Duration, Instant)>,
@@ -80,7 +81,11 @@ impl Timer {
 impl EntityActor {
     pub(super) fn make_up_lost_time(&mut self) {
         let lost_time = self.backplane().lost_time();
+        let stalled = self.saving.as_ref().and_then(|it| it.stalled_since());
+        let stalled = stalled.map(|since| since.max(self.timer.resumed).elapsed());
+        // The two overlap, since no save ends while the node does not serve.
         let lost = lost_time.saturating_sub(self.timer.lost_time);
+        let lost = lost.max(stalled.unwrap_or_default());
         if !lost.is_zero() {
             (self.timer.lost_time, self.timer.resumed) = (lost_time, Instant::now());
             self.timer.postponed += lost;

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::EntityActor;
+use crate::backplane::Update;
 use crate::delivery::membership::ViewEvent;
-use crate::hub::{EntityMembers, ErasedEntity, HubError, Update};
+use crate::hub::{EntityMembers, ErasedEntity, HubError};
 use crate::rules::ids::{ConnectionId, EntityId};
 use crate::signalr::view;
 

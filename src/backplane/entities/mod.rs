@@ -6,6 +6,7 @@
 
 mod claims;
 mod directory;
+mod feeds;
 mod listing;
 mod messages;
 mod single;
@@ -18,6 +19,7 @@ use tokio::time::sleep;
 
 pub(crate) use self::claims::{Claim, Record, SaveError, Unrestored, Version};
 pub(crate) use self::directory::{Directory, Launch, Restorer};
+pub(crate) use self::feeds::{Feed, Recipients, Remains, Update};
 pub(crate) use self::listing::{EntityQuery, EntityReport, MemberReport};
 pub(crate) use self::messages::{
     Answer, Ask, Call, Caller, Command, EntityMessage, Intent, Leave, NodeNews, Parcel, Position,
@@ -98,8 +100,8 @@ pub(crate) trait Entities: Send + Sync {
         Box::pin(async {})
     }
 
-    /// Keeps an ended entity's last parcels for a while, for the nodes that have missed them.
-    fn keep_last(&self, _id: EntityId, _parcels: Vec<(NodeId, Parcel)>) {}
+    /// Keeps them for a while, for the nodes that have missed some of it.
+    fn keep(self: Arc<Self>, _remains: Remains) {}
 }
 
 impl dyn Entities {

@@ -1,47 +1,38 @@
 //! A call follows its entity through moves, crashes and cuts, and is repeated until it is answered.
 //! A command has a ticket, by which the entity runs it once.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::homes::Lost;
 use super::{ClusterEntities, EntityMail};
-use crate::backplane::{Answer, Call, Caller, Parcel, Position, Task, Ticket};
+use crate::backplane::{Answer, Call, Caller, Position, Task, Ticket};
 use crate::error::hub::HubError;
 use crate::rules::ids::{EntityId, NodeId};
 
 /// How long a call waits in all. A node gives up on an outage sooner.
-const PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const PATIENCE: Duration = Duration::from_secs(45);
 /// How long it waits for an answer before it is repeated, if no fault has been noticed.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(2);
 /// The pause before looking again for an entity that is on its way. It doubles.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-/// For how many ended entities the last parcels are kept, for [`PATIENCE`] at most.
-const MAX_ENDED: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Calls {
     last_number: AtomicU64,
     waiting: Mutex<BTreeMap<(EntityId, u64), Asker>>,
     fault: Notify,
-    ended: Mutex<VecDeque<Ended>>,
 }
 
 /// `None` says that the node which was asked does not have the entity.
 type Asker = mpsc::Sender<Option<Answer>>;
-
-struct Ended {
-    id: EntityId,
-    at: Instant,
-    parcels: Vec<(NodeId, Parcel)>,
-}
 
 /// A call's place among those that wait for an answer.
 pub(super) struct Waiting<'a> {
@@ -73,28 +64,6 @@ impl Calls {
     pub fn repeat_all(&self) {
         self.fault.notify_waiters();
     }
-
-    pub fn keep_last(&self, id: EntityId, parcels: Vec<(NodeId, Parcel)>) {
-        let (mut ended, at) = (self.ended.lock(), Instant::now());
-        while ended.len() >= MAX_ENDED || ended.front().is_some_and(|it| at - it.at > PATIENCE) {
-            ended.pop_front();
-        }
-        if !parcels.is_empty() {
-            ended.push_back(Ended { id, at, parcels });
-        }
-    }
-
-    fn last_parcels(&self, id: EntityId, to: NodeId) -> Vec<Parcel> {
-        let ended = self.ended.lock();
-        let parcels = ended
-            .iter()
-            .filter(|it| it.id == id)
-            .flat_map(|it| &it.parcels);
-        parcels
-            .filter(|it| it.0 == to)
-            .map(|it| it.1.clone())
-            .collect()
-    }
 }
 
 impl Waiting<'_> {
@@ -104,7 +73,7 @@ impl Waiting<'_> {
     }
 
     /// An answer that comes within `time`, whichever node sends it.
-    async fn within(&mut self, time: Duration) -> Option<Answer> {
+    pub async fn within(&mut self, time: Duration) -> Option<Answer> {
         let answered = async {
             loop {
                 if let Some(answer) = self.next().await {
@@ -251,16 +220,17 @@ impl ClusterEntities {
     /// Runs another node's call. It is in the entity's mailbox before this returns, so calls keep
     /// their order.
     pub(super) fn serve(self: &Arc<Self>, from: NodeId, id: EntityId, number: u64, call: Call) {
-        let may_have_missed = match &call {
-            Call::Ask(ask) => ask.ticket.is_some_and(|ticket| ticket.seen.is_some()),
-            Call::CatchUp(..) => true,
-            Call::Leave(_) => false,
+        let seen = match &call {
+            Call::Ask(ask) => ask.ticket.and_then(|ticket| ticket.seen),
+            Call::CatchUp(_, seen) => Some(*seen),
+            Call::Leave(_) => None,
         };
+        let caller = call.caller().map(|it| it.connection).zip(seen);
         let (entities, answered) = (self.clone(), self.directory.call(id, call));
         actix::spawn(async move {
             let answer = answered.await;
-            if may_have_missed && matches!(answer, None | Some(Ok(None))) {
-                for parcel in entities.calls.last_parcels(id, from) {
+            if seen.is_some() && matches!(answer, None | Some(Ok(None))) {
+                for parcel in entities.kept.parcels(id, from, number, caller) {
                     drop(entities.send_mail(from, EntityMail::Parcel(parcel)));
                 }
             }

@@ -14,7 +14,7 @@ use crate::backplane::{Call, Caller, Entities, Leave, Parcel, Position, Receiver
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::peer::Peer;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, EntityId, NodeId};
+use crate::rules::ids::{ConnectionId, EntityId, NodeId, Stamp};
 
 /// A draining node sends members away in batches, 2,000 a second.
 const BATCH: usize = 100;
@@ -75,6 +75,13 @@ impl RemoteMembers {
 
     pub fn position(&self, id: EntityId, connection: ConnectionId) -> Option<Position> {
         self.0.get(&(id, connection))?.position
+    }
+
+    pub fn is_catching_up(&self, id: EntityId) -> bool {
+        let (opened, node) = (Stamp(0), NodeId(0));
+        let members = self.0.range((id, ConnectionId { opened, node })..);
+        let mut members = members.take_while(|(key, _)| key.0 == id);
+        members.any(|(_, member)| member.is_catching_up)
     }
 
     /// Changes an entry, and removes it if nothing needs it any more.

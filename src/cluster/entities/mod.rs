@@ -5,12 +5,14 @@
 //! | `records` | Each entity's record in Redis, and writing it back after Redis has lost it |
 //! | `calls` | Getting a call to its entity, and repeating it until it is answered |
 //! | `members` | This node's connections as members of entities elsewhere |
+//! | `remains` | What other nodes may have missed of an entity that has ended or moved |
 //! | `homes` | Which nodes take entities, and having one of them restore an orphan |
 
 mod calls;
 mod homes;
 mod members;
 mod records;
+mod remains;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -24,12 +26,14 @@ use self::calls::Calls;
 use self::homes::Homes;
 use self::members::RemoteMembers;
 use self::records::Removed;
+use self::remains::Kept;
 use super::format::Message;
 use super::nodes::Membership;
 use super::redis::Redis;
 use super::rpc::Rpc;
 use crate::backplane::{
-    Answer, Call, Directory, Entities, NodeNews, Parcel, Position, Record, SaveError, Task, Version,
+    Answer, Call, Directory, Entities, NodeNews, Parcel, Position, Record, Remains, SaveError,
+    Task, Version,
 };
 use crate::delivery::peer::Peer;
 use crate::environment::Environment;
@@ -45,6 +49,7 @@ pub(super) struct ClusterEntities {
     last_id: AtomicU64,
     calls: Calls,
     members: Mutex<RemoteMembers>,
+    kept: Kept,
     homes: Homes,
     removed: Mutex<Removed>,
     /// The entities whose removal from this node's index was lost in a cut.
@@ -60,6 +65,8 @@ pub(super) enum EntityMail {
     /// `None` if the entity is not on the sender.
     Answer(EntityId, u64, Option<Answer>),
     Parcel(Parcel),
+    /// Is answered only if the node's members of the entity miss nothing.
+    CaughtUp(EntityId, u64),
     /// How many entities the sender has, or `None` if it takes no more.
     Load(Option<usize>),
 }
@@ -80,6 +87,7 @@ impl ClusterEntities {
             last_id: 0.into(),
             calls: Calls::default(),
             members: Mutex::default(),
+            kept: Kept::default(),
             homes: Homes::default(),
             removed: Mutex::default(),
             still_listed: Arc::default(),
@@ -101,6 +109,7 @@ impl ClusterEntities {
             EntityMail::Offer(id, number, seen) => self.consider_offer(from, id, number, seen),
             EntityMail::Answer(id, number, answer) => self.calls.resolve(id, number, answer),
             EntityMail::Parcel(parcel) => self.unpack(from, parcel),
+            EntityMail::CaughtUp(id, number) => self.confirm_caught_up(from, id, number),
         }
     }
 
@@ -220,7 +229,7 @@ impl Entities for ClusterEntities {
         join_all(sent).map(drop).boxed()
     }
 
-    fn keep_last(&self, id: EntityId, parcels: Vec<(NodeId, Parcel)>) {
-        self.calls.keep_last(id, parcels);
+    fn keep(self: Arc<Self>, remains: Remains) {
+        self.keep_remains(remains);
     }
 }

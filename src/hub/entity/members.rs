@@ -7,8 +7,7 @@ use tokio::time::Instant;
 
 use super::erased::MAX_HOLD_TIME;
 use super::io::Io;
-use super::outgoing::{Feed, Update};
-use crate::backplane::Caller;
+use crate::backplane::{Caller, Feed, Update};
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::push::Push;
 use crate::hub::{Hub, ServerHandle};

@@ -46,7 +46,7 @@ impl ServerHandle {
         make: impl FnOnce(EntityId) -> E,
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
-        self.asker().create(make, command).await
+        self.call(self.asker().create(make, command)).await
     }
 
     /// Gives an entity a command, on whichever node it lives. `None` if there is no such entity.
@@ -59,7 +59,7 @@ impl ServerHandle {
         id: EntityId,
         command: E::Command,
     ) -> Result<Option<E::Reply>, HubError> {
-        self.asker().ask::<E>(id, command).await
+        self.call(self.asker().ask::<E>(id, command)).await
     }
 
     /// Gives the entity with this id a command, and starts it first if no node has it.
@@ -73,7 +73,8 @@ impl ServerHandle {
         make: impl FnOnce() -> E,
         command: E::Command,
     ) -> Result<E::Reply, HubError> {
-        self.asker().ask_or_create(id, make, command).await
+        self.call(self.asker().ask_or_create(id, make, command))
+            .await
     }
 
     /// The entity of this kind, on any node, that [holds](Entity::hold_time) or has
@@ -105,6 +106,19 @@ impl ServerHandle {
             entities: entities.collect(),
             next: list.next,
             partial: !list.unanswered.is_empty(),
+        }
+    }
+
+    /// A node that exited during the call could not say what became of it.
+    async fn call<T>(
+        &self,
+        call: impl Future<Output = Result<T, HubError>>,
+    ) -> Result<T, HubError> {
+        let calls = &self.context.env.shutdown.calls;
+        let _under_way = calls.token();
+        match calls.is_closed() {
+            true => Err(HubError::shutting_down()),
+            false => call.await,
         }
     }
 

@@ -8,9 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::erased::encode;
-use super::outgoing::{Feed, Update};
 use super::{HubMembers, SavedKind};
-use crate::backplane::{Answer, Ticket};
+use crate::backplane::{Answer, Feed, Ticket, Update};
 use crate::hub::HubError;
 use crate::rules::ids::{ConnectionId, NodeId};
 
@@ -78,6 +77,13 @@ impl Answers {
         let (oldest, answers) = self.0.get(&ticket.node)?;
         let given_up = (ticket.number < *oldest).then_some(Ok(None));
         answers.get(&ticket.number).cloned().or(given_up)
+    }
+
+    pub fn newest(&self) -> BTreeMap<NodeId, u64> {
+        let nodes = self.0.iter();
+        nodes
+            .filter_map(|(node, (_, answers))| Some((*node, *answers.keys().last()?)))
+            .collect()
     }
 
     pub fn insert(&mut self, ticket: Ticket, answer: Answer) {

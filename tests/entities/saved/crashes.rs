@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use oneseat::CloseReason;
+use oneseat::testing::TestCluster;
 use tokio::time::{Instant, sleep};
 
 use super::game::*;
-use super::{rooms_on, seated, three_nodes};
+use super::{cluster_of, rooms_on, seated, start_on, three_nodes};
 use crate::room::{HOLD, ROOM, heard};
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -222,6 +223,71 @@ async fn an_outage_uses_up_no_turn_and_no_hold_time() {
         nodes.log().await,
         ["1 left: ConnectionLost", "ended: Empty"]
     );
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_turn_stands_still_while_a_move_waits_for_the_rooms_shard() {
+    let nodes = start_on(TestCluster::new().with_shards(8), &[release::<FIRST>]).await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    ask(&mut player, Command::StartClock).await;
+    pass(TURN.as_secs() - 5).await;
+    let cluster = nodes.cluster();
+    let shard = cluster.shard_of(&format!("oneseat:v2:entity:{ROOM}"));
+    assert_ne!(shard, cluster.shard_of("{home}"));
+
+    cluster.stop_shard(shard);
+    pass(1).await;
+    tokio::join!(play(&mut player, "a"), async {
+        pass(15).await;
+        cluster.start_shard(shard);
+    });
+    pass(3).await;
+    assert_eq!(heard(&mut player).await, ["a"]);
+    pass(2).await;
+    assert_eq!(heard(&mut player).await, ["timeout"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_whose_node_is_cut_off_hears_every_last_move_of_a_game_that_ends() {
+    for drains in [false, true] {
+        let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+        let (_, mut host) = seated(nodes.home(), "1").await;
+        let (_, mut guest) = seated(nodes.other(), "2").await;
+        nodes.cluster().cut_link(nodes.other());
+        play(&mut host, "a").await;
+        ask(&mut host, Command::Win).await;
+        host.close().await;
+        if drains {
+            nodes.home().drain().await;
+        }
+        pass(2).await;
+        nodes.cluster().restore_link(nodes.other());
+        pass(2).await;
+
+        assert_eq!(heard(&mut guest).await, ["a", "won"], "{drains}");
+        assert_eq!(nodes.home().has_exited().await, drains);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_call_that_is_repeated_after_a_game_has_ended_repeats_none_of_its_moves() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let (_, mut host) = seated(nodes.home(), "1").await;
+    let (_, mut guest) = seated(nodes.other(), "2").await;
+    ask(&mut host, Command::Open).await;
+    ask(&mut guest, Command::Win).await;
+    assert_eq!(heard(&mut guest).await, ["won"]);
+
+    // The room's node does not hear the call, and no longer has the room when it is repeated.
+    nodes.cluster().cut_link(nodes.home());
+    let asked = guest.call::<Option<String>>("Ask", (Command::Moves,));
+    let (answer, ()) = tokio::join!(asked, async {
+        pass(1).await;
+        nodes.home().drain().await;
+        nodes.cluster().restore_link(nodes.home());
+    });
+    assert_eq!(answer.unwrap().unwrap(), "won");
+    assert_eq!(heard(&mut guest).await, [""; 0]);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -16,7 +16,11 @@ use crate::Nodes;
 use crate::room::{Log, ROOM};
 
 async fn cluster_of(releases: &[fn(&Log) -> Server]) -> Nodes {
-    let cluster = TestCluster::new().with_latency(Duration::from_millis(2));
+    start_on(TestCluster::new(), releases).await
+}
+
+async fn start_on(cluster: TestCluster, releases: &[fn(&Log) -> Server]) -> Nodes {
+    let cluster = cluster.with_latency(Duration::from_millis(2));
     let (log, mut servers) = (Log::default(), Vec::new());
     for release in releases {
         servers.push(cluster.start(release(&log)).await);

@@ -238,11 +238,31 @@ async fn a_room_that_is_being_placed_as_its_node_exits_is_not_left_behind() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_drain_waits_for_the_servers_call_and_then_takes_no_other() {
+    let nodes = three_nodes().await;
+    let _host = seated(nodes.other(), "1").await;
+    let server = nodes.home().handle();
+    let play = |text: &str| server.ask::<Game<FIRST>>(ROOM, Command::Move(text.into()));
+    nodes.cluster().cut_link(nodes.other());
+    let (first, second) = tokio::join!(play("a"), async {
+        nodes.home().drain().await;
+        pass(3).await;
+        nodes.cluster().restore_link(nodes.other());
+        play("b").await
+    });
+
+    assert_eq!(first.unwrap().unwrap(), "a");
+    assert!(second.unwrap_err().to_string().ends_with("shutting down."));
+    pass(1).await;
+    assert!(nodes.home().has_exited().await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_member_who_misses_two_moves_is_brought_up_to_date() {
     for (missed, expected) in [
         (["", ""], &["c"][..]),
-        (["a", ""], &["back to a", "c"]),
-        (["a", "b"], &["back to a b", "c"]),
+        (["a", ""], &["a", "c"]),
+        (["a", "b"], &["a", "back to a b c"]),
     ] {
         let nodes = cluster_of(&[release::<FIRST> as _; 4]).await;
         let (stayer, (_, founder)) = (nodes.other(), seated(nodes.home(), "1").await);

@@ -4,12 +4,12 @@
 //! fault the member asks for a replay, so it either misses nothing or is known to have.
 
 use std::cmp::Ordering;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backplane::{Caller, Parcel, Position, Receiver};
+use super::{Caller, Parcel, Position, Receiver};
 use crate::delivery::membership::MemberUpdate;
 use crate::delivery::peer::Peer;
 use crate::rules::ids::{ConnectionId, EntityId, NodeId, Stamp, UserId};
@@ -51,8 +51,19 @@ pub(crate) struct Recipients {
     pub feeds: BTreeMap<ConnectionId, Feed>,
     /// The members here who have just fallen behind their views.
     pub behind: Vec<Arc<Peer>>,
+    /// The feeds of those who are members no longer, until they are handed on as [`Remains`].
+    pub ended: BTreeMap<ConnectionId, Feed>,
     /// What has yet to be sent to each node. The last of its parcels is being filled.
     packing: BTreeMap<NodeId, Packing>,
+}
+
+/// What an entity no longer has, and other nodes may still ask for.
+pub(crate) struct Remains {
+    pub entity: EntityId,
+    pub feeds: BTreeMap<ConnectionId, Feed>,
+    /// The number of each node's newest command that had run.
+    pub newest: BTreeMap<NodeId, u64>,
+    pub answers: Vec<(NodeId, Parcel)>,
 }
 
 #[derive(Default)]
@@ -91,6 +102,7 @@ impl Recipients {
             peers: BTreeMap::new(),
             feeds: BTreeMap::new(),
             behind: Vec::new(),
+            ended: BTreeMap::new(),
             packing: BTreeMap::new(),
         }
     }
@@ -118,7 +130,7 @@ impl Recipients {
             Update::End(connection, last) => {
                 self.tell_one(connection, last);
                 self.peers.remove(&connection);
-                self.feeds.remove(&connection);
+                self.ended.extend(self.feeds.remove_entry(&connection));
             }
         }
     }
@@ -155,29 +167,8 @@ impl Recipients {
         let Some(feed) = self.feeds.get(&connection) else {
             return self.peers.contains_key(&connection);
         };
-        if Some(seen) < feed.resumes.as_deref().unwrap_or(feed).follows {
-            return false;
-        }
         let packing = self.packing.entry(connection.node).or_default();
-        for feed in feed.resumes.as_deref().into_iter().chain([feed]) {
-            let next = match seen.stream.cmp(&feed.position.stream) {
-                Ordering::Less => 0,
-                Ordering::Equal => seen.next,
-                Ordering::Greater => continue,
-            };
-            let oldest = feed.position.next - feed.backlog.len() as u64;
-            if next < oldest {
-                return false;
-            }
-            if seen.stream < feed.position.stream {
-                // The member must come through each stream, even an empty one.
-                packing.add(self.entity, connection, feed, 0, None);
-            }
-            for (number, update) in (oldest..).zip(&feed.backlog).filter(|it| it.0 >= next) {
-                packing.add(self.entity, connection, feed, number, Some(update));
-            }
-        }
-        true
+        packing.replay(self.entity, connection, feed, seen)
     }
 
     pub fn take_parcels(&mut self) -> Vec<(NodeId, Parcel)> {
@@ -210,7 +201,68 @@ impl Recipients {
     }
 }
 
+impl Remains {
+    pub fn nodes(&self) -> BTreeSet<NodeId> {
+        let members = self.feeds.keys().map(|connection| connection.node);
+        members.chain(self.answers.iter().map(|it| it.0)).collect()
+    }
+
+    /// For a node's call with this number: the updates that its caller has not seen, and then the
+    /// node's answers.
+    pub fn parcels(
+        &self,
+        to: NodeId,
+        number: u64,
+        caller: Option<(ConnectionId, Position)>,
+    ) -> Vec<Parcel> {
+        let mut packing = Packing::default();
+        // A node forgets the position of a member who has left, unless a call was on its way.
+        let was_on_its_way = self.newest.get(&to).is_some_and(|it| number <= *it);
+        if let Some((connection, seen)) = caller
+            && (seen != Position::START || was_on_its_way)
+            && let Some(feed) = self.feeds.get(&connection)
+        {
+            packing.replay(self.entity, connection, feed, seen);
+        }
+        let answers = self.answers.iter().filter(|it| it.0 == to);
+        packing.parcels.extend(answers.map(|it| it.1.clone()));
+        packing.parcels
+    }
+}
+
 impl Packing {
+    /// False if the feed no longer has all that came after `seen`.
+    fn replay(
+        &mut self,
+        entity: EntityId,
+        connection: ConnectionId,
+        feed: &Feed,
+        seen: Position,
+    ) -> bool {
+        if Some(seen) < feed.resumes.as_deref().unwrap_or(feed).follows {
+            return false;
+        }
+        for feed in feed.resumes.as_deref().into_iter().chain([feed]) {
+            let next = match seen.stream.cmp(&feed.position.stream) {
+                Ordering::Less => 0,
+                Ordering::Equal => seen.next,
+                Ordering::Greater => continue,
+            };
+            let oldest = feed.position.next - feed.backlog.len() as u64;
+            if next < oldest {
+                return false;
+            }
+            if seen.stream < feed.position.stream {
+                // The member must come through each stream, even an empty one.
+                self.add(entity, connection, feed, 0, None);
+            }
+            for (number, update) in (oldest..).zip(&feed.backlog).filter(|it| it.0 >= next) {
+                self.add(entity, connection, feed, number, Some(update));
+            }
+        }
+        true
+    }
+
     /// `next` is the update's number. With no update, the member only learns its position.
     fn add(
         &mut self,
