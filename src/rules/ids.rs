@@ -90,7 +90,7 @@ impl EntityId {
             hash = (hash ^ *byte as u64).wrapping_mul(0x0100_0000_01b3);
             rest = later;
         }
-        Self((1 << 52) | ((hash ^ (hash >> 52)) % (1 << 52)))
+        Self((1 << 52) + ((hash ^ (hash >> 52)) % (1 << 52)))
     }
 }
 
@@ -203,5 +203,9 @@ mod tests {
         assert_eq!(UserId::from(13).as_str(), "13");
         assert_eq!(UserId::from(String::from("13")), UserId::from(13_u64));
         assert_eq!(EntityId::from(7).to_string(), "7");
+        assert_eq!(u64::from(EntityId(7)), 7);
+        assert_eq!(String::from(UserId::from(13)), "13");
+        assert_eq!(UserId::from(13).as_ref(), "13");
+        assert_eq!(InstanceId::from("phone").to_string(), "phone");
     }
 }

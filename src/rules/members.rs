@@ -92,10 +92,11 @@ impl<E> MemberTable<E> {
         let Some(place) = self.places.get(user) else {
             return Standing::Stranger;
         };
+        let is_exclusive = self.tenure != Tenure::AnyConnection;
         match (place.connections.first(), place.instance == *instance) {
+            (Some(member), _) if is_exclusive && *member > connection => Standing::Outdated,
             _ if place.connections.contains(&connection) => Standing::Member,
-            _ if self.tenure == Tenure::AnyConnection => Standing::Stranger,
-            (Some(member), _) if *member > connection => Standing::Outdated,
+            _ if !is_exclusive => Standing::Stranger,
             (Some(member), true) => Standing::Successor(*member, CloseReason::Reconnected),
             (Some(member), _) => Standing::Successor(*member, CloseReason::Displaced),
             (None, is_same) if is_same || self.follows_user(user) => Standing::Returning,
