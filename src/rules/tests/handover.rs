@@ -21,6 +21,7 @@ fn a_successor_is_answered_once_all_before_it_are_cleaned_up() {
     assert_eq!(handover.handle_verdict(id(3), &old), old.map(Replace));
     assert_eq!(handover.handle_cleaned(id(2)), []);
     assert!(handover.is_unclean(id(1)) && !handover.is_unclean(id(2)));
+    assert!(handover.is_served(id(1)) && !handover.is_served(id(3)));
     assert_eq!(handover.handle_cleaned(id(1)), [Answer(id(3))]);
     assert_eq!(handover.handle_cleaned(id(1)), []);
 }

@@ -38,7 +38,9 @@ fn a_resume_lets_one_message_past_a_full_window_until_it_is_twice_full() {
 #[test]
 fn repeats_are_dropped_and_a_gap_is_refused() {
     let (mut ledger, now) = (Ledger::<&str>::new(), Instant::now());
+    assert!(!ledger.has_received());
     assert!(ledger.handle_message(now) && ledger.handle_message(now));
+    assert!(ledger.has_received());
 
     let _ = ledger.handle_resume();
     assert!(!ledger.handle_message(now), "its number is unknown");

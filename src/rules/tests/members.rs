@@ -39,6 +39,8 @@ fn a_user_with_several_connections_leaves_with_the_last() {
     assert_eq!(table.standing(&user, id(1), &phone), Standing::Stranger);
     table.admit(&user, id(1), phone.clone(), ());
     table.admit(&user, id(1), phone.clone(), ());
+    assert!(table.connections().eq([(&user, id(2)), (&user, id(1))]));
+    assert_eq!(table.holder(&user), None);
 
     let partings = [2, 2, 1].map(|it| table.handle_disconnect(&user, id(it), ConnectionLost, now));
     assert_eq!(partings, [Some(Parting::Stays), None, Some(Parting::Left)]);
@@ -65,6 +67,7 @@ fn a_seat_is_held_for_one_instance_and_for_a_time() {
     table.handle_disconnect(&user, id(2), TimedOut, now);
 
     assert_eq!(table.next_expiry(), Some((now + HOLD, &user, TimedOut)));
+    assert_eq!(table.away_until(&user), Some(now + HOLD));
     let standing = |instance| table.standing(&user, id(3), &instance);
     assert_eq!(standing(phone.clone()), Standing::Returning);
     assert_eq!(standing("laptop".into()), Standing::Displacer);
@@ -72,4 +75,23 @@ fn a_seat_is_held_for_one_instance_and_for_a_time() {
     table.admit(&user, id(3), phone, ());
     assert_eq!(table.next_expiry(), None);
     assert_eq!(table.connections_of(&user), [id(3)]);
+}
+
+#[test]
+fn a_users_seat_passes_to_the_instance_that_displaced_them() {
+    let (mut table, user, _) = table(Tenure::UsersSeat(HOLD));
+    table.handle_disconnect(&user, id(2), Displaced, NOW);
+    let standing = table.standing(&user, id(3), &"laptop".into());
+    assert_eq!(standing, Standing::Returning);
+    assert_eq!(Tenure::UsersSeat(HOLD).hold_time(), Some(HOLD));
+}
+
+#[test]
+fn a_seat_is_reserved_once_and_for_any_instance() {
+    let (mut table, user) = (MemberTable::new(Tenure::HeldSeat(HOLD)), "13".into());
+    table.reserve(&user, HOLD, "first");
+    table.reserve(&user, HOLD, "second");
+    assert_eq!(table.if_lost(&user), Some(&"first"));
+    let standing = table.standing(&user, id(3), &"laptop".into());
+    assert_eq!(standing, Standing::Returning);
 }

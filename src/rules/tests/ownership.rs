@@ -3,7 +3,7 @@
 use super::{candidate, displaced, id, reconnected, second};
 use crate::rules::ids::Stamp;
 use crate::rules::ownership::Outcome::{FirstInstance, NewInstance, SameInstance, StillDisplaced};
-use crate::rules::ownership::{Candidate, Denial, Departure, Ownership, Verdict};
+use crate::rules::ownership::{Candidate, Denial, Departure, Ownership, SecondLogin, Verdict};
 
 fn register(record: &mut Ownership, candidate: Candidate) -> Verdict {
     let now = candidate.connection.opened;
@@ -17,6 +17,7 @@ fn join(record: &mut Ownership, number: u64, instance: &str, hub: &str) -> Verdi
 fn desktop_with(token: u64, number: u64) -> Candidate {
     Candidate {
         token,
+        token_id: Some(token.to_string().into()),
         ..candidate(number, "desktop", "a")
     }
 }
@@ -102,6 +103,14 @@ fn a_displaced_instance_that_does_not_know_retires_only_itself() {
 }
 
 #[test]
+fn a_second_login_is_refused_only_if_it_would_displace_the_owner() {
+    let admits = |instance, policy| on_laptop().admits(&candidate(4, instance, "a"), policy, false);
+    let refused = ["laptop", "desktop", "phone"].map(|it| admits(it, SecondLogin::Refuse).is_err());
+    assert_eq!(refused, [false, false, true]);
+    assert_eq!(admits("phone", SecondLogin::RefuseIfBusy), Ok(()));
+}
+
+#[test]
 fn only_connections_begun_since_it_first_knew_are_a_new_login() {
     let mut record = on_laptop();
     record.acknowledge(id(3), Stamp(10));
@@ -117,6 +126,8 @@ fn a_new_token_is_a_new_login_and_the_old_one_stays_on_record() {
         register(&mut record, desktop_with(1, 4)).outcome,
         NewInstance
     );
+    let with_old_token = join(&mut record.clone(), 5, "desktop", "b");
+    assert_eq!(with_old_token.outcome, SameInstance);
     join(&mut record, 5, "phone", "a");
     for (number, instance) in [(6, "desktop"), (7, "laptop")] {
         let verdict = join(&mut record, number, instance, "a");
@@ -154,10 +165,20 @@ fn one_that_does_not_is_told_again_for_three_minutes_after_the_state_has_ended()
     record.unregister(id(3));
     for time in [2000, 2179] {
         record.age(second(time));
+        record = record.memory().unwrap();
         assert_eq!(join(&mut record, 4, "desktop", "a").outcome, StillDisplaced);
     }
     record.age(second(2180));
     assert_eq!(record, Ownership::default());
+}
+
+#[test]
+fn recalling_adds_neither_the_owner_nor_an_instance_that_is_remembered() {
+    for record in [on_desktop, on_laptop] {
+        let mut recalled = record();
+        recalled.recall(&on_laptop());
+        assert_eq!(recalled, record());
+    }
 }
 
 #[test]
@@ -187,6 +208,7 @@ fn the_latest_8_different_tokens_of_an_instance_are_remembered() {
     for (token, number) in (0..9).chain([8; 3]).zip(1..) {
         register(&mut record, desktop_with(token, number));
     }
+    assert_eq!(record.token_id(), Some("8"));
     join(&mut record, 20, "laptop", "a");
     let mut outcome = |token, number| register(&mut record, desktop_with(token, number)).outcome;
     assert_eq!(outcome(1, 21), StillDisplaced);

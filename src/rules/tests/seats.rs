@@ -15,7 +15,11 @@ fn reserve_in(
     number: u64,
     epoch: u64,
 ) -> Result<Option<ConnectionId>, CloseReason> {
-    let seat = Seat {
+    record.reserve(&seat(number, epoch), &"desktop".into())
+}
+
+fn seat(number: u64, epoch: u64) -> Seat {
+    Seat {
         id: id(number),
         hub: "a".into(),
         entity: EntityId(7),
@@ -23,8 +27,7 @@ fn reserve_in(
         kind: "room".into(),
         follows_user: false,
         is_kicked: false,
-    };
-    record.reserve(&seat, &"desktop".into())
+    }
 }
 
 fn seats(record: &Ownership) -> Vec<ConnectionId> {
@@ -65,6 +68,8 @@ fn a_seat_from_before_a_move_that_is_recorded_late_changes_nothing() {
     reserve_in(&mut record, 2, 0).unwrap();
     assert_eq!(record.unregister(id(2)), Departure::Stale);
     assert_eq!(seats(&record), [id(1)]);
+    reserve_in(&mut record, 3, 1).unwrap();
+    assert_eq!(seats(&record), [id(3)], "one from since the move counts");
 }
 
 #[test]
@@ -91,6 +96,8 @@ fn no_seat_is_restored_past_another_owner_or_a_kick() {
     record.mark_kicked(&[id(1)]);
     assert_eq!(reserve(&mut record, 2), Err(CloseReason::Kicked));
     assert_eq!(record.untold_kicks(&"desktop".into()), [id(1)]);
+    let laptop = candidate(3, "laptop", "a");
+    assert_eq!(record.admits(&laptop, SecondLogin::Refuse, false), Ok(()));
 }
 
 #[test]
@@ -102,4 +109,15 @@ fn a_lost_seat_is_put_back_unless_another_instance_has_logged_in() {
     assert_eq!(seats(&same), [id(2)]);
     other.restore(&remembered, |_| true);
     assert_eq!(other.retiring(), [displaced(2, 2)]);
+}
+
+#[test]
+fn a_seat_that_follows_the_user_outlasts_a_displacement() {
+    let (mut record, mut seat) = (Ownership::default(), seat(1, 0));
+    seat.follows_user = true;
+    record.reserve(&seat, &"desktop".into()).unwrap();
+    let verdict = record.register(&candidate(2, "laptop", "a"), Stamp(2));
+    assert_eq!(verdict.unwrap().retire, []);
+    assert_eq!(seats(&record), [id(1)]);
+    assert_eq!(record.reserve(&seat, &"desktop".into()), Ok(Some(id(2))));
 }

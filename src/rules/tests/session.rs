@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::rules::close::CloseReason::{
-    BadMessage, ClientClosed, ConnectionLost, Displaced, TimedOut, TokenExpired,
+    BadMessage, ClientClosed, ConnectionLost, Displaced, ShuttingDown, TimedOut, TokenExpired,
 };
 use crate::rules::session::{Effect, InputEnd, Phase, Progress, SessionState, Timeouts};
 
@@ -58,6 +58,7 @@ fn a_handshake_and_a_registration_each_have_a_deadline() {
     );
 
     let mut waiting = registering(start);
+    assert!(waiting.wants_input(true));
     assert_eq!(waiting.poll_progress(Progress::default(), start), None);
     assert_eq!(wait(&mut waiting, start), (10, Some(Effect::AnswerEarly)));
     assert_eq!(wait(&mut waiting, start), (25, Some(Effect::Ping)));
@@ -88,10 +89,17 @@ fn a_token_life_ends_the_connection() {
     let mut session = registering(start);
     session.handle_accepted(Some(seconds(4)), start);
     session.handle_ping();
+    let mut renewed = session.clone();
     assert_eq!(
         wait(&mut session, start),
         (4, Some(Effect::Retire(TokenExpired)))
     );
+    assert_eq!(session.poll_timeout(start + seconds(4)), None);
+
+    renewed.handle_new_token(None, start);
+    let years_later = start + seconds(1_000_000_000);
+    renewed.handle_message(years_later);
+    assert_eq!(renewed.poll_timeout(years_later), Some(Effect::Ping));
 }
 
 #[test]
@@ -128,6 +136,14 @@ fn only_a_deliberate_close_shows_that_a_displaced_client_knows() {
         assert_eq!(effect, knows.then_some(Effect::Acknowledge), "{end:?}");
         assert_eq!(session.has_client_closed(), !still_reads, "{end:?}");
         assert_eq!(session.phase(), Phase::Closing(Displaced));
+
+        session.handle_close_sent(now);
+        assert_eq!(session.wants_input(true), still_reads, "{end:?}");
+        let mut progress = Progress::default();
+        assert_eq!(session.poll_progress(progress, now), None);
+        progress.flushed = true;
+        let effect = session.poll_progress(progress, now);
+        assert_eq!(effect, (!still_reads).then_some(Effect::HangUp), "{end:?}");
     }
 }
 
@@ -158,8 +174,12 @@ fn calls_that_came_before_the_end_of_input_still_run() {
 #[test]
 fn a_client_that_leaves_before_its_answer_with_no_calls_is_abandoned() {
     let now = Instant::now();
-    let effect = registering(now).handle_input_end(InputEnd::Broken, false, now);
-    assert_eq!(effect, Some(Effect::Abandon(ConnectionLost)));
+    for mut session in [SessionState::new(TIMEOUTS.into(), now), registering(now)] {
+        let effect = session.handle_input_end(InputEnd::Broken, false, now);
+        assert_eq!(effect, Some(Effect::Abandon(ConnectionLost)));
+    }
+    let with_calls = registering(now).handle_input_end(InputEnd::Broken, true, now);
+    assert_eq!(with_calls, None);
 
     let garbage = InputEnd::Invalid(BadMessage);
     let effect = SessionState::new(TIMEOUTS.into(), now).handle_input_end(garbage, false, now);
@@ -187,6 +207,22 @@ fn a_pong_counts_only_from_a_client_that_never_pings() {
         let end = due.find(|(_, effect)| *effect != Some(Effect::Ping));
         assert_eq!(end, Some((timed_out_at, Some(Effect::Retire(TimedOut)))));
     }
+}
+
+#[test]
+fn a_client_is_probed_sooner_if_it_can_resume_or_has_little_time_to_answer() {
+    let (start, mut timeouts) = (Instant::now(), TIMEOUTS);
+    timeouts.client = seconds(10);
+    let mut session = SessionState::new(timeouts.into(), start);
+    session.handle_accepted(None, start);
+    assert_eq!(wait(&mut session.clone(), start), (5, Some(Effect::Probe)));
+    assert!(!session.awaits_first_ping());
+
+    session.allow_resume(seconds(7));
+    assert!(session.awaits_first_ping());
+    assert_eq!(wait(&mut session, start), (1, Some(Effect::Probe)));
+    assert!(!session.awaits_first_ping());
+    assert_eq!(session.next_deadline(), start + timeouts.client);
 }
 
 fn away(now: Instant) -> SessionState {
@@ -218,6 +254,15 @@ fn a_connection_retired_while_away_waits_only_if_its_client_must_not_reconnect()
         };
         assert_eq!(away(now).poll_progress(progress, now), effect);
     }
+}
+
+#[test]
+fn a_client_that_does_not_answer_its_close_may_resume_to_be_told() {
+    let start = Instant::now();
+    let mut session = serving(start);
+    session.allow_resume(seconds(7));
+    session.handle_close_sent(start);
+    assert_eq!(wait(&mut session, start), (1, Some(Effect::Suspend)));
 }
 
 #[test]
@@ -267,7 +312,21 @@ fn a_close_waits_for_the_last_call_to_be_answered() {
             finishing,
             ..Progress::default()
         };
-        session.poll_progress(progress, now);
-        assert_eq!(session.phase(), phase);
+        for session in [&mut session, &mut serving(now)] {
+            session.poll_progress(progress, now);
+            assert_eq!(session.phase(), phase);
+        }
     }
+}
+
+#[test]
+fn a_close_has_an_error_unless_the_client_left_or_is_moved() {
+    let error = "Connection closed with an error.";
+    assert_eq!(TimedOut.label(), "timed_out");
+    assert_eq!(TimedOut.error(None).unwrap(), error);
+    assert_eq!(BadMessage.error(Some("No.")), Some(format!("{error} No.")));
+    assert_eq!(
+        [ClientClosed, ShuttingDown].map(|it| it.error(None)),
+        [None, None]
+    );
 }
