@@ -109,7 +109,6 @@ impl Keeper {
             let Err(fault) = self.stay_connected().await;
             nodes.lease.suspend();
             groups.are_stale.store(true, SeqCst);
-            self.known_dead.borrow_mut().extend(nodes.dead());
             redis.cut(fault.clone());
             let address = redis.connector.address();
             if env.shutdown.finished.is_cancelled()
@@ -162,6 +161,7 @@ impl Keeper {
         } = &*self.cluster;
         let joining = env.shutdown.finished.run_until_cancelled(async {
             let opened = redis.connect(on_push(self.cluster.clone())).await?;
+            self.known_dead.borrow_mut().extend(nodes.dead());
             let begun = timeout(REDIS_TIMEOUT, self.renewer.begin(&opened)).await;
             Ok::<_, Fault>((opened, begun.map_err(|_| "no answer")??))
         });

@@ -115,6 +115,8 @@ impl Keeper {
         if nodes.lease.has_lapsed() && redis.query(command("EXISTS", &key)).await? {
             self.was_declared_dead.set(true);
             entities.directory.tell_all(NodeNews::CutOff);
+            // Whoever took one of them over may have written it back after this node did.
+            entities.restore(true).await?;
         }
         redis.write(command("DEL", key));
         Ok(())

@@ -358,3 +358,20 @@ async fn a_node_whose_cluster_work_panics_stops_being_ready_and_loses_its_lease(
         status.body
     );
 }
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_does_not_lose_its_lease_after_a_silence_is_over() {
+    for delay in (0..1000).step_by(50) {
+        let (cluster, east, _west) = two_nodes(1).await;
+        let mut player = east.login("1").join("board").await;
+        east.advance(Duration::from_millis(2000 + delay)).await;
+        cluster.pause_link(&east);
+        east.advance(Duration::from_millis(3200)).await;
+        cluster.restore_link(&east);
+        east.advance(Duration::from_millis(300)).await;
+        heard(&mut player).await;
+
+        east.advance(seconds(5)).await;
+        assert_eq!(heard(&mut player).await, [""; 0], "{delay}");
+    }
+}

@@ -130,11 +130,7 @@ impl EntityActor {
             )),
             _ if ask.caller.as_ref().is_some_and(is_retired) => HubError::retired(),
             Intent::Return | Intent::Refresh => return None,
-            _ if members.io.is_busy()
-                || arrived.max(self.timer.resumed).elapsed() > COMMIT_DEADLINE =>
-            {
-                HubError::busy()
-            }
+            _ if members.io.is_busy() || arrived.elapsed() > COMMIT_DEADLINE => HubError::busy(),
             _ => return None,
         };
         Some(Err(error.0))

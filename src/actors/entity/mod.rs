@@ -78,7 +78,7 @@ enum Phase {
 
 /// Each of these runs the entity's code at most once, so a commit can hold whatever follows it.
 enum Step {
-    /// A command, who waits for its answer, and when it arrived.
+    /// A command, who waits for its answer, and when it arrived, plus any time lost since.
     Ask(Ask, oneshot::Sender<Answer>, Instant),
     Leave(Leave, Option<oneshot::Sender<Answer>>),
     EndSeat(UserId, ConnectionId, CloseReason),
@@ -255,6 +255,7 @@ impl Handler<Finished> for EntityActor {
     type Result = ();
 
     fn handle(&mut self, finished: Finished, ctx: &mut Context<Self>) {
+        self.make_up_lost_time();
         match finished.then {
             Continuation::Commit(_) => self.take(Step::Finished(finished)),
             Continuation::Spawn(_) => self.queue.push_back(Step::Finished(finished)),

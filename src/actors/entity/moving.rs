@@ -98,7 +98,8 @@ impl EntityActor {
             match kept {
                 Some(claim) => actor.stay(claim, home),
                 None => {
-                    actor.recipients.ended = take(&mut actor.recipients.feeds);
+                    let feeds = take(&mut actor.recipients.feeds);
+                    actor.recipients.ended.extend(feeds);
                     actor.leave_behind(Vec::new());
                     actor.pass_reservations_on();
                     actor.leave_node();

@@ -239,6 +239,7 @@ impl EntityActor {
         let snapshot = Snapshot {
             age: origin.elapsed(),
             until_tick: self.timer.next_tick().map(|at| at - Instant::now()),
+            postponed: self.timer.postponed,
             feeds: Vec::from_iter(feeds.iter().map(|(id, feed)| (*id, feed.without_backlog()))),
             unsent: held.filter(is_unsent).cloned().collect(),
             answers: self.answers.clone(),

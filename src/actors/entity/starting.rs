@@ -159,6 +159,7 @@ impl EntityActor {
         }
         let now = self.env().clock.now();
         (self.phase, self.answers) = (Phase::Running, snapshot.answers);
+        self.timer.first_postponed = snapshot.postponed;
         self.timer.first_tick = snapshot
             .until_tick
             .and_then(|it| Instant::now().checked_add(it));

@@ -17,11 +17,13 @@ pub(super) struct Timer {
     /// What the entity's `next_deadline` gave after its last step.
     deadline: Option<Instant>,
     /// The time that has been lost since that deadline was set.
-    postponed: Duration,
+    pub postponed: Duration,
+    /// After a restore, by how much the old copy had postponed it.
+    pub first_postponed: Duration,
     /// All that the node had lost when the entity last looked.
     lost_time: Duration,
     /// When the entity last found that it had lost time.
-    pub resumed: Instant,
+    counted: Instant,
     /// How often the entity ticks, and when it does next.
     ticks: Option<(Duration, Instant)>,
     /// After a restore, when the tick is due that the old copy was waiting for.
@@ -35,8 +37,9 @@ impl Timer {
         Self {
             deadline: None,
             postponed: Duration::ZERO,
+            first_postponed: Duration::ZERO,
             lost_time,
-            resumed: Instant::now(),
+            counted: Instant::now(),
             ticks: None,
             first_tick: None,
             has_ticked: false,
@@ -50,8 +53,9 @@ impl Timer {
         if self.ticks.map(|(interval, _)| interval) != interval {
             self.ticks = interval.map(|it| (it, first_tick.unwrap_or(Instant::now() + it)));
         }
+        let postponed = std::mem::take(&mut self.first_postponed);
         if self.deadline != deadline {
-            (self.deadline, self.postponed) = (deadline, Duration::ZERO);
+            (self.deadline, self.postponed) = (deadline, postponed);
         }
     }
 
@@ -82,23 +86,28 @@ impl EntityActor {
     pub(super) fn make_up_lost_time(&mut self) {
         let lost_time = self.backplane().lost_time();
         let stalled = self.saving.as_ref().and_then(|it| it.stalled_since());
-        let stalled = stalled.map(|since| since.max(self.timer.resumed).elapsed());
+        let stalled = stalled.map(|since| since.max(self.timer.counted).elapsed());
         // The two overlap, since no save ends while the node does not serve.
         let lost = lost_time.saturating_sub(self.timer.lost_time);
         let lost = lost.max(stalled.unwrap_or_default());
         if !lost.is_zero() {
-            (self.timer.lost_time, self.timer.resumed) = (lost_time, Instant::now());
+            (self.timer.lost_time, self.timer.counted) = (lost_time, Instant::now());
             self.timer.postponed += lost;
             self.timer
                 .ticks
                 .iter_mut()
                 .for_each(|(_, next)| *next += lost);
             self.members.origin += lost;
+            for step in &mut self.queue {
+                if let Step::Ask(.., arrived) = step {
+                    *arrived = self.timer.counted.min(*arrived + lost);
+                }
+            }
             // Their reservations last longer too.
             let table = self.members.table();
-            let away = table
-                .users()
-                .filter(|user| table.away_until(user).is_some());
+            let away = table.users().filter(|user| {
+                table.away_until(user).is_some() && !self.members.changed.contains(user)
+            });
             self.members.changed.extend(Vec::from_iter(away.cloned()));
         }
     }

@@ -19,6 +19,8 @@ use crate::signalr::Protocol;
 const BACKLOG: usize = 256;
 /// A parcel takes no further event once its events are about this large.
 const PARCEL_SIZE: usize = 32 * 1024;
+/// What it takes to keep [`Remains`] that hold nothing, in bytes.
+const OVERHEAD: usize = 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Update {
@@ -52,7 +54,7 @@ pub(crate) struct Recipients {
     /// The members here who have just fallen behind their views.
     pub behind: Vec<Arc<Peer>>,
     /// The feeds of those who are members no longer, until they are handed on as [`Remains`].
-    pub ended: BTreeMap<ConnectionId, Feed>,
+    pub ended: Vec<(ConnectionId, Feed)>,
     /// What has yet to be sent to each node. The last of its parcels is being filled.
     packing: BTreeMap<NodeId, Packing>,
 }
@@ -60,7 +62,7 @@ pub(crate) struct Recipients {
 /// What an entity no longer has, and other nodes may still ask for.
 pub(crate) struct Remains {
     pub entity: EntityId,
-    pub feeds: BTreeMap<ConnectionId, Feed>,
+    pub feeds: Vec<(ConnectionId, Feed)>,
     /// The number of each node's newest command that had run.
     pub newest: BTreeMap<NodeId, u64>,
     pub answers: Vec<(NodeId, Parcel)>,
@@ -102,7 +104,7 @@ impl Recipients {
             peers: BTreeMap::new(),
             feeds: BTreeMap::new(),
             behind: Vec::new(),
-            ended: BTreeMap::new(),
+            ended: Vec::new(),
             packing: BTreeMap::new(),
         }
     }
@@ -202,8 +204,19 @@ impl Recipients {
 }
 
 impl Remains {
+    /// Roughly, in bytes. An event that members share counts for each.
+    pub fn size(&self) -> usize {
+        let updates = self.feeds.iter().flat_map(|(_, feed)| &feed.backlog);
+        let answers = self.answers.iter().flat_map(|(_, parcel)| &parcel.answers);
+        let replies = answers.filter_map(|(_, answer)| answer.as_ref().ok()?.as_ref());
+        let sizes = updates
+            .map(size_of_update)
+            .chain(replies.map(|it| it.len()));
+        OVERHEAD + sizes.sum::<usize>()
+    }
+
     pub fn nodes(&self) -> BTreeSet<NodeId> {
-        let members = self.feeds.keys().map(|connection| connection.node);
+        let members = self.feeds.iter().map(|it| it.0.node);
         members.chain(self.answers.iter().map(|it| it.0)).collect()
     }
 
@@ -220,9 +233,10 @@ impl Remains {
         let was_on_its_way = self.newest.get(&to).is_some_and(|it| number <= *it);
         if let Some((connection, seen)) = caller
             && (seen != Position::START || was_on_its_way)
-            && let Some(feed) = self.feeds.get(&connection)
         {
-            packing.replay(self.entity, connection, feed, seen);
+            for (_, feed) in self.feeds.iter().filter(|it| it.0 == connection) {
+                packing.replay(self.entity, connection, feed, seen);
+            }
         }
         let answers = self.answers.iter().filter(|it| it.0 == to);
         packing.parcels.extend(answers.map(|it| it.1.clone()));
@@ -305,10 +319,7 @@ impl Packing {
             });
         if let Some(update) = update {
             if !is_packed {
-                let size = update
-                    .event()
-                    .map_or(0, |it| it.bytes(Protocol::Json).len());
-                self.size += size_of::<Receiver>() + size;
+                self.size += size_of_update(update);
                 parcel.updates.push(update.clone());
             }
             parcel.receivers[index]
@@ -317,4 +328,9 @@ impl Packing {
         }
         self.parcels.push(parcel);
     }
+}
+
+fn size_of_update(update: &MemberUpdate) -> usize {
+    let event = update.event();
+    size_of::<Receiver>() + event.map_or(0, |it| it.bytes(Protocol::Json).len())
 }

@@ -226,13 +226,20 @@ impl ClusterEntities {
             Call::Leave(_) => None,
         };
         let caller = call.caller().map(|it| it.connection).zip(seen);
+        let send_remains = move |entities: &Self| {
+            for parcel in entities.kept.lock().parcels(id, from, number, caller) {
+                drop(entities.send_mail(from, EntityMail::Parcel(parcel)));
+            }
+        };
+        if seen.is_some() {
+            send_remains(self);
+        }
         let (entities, answered) = (self.clone(), self.directory.call(id, call));
         actix::spawn(async move {
             let answer = answered.await;
+            // The entity may have ended or moved only now.
             if seen.is_some() && matches!(answer, None | Some(Ok(None))) {
-                for parcel in entities.kept.parcels(id, from, number, caller) {
-                    drop(entities.send_mail(from, EntityMail::Parcel(parcel)));
-                }
+                send_remains(&entities);
             }
             let is_missing = answer.is_none() && !entities.directory.claims.contains_key(&id);
             drop(entities.send_mail(from, EntityMail::Answer(id, number, answer)));

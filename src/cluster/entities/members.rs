@@ -216,14 +216,19 @@ impl ClusterEntities {
         let entities = self.clone();
         actix::spawn(async move {
             let is_replayed = matches!(replayed.await, Ok(Some(_)));
-            entities.members.lock().change(key, |member| {
+            let has_advanced = entities.members.lock().change(key, |member| {
                 member.is_catching_up = false;
-                let is_lost = !is_replayed && member.is_fed && member.position == position;
+                let is_unsure = !is_replayed && member.is_fed;
                 // A retired connection must still know where to say that it has left.
-                if is_lost && peer.retired().is_none() {
+                if is_unsure && member.position == position && peer.retired().is_none() {
                     peer.lose_membership(key.0);
                 }
+                is_unsure && member.position != position
             });
+            // What came may be from a node that the entity has left.
+            if has_advanced == Some(true) {
+                entities.catch_up(key);
+            }
         });
     }
 

@@ -49,7 +49,7 @@ pub(super) struct ClusterEntities {
     last_id: AtomicU64,
     calls: Calls,
     members: Mutex<RemoteMembers>,
-    kept: Kept,
+    kept: Mutex<Kept>,
     homes: Homes,
     removed: Mutex<Removed>,
     /// The entities whose removal from this node's index was lost in a cut.
@@ -87,7 +87,7 @@ impl ClusterEntities {
             last_id: 0.into(),
             calls: Calls::default(),
             members: Mutex::default(),
-            kept: Kept::default(),
+            kept: Mutex::default(),
             homes: Homes::default(),
             removed: Mutex::default(),
             still_listed: Arc::default(),

@@ -200,6 +200,7 @@ impl ClusterEntities {
     }
 
     /// Writes back what Redis may have lost. An entity that another node has taken meanwhile goes.
+    /// A shard that is away is left out: if it returns without its data, this runs again.
     pub async fn restore(&self, lost_data: bool) -> Result<(), Unavailable> {
         let still_listed = std::mem::take(&mut *self.still_listed.lock());
         for id in still_listed {
@@ -210,9 +211,9 @@ impl ClusterEntities {
         }
         let removed = self.removed.lock().clone();
         let remove = async |(id, node, epoch): (_, NodeId, _)| {
-            self.redis
-                .query(self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true)))
-                .await
+            let remove = self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true));
+            let removed = self.redis.query::<()>(remove).await;
+            self.redis.unless_cut(removed).map(drop)
         };
         let removed = stream::iter(removed).map(Ok);
         removed.try_for_each_concurrent(CONCURRENCY, remove).await?;
@@ -227,7 +228,7 @@ impl ClusterEntities {
                 return Ok(());
             };
             let written = try_join(self.list(id), self.write_record(id, &record, true));
-            if written.await?.1 < 0 {
+            if let Some(((), ..0)) = self.redis.unless_cut(written.await)? {
                 self.unlist(id);
                 self.directory
                     .send(id, EntityMessage::NodeNews(NodeNews::Abandoned));

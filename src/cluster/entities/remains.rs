@@ -1,27 +1,31 @@
 //! What entities leave on this node as they end, move or remove a member, for the nodes that have
 //! missed some of it. A draining node stays until those have caught up.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout_at};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::time::timeout;
 
 use super::calls::PATIENCE;
 use super::{ClusterEntities, EntityMail};
 use crate::backplane::{Parcel, Position, Remains};
 use crate::rules::ids::{ConnectionId, EntityId, NodeId};
 
-/// Past this many, the oldest go before [`PATIENCE`] is over.
-const MAX_KEPT: usize = 4096;
+/// While about this many bytes are kept, no more are.
+const MAX_SIZE: usize = 64 * 1024 * 1024;
 const ASKING_INTERVAL: Duration = Duration::from_millis(250);
+/// By this time after a fault, a node has repeated its calls.
+const SETTLING_TIME: Duration = Duration::from_millis(300);
 
-/// Oldest first, each with its end and the task that sees to it.
 #[derive(Default)]
-pub(super) struct Kept(Mutex<VecDeque<(Instant, Remains, AbortOnDropHandle<()>)>>);
+pub(super) struct Kept {
+    /// Each entity's are numbered in their order.
+    remains: BTreeMap<(EntityId, u64), Remains>,
+    count: u64,
+    size: usize,
+}
 
 impl Kept {
     /// See [`Remains::parcels`].
@@ -32,36 +36,32 @@ impl Kept {
         number: u64,
         caller: Option<(ConnectionId, Position)>,
     ) -> Vec<Parcel> {
-        let kept = self.0.lock();
-        let remains = kept.iter().filter(|(_, it, _)| it.entity == id);
+        let remains = self.remains.range((id, 0)..(id, u64::MAX));
         remains
-            .flat_map(|(_, it, _)| it.parcels(to, number, caller))
+            .flat_map(|(_, it)| it.parcels(to, number, caller))
             .collect()
     }
 }
 
 impl ClusterEntities {
-    pub(super) fn keep_remains(self: Arc<Self>, remains: Remains) {
-        let (id, mut nodes) = (remains.entity, remains.nodes());
-        if nodes.is_empty() {
+    pub(super) fn keep_remains(self: &Arc<Self>, remains: Remains) {
+        let (id, size, mut nodes) = (remains.entity, remains.size(), remains.nodes());
+        nodes.remove(&self.nodes.me());
+        let mut kept = self.kept.lock();
+        if nodes.is_empty() || kept.size >= MAX_SIZE {
             return;
         }
-        nodes.remove(&self.nodes.me());
-        let (entities, work) = (self.clone(), self.env.shutdown.work.token());
-        let end = Instant::now() + PATIENCE;
-        let task = actix::spawn(async move {
+        let key = (id, kept.count);
+        kept.remains.insert(key, remains);
+        (kept.count, kept.size) = (kept.count + 1, kept.size + size);
+        let entities = self.clone();
+        actix::spawn(self.env.shutdown.work.track_future(async move {
             let waits = nodes.into_iter().map(|node| entities.caught_up(id, node));
-            let _ = timeout_at(end, join_all(waits)).await;
-            drop(work);
-            sleep_until(end).await;
-            let mut kept = entities.kept.0.lock();
-            while kept.pop_front_if(|it| it.0 <= end).is_some() {}
-        });
-        let mut kept = self.kept.0.lock();
-        if kept.len() == MAX_KEPT {
-            kept.pop_front();
-        }
-        kept.push_back((end, remains, AbortOnDropHandle::new(task)));
+            let _ = timeout(PATIENCE, join_all(waits)).await;
+            let mut kept = entities.kept.lock();
+            kept.remains.remove(&key);
+            kept.size -= size;
+        }));
     }
 
     /// Resolves in a drain, once a node needs nothing more of an entity from this one, or has gone.
@@ -79,7 +79,8 @@ impl ClusterEntities {
     }
 
     pub(super) fn confirm_caught_up(&self, to: NodeId, id: EntityId, number: u64) {
-        if self.nodes.is_serving() && !self.members.lock().is_catching_up(id) {
+        if self.nodes.lease.has_served_for(SETTLING_TIME) && !self.members.lock().is_catching_up(id)
+        {
             drop(self.send_mail(to, EntityMail::Answer(id, number, Some(Ok(None)))));
         }
     }

@@ -42,6 +42,7 @@ pub(in crate::cluster) struct Lease {
     was_revived: AtomicBool,
     /// How long the outages that are over have lasted, and when the present one began.
     outages: Mutex<(Duration, Option<Instant>)>,
+    resumed: Mutex<Instant>,
 }
 
 impl Lease {
@@ -52,6 +53,7 @@ impl Lease {
             stage: (Stage::Suspended as u8).into(),
             was_revived: false.into(),
             outages: Mutex::default(),
+            resumed: Mutex::new(Instant::now()),
         }
     }
 
@@ -81,6 +83,7 @@ impl Lease {
         match stage {
             Stage::Serving => {
                 *over += began.take().map_or(Duration::ZERO, |it| it.elapsed());
+                *self.resumed.lock() = Instant::now();
                 self.was_revived.store(false, SeqCst);
             }
             _ => *began = began.or(self.serves_until()),
@@ -112,6 +115,10 @@ impl Lease {
 
     pub fn is_serving(&self) -> bool {
         self.has_reached(Stage::Serving) && self.is_held()
+    }
+
+    pub fn has_served_for(&self, time: Duration) -> bool {
+        self.is_serving() && self.resumed.lock().elapsed() >= time
     }
 
     pub fn suspend(&self) {

@@ -27,6 +27,8 @@ use crate::rules::ids::{NodeId, Stamp};
 const MAX_STALL: Duration = Duration::from_secs(5);
 /// The pause between renewals until the node knows that the others have restored their data.
 const QUICK_RENEWAL: Duration = Duration::from_millis(50);
+/// After a renewal has timed out, little of the lease is left.
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub(in crate::cluster) struct Renewer {
     env: Arc<Environment>,
@@ -114,28 +116,34 @@ impl Renewer {
     }
 
     async fn keep_renewing(self: Arc<Self>, home: String) {
+        let mut due = Instant::now() + RENEWAL_INTERVAL;
         let fault = loop {
-            match self.renew_until_refused(&home).await {
+            match self.renew_until_refused(&home, &mut due).await {
                 Ok(fault) => break fault,
                 // The node's other connections report whatever is wrong with Redis.
                 Err(error) => log::debug!("the lease's own connection to Redis failed: {error}"),
             }
-            sleep(RENEWAL_INTERVAL).await;
+            sleep(RETRY_PAUSE).await;
         };
         // In this order, it cannot suspend a node that has connected again.
         self.nodes.lease.suspend();
         self.redis.cut(fault);
     }
 
-    async fn renew_until_refused(&self, home: &str) -> RedisResult<&'static str> {
+    async fn renew_until_refused(
+        &self,
+        home: &str,
+        due: &mut Instant,
+    ) -> RedisResult<&'static str> {
         let mut connection = self.redis.connector.connect(home, None).await?;
-        let (lease, mut asked_at) = (&self.nodes.lease, Instant::now());
+        let lease = &self.nodes.lease;
         loop {
             sleep(QUICK_RENEWAL).await;
             if lease.has_reached(Stage::AllRestored) || !self.redis.is_open() {
-                sleep_until(asked_at + RENEWAL_INTERVAL).await;
+                sleep_until(*due).await;
             }
-            asked_at = Instant::now();
+            let asked_at = Instant::now();
+            *due = asked_at + RENEWAL_INTERVAL;
             if self.progress.lock().elapsed() > MAX_STALL {
                 continue;
             }

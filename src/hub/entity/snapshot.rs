@@ -22,6 +22,9 @@ pub(crate) struct Snapshot {
     pub age: Duration,
     /// How long it was until the next tick.
     pub until_tick: Option<Duration>,
+    /// How much later than its `next_deadline` the timer was due.
+    #[serde(default)]
+    pub postponed: Duration,
     pub image: Image,
     /// The members on other nodes, and how far their updates had come before `unsent`.
     pub feeds: Vec<(ConnectionId, Feed)>,
@@ -59,6 +62,7 @@ impl Snapshot {
             stage,
             age: Duration::ZERO,
             until_tick: None,
+            postponed: Duration::ZERO,
             image,
             feeds: Vec::new(),
             unsent: Vec::new(),

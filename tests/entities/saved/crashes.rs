@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use oneseat::CloseReason;
 use oneseat::testing::TestCluster;
+use oneseat::{CloseReason, EntityId};
 use tokio::time::{Instant, sleep};
 
 use super::game::*;
@@ -288,6 +288,62 @@ async fn a_call_that_is_repeated_after_a_game_has_ended_repeats_none_of_its_move
     });
     assert_eq!(answer.unwrap().unwrap(), "won");
     assert_eq!(heard(&mut guest).await, [""; 0]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn rooms_on_other_shards_go_on_if_one_stays_away_after_a_loss_of_data() {
+    let nodes = start_on(TestCluster::new().with_shards(8), &[release::<FIRST>]).await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    let cluster = nodes.cluster();
+    let shard = cluster.shard_of(&format!("oneseat:v2:entity:{ROOM}"));
+    cluster.flush_redis();
+    cluster.stop_shard(shard);
+    pass(40).await;
+    player.call_ok("Sit", (EntityId(1),)).await;
+
+    cluster.start_shard(shard);
+    assert_eq!(play(&mut player, "a").await, "a");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_node_that_learns_of_its_death_from_the_others_drops_the_rooms_that_they_took() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let (_, mut founder) = seated(nodes.home(), "1").await;
+    ask(&mut founder, Command::Open).await;
+    founder.close().await;
+    pass(1).await;
+    nodes.cluster().cut_link(nodes.home());
+    let (server, command) = (nodes.other().handle(), Command::Move("a".into()));
+    server.ask::<Game<FIRST>>(ROOM, command).await.unwrap();
+    nodes.cluster().cut_link(nodes.other());
+    nodes.cluster().restart_redis();
+    nodes.cluster().restore_link(nodes.home());
+    pass(1).await;
+    nodes.cluster().restore_link(nodes.other());
+    pass(5).await;
+
+    let server = nodes.home().handle();
+    let moves = server.ask::<Game<FIRST>>(ROOM, Command::Moves).await;
+    assert_eq!(moves.unwrap().unwrap(), "a");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_calls_events_come_before_its_answer_though_it_removes_its_caller() {
+    for delay in 0..12 {
+        let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+        let (_, mut host) = seated(nodes.home(), "1").await;
+        let (_, mut guest) = seated(nodes.other(), "2").await;
+        ask(&mut host, Command::Open).await;
+        let _call = guest.start_call("Ask", (Command::Win,));
+        sleep(Duration::from_millis(delay)).await;
+        nodes.cluster().cut_link(nodes.other());
+        nodes.cluster().restore_link(nodes.other());
+        pass(1).await;
+
+        let text = String::from_utf8(guest.take_bytes().await).unwrap();
+        let (event, answer) = (text.find("Heard").unwrap(), text.rfind("result").unwrap());
+        assert!(event < answer, "{delay}: {text}");
+    }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

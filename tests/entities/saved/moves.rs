@@ -258,11 +258,47 @@ async fn a_drain_waits_for_the_servers_call_and_then_takes_no_other() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_member_who_misses_a_move_and_then_the_end_is_told_that_the_room_is_lost() {
+    let nodes = three_nodes().await;
+    let (_, mut founder) = seated(nodes.home(), "1").await;
+    let (_, mut member) = seated(nodes.other(), "2").await;
+    nodes.cluster().cut_link(nodes.other());
+    sleep(Duration::from_millis(2600)).await;
+    play(&mut founder, "a").await;
+    nodes.home().drain().await;
+    sleep(Duration::from_millis(400)).await;
+    let server = nodes.third().handle();
+    server.ask::<Game<FIRST>>(ROOM, Command::Win).await.unwrap();
+
+    nodes.cluster().restore_link(nodes.other());
+    sleep(Duration::from_millis(400)).await;
+    assert_eq!(heard(&mut member).await, ["a", "lost"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_keeps_the_time_that_an_outage_gave_back_to_a_turn() {
+    let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+    let (_, mut player) = seated(nodes.home(), "1").await;
+    ask(&mut player, Command::StartClock).await;
+    let cluster = nodes.cluster();
+    nodes.servers.iter().for_each(|it| cluster.cut_link(it));
+    pass(20).await;
+    nodes.servers.iter().for_each(|it| cluster.restore_link(it));
+    pass(2).await;
+    nodes.home().drain().await;
+
+    pass(TURN.as_secs() - 4).await;
+    assert_eq!(nodes.log().await, ["moved", "1 away"]);
+    pass(4).await;
+    assert_eq!(nodes.log().await, ["timeout"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_member_who_misses_two_moves_is_brought_up_to_date() {
     for (missed, expected) in [
         (["", ""], &["c"][..]),
         (["a", ""], &["a", "c"]),
-        (["a", "b"], &["a", "back to a b c"]),
+        (["a", "b"], &["a", "back to a b", "c"]),
     ] {
         let nodes = cluster_of(&[release::<FIRST> as _; 4]).await;
         let (stayer, (_, founder)) = (nodes.other(), seated(nodes.home(), "1").await);
