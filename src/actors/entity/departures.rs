@@ -50,6 +50,10 @@ impl EntityActor {
         seen: Position,
         answer: oneshot::Sender<Answer>,
     ) {
+        // It is being handed over, and the next node may have told the member more by now.
+        if self.claim.is_none() {
+            return self.queue.push_back(Step::CatchUp(caller, seen, answer));
+        }
         if self.recipients.replay(caller.connection, seen) {
             self.send_parcels();
             return drop(answer.send(Ok(Some(ByteBuf::new()))));

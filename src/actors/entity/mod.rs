@@ -36,7 +36,8 @@ use self::timer::Timer;
 use self::views::Views;
 use super::supervisor::SupervisorActor;
 use crate::backplane::{
-    Answer, Ask, Backplane, Call, Claim, EntityMessage, Leave, NodeNews, Recipients,
+    Answer, Ask, Backplane, Call, Caller, Claim, EntityMessage, Leave, NodeNews, Position,
+    Recipients,
 };
 use crate::environment::Environment;
 use crate::hub::{Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Restored};
@@ -81,6 +82,7 @@ enum Step {
     /// A command, who waits for its answer, and when it arrived, plus any time lost since.
     Ask(Ask, oneshot::Sender<Answer>, Instant),
     Leave(Leave, Option<oneshot::Sender<Answer>>),
+    CatchUp(Caller, Position, oneshot::Sender<Answer>),
     EndSeat(UserId, ConnectionId, CloseReason),
     NodeDied(NodeId),
     Finished(Finished),
@@ -144,6 +146,7 @@ impl EntityActor {
                 self.reply = asker.map(Reply::confirmation);
                 self.handle_leave(leave);
             }
+            Step::CatchUp(caller, seen, asker) => return self.catch_up(caller, seen, asker),
             Step::EndSeat(user, id, reason) => self.handle_end_of_reservation(&user, id, reason),
             Step::NodeDied(node) => self.handle_node_death(node),
             Step::Finished(Finished { undone, .. }) if undone.is_cancelled() => return,

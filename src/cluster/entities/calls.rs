@@ -28,7 +28,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Calls {
     last_number: AtomicU64,
     waiting: Mutex<BTreeMap<(EntityId, u64), Asker>>,
-    fault: Notify,
+    /// Notified when messages may have been lost.
+    pub fault: Notify,
 }
 
 /// `None` says that the node which was asked does not have the entity.

@@ -216,13 +216,20 @@ impl ClusterEntities {
     /// After `false` the node may still have taken the entity, which only its record can tell.
     pub(super) async fn make_offer(&self, id: EntityId, seen: Version, to: NodeId) -> bool {
         let mut waiting = self.calls.begin(id);
-        drop(self.send_mail(to, EntityMail::Offer(id, waiting.number, seen)));
-        tokio::select! {
-            biased;
-            answer = timeout(OFFER_TIMEOUT, waiting.next()) => matches!(answer, Ok(Some(_))),
-            // It may exit before it answers, and the entity stands still meanwhile.
-            () = self.homes.closed(to) => false,
-        }
+        let offering = async {
+            loop {
+                let fault = self.calls.fault.notified();
+                drop(self.send_mail(to, EntityMail::Offer(id, waiting.number, seen)));
+                tokio::select! {
+                    biased;
+                    answer = waiting.next() => break answer.is_some(),
+                    // It may exit before it answers, and the entity stands still meanwhile.
+                    () = self.homes.closed(to) => break false,
+                    () = fault => {}
+                }
+            }
+        };
+        timeout(OFFER_TIMEOUT, offering).await.unwrap_or(false)
     }
 
     pub(super) fn consider_offer(

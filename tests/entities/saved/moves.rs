@@ -294,6 +294,27 @@ async fn a_move_keeps_the_time_that_an_outage_gave_back_to_a_turn() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cut_during_a_move_keeps_no_member_at_the_old_copy() {
+    for delay in 0..30 {
+        let nodes = three_nodes().await;
+        let (_, founder) = seated(nodes.home(), "1").await;
+        let (_, mut member) = seated(nodes.other(), "2").await;
+        founder.close().await;
+        tokio::join!(nodes.home().drain(), async {
+            sleep(Duration::from_millis(delay)).await;
+            for node in [nodes.home(), nodes.other()] {
+                nodes.cluster().cut_link(node);
+                nodes.cluster().restore_link(node);
+            }
+        });
+
+        let played = timeout(Duration::from_secs(1), play(&mut member, "a")).await;
+        assert_eq!(played.ok().as_deref(), Some("a"), "{delay}");
+        assert_eq!(heard(&mut member).await, ["a"], "{delay}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_member_who_misses_two_moves_is_brought_up_to_date() {
     for (missed, expected) in [
         (["", ""], &["c"][..]),
