@@ -137,7 +137,7 @@ pub(in crate::cli) fn parse_url(text: &str) -> Result<String, String> {
     };
     let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
     http_client::parse_url(&url)
-        .filter(|_| !url.contains(['?', '#', ' ']))
+        .filter(|_| !url.contains(['?', '#']) && !url.contains(char::is_whitespace))
         .map(|_| url)
         .ok_or(EXPECTED.into())
 }
@@ -155,6 +155,7 @@ mod tests {
             ("ftp://example.com", None),
             ("http://example.com?id=1", None),
             ("http://name:password@example.com", None),
+            ("http://example.com/game\r/", None),
             ("", None),
         ] {
             assert_eq!(parse_url(typed).ok().as_deref(), url, "{typed}");
