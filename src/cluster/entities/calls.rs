@@ -232,6 +232,7 @@ impl ClusterEntities {
                 drop(entities.send_mail(from, EntityMail::Parcel(parcel)));
             }
         };
+        let may_leave_more = seen.is_some() && self.directory.contains(id);
         if seen.is_some() {
             send_remains(self);
         }
@@ -239,7 +240,7 @@ impl ClusterEntities {
         actix::spawn(async move {
             let answer = answered.await;
             // The entity may have ended or moved only now.
-            if seen.is_some() && matches!(answer, None | Some(Ok(None))) {
+            if may_leave_more && matches!(answer, None | Some(Ok(None))) {
                 send_remains(&entities);
             }
             let is_missing = answer.is_none() && !entities.directory.claims.contains_key(&id);
