@@ -1,13 +1,8 @@
 //! The lists that cover a cluster: its users, bans and nodes.
 
-use std::time::Duration;
-
 use actix_web::web::{Data, Json};
-use futures_util::future::join;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use tokio::time::timeout;
 
 use super::input::{NoInput, Paging};
 use super::operator::{Operator, Restriction};
@@ -15,9 +10,6 @@ use crate::actors::supervisor::{NodeReport, UserSummary};
 use crate::auth::denylist::Until;
 use crate::backplane::Request;
 use crate::backplane::page::{Listed, Page};
-
-/// This node's own actors can be stuck too, as behind a Redis that hangs.
-const OWN_ANSWER_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Listing<T> {
@@ -85,28 +77,6 @@ pub(super) async fn nodes(operator: Data<Operator>, _: NoInput) -> Json<Listing<
         next: None,
         unanswered_nodes,
     })
-}
-
-impl Operator {
-    /// The answers of this node and of the others, and the nodes that gave none.
-    pub(super) async fn ask_all<T: DeserializeOwned>(
-        &self,
-        here: impl Future<Output = T>,
-        request: Request,
-    ) -> (Vec<T>, Vec<String>) {
-        let here = timeout(OWN_ANSWER_DEADLINE, here);
-        let (here, mut others) = join(here, self.backplane.ask_others(request)).await;
-        others.sort_by_key(|(node, _)| *node);
-        let here = (self.backplane.node_id(), here.ok());
-        let (mut answers, mut unanswered) = (Vec::new(), Vec::new());
-        for (node, answer) in [here].into_iter().chain(others) {
-            match answer {
-                Some(answer) => answers.push(answer),
-                None => unanswered.push(node.to_string()),
-            }
-        }
-        (answers, unanswered)
-    }
 }
 
 impl Denial {

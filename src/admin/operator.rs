@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::ServiceConfig;
+use futures_util::future::join;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::logout::{self, Logout};
 use crate::actors::supervisor::{NodeReport, Supervisor, not_ready};
@@ -20,6 +23,9 @@ use crate::hub::Endpoint;
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
 use crate::telemetry::{DepartedNode, HistoryReport};
+
+/// This node's own actors can be stuck too, as behind a Redis that hangs.
+const OWN_ANSWER_DEADLINE: Duration = Duration::from_secs(5);
 
 /// Adds a game's own routes to a listener.
 pub(crate) type Routes = Arc<dyn Fn(&mut ServiceConfig) + Send + Sync>;
@@ -109,6 +115,26 @@ pub(crate) enum OperatorError {
 }
 
 impl Operator {
+    /// The answers of this node and of the others, and the nodes that gave none.
+    pub(super) async fn ask_all<T: DeserializeOwned>(
+        &self,
+        here: impl Future<Output = T>,
+        request: Request,
+    ) -> (Vec<T>, Vec<String>) {
+        let here = timeout(OWN_ANSWER_DEADLINE, here);
+        let (here, mut others) = join(here, self.backplane.ask_others(request)).await;
+        others.sort_by_key(|(node, _)| *node);
+        let here = (self.backplane.node_id(), here.ok());
+        let (mut answers, mut unanswered) = (Vec::new(), Vec::new());
+        for (node, answer) in [here].into_iter().chain(others) {
+            match answer {
+                Some(answer) => answers.push(answer),
+                None => unanswered.push(node.to_string()),
+            }
+        }
+        (answers, unanswered)
+    }
+
     pub fn not_ready(&self) -> Option<&'static str> {
         not_ready(&self.env, &*self.backplane)
     }
@@ -210,7 +236,7 @@ impl Operator {
         let clock = &self.env.clock;
         let until = duration.map(|duration| clock.after(duration));
         self.denylist.check_room(&subject, clock.now())?;
-        self.backplane.store_denial(&subject, until).await?;
+        self.backplane.change_denial(&subject, Some(until)).await?;
         let restriction = Restriction::from(until);
         let end = restriction.end();
         match &subject {
@@ -231,7 +257,7 @@ impl Operator {
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
         self.check_reachable()?;
-        self.backplane.remove_denial(&subject).await?;
+        self.backplane.change_denial(&subject, None).await?;
         self.denylist.remove(&subject);
         match &subject {
             Subject::User(user) => {

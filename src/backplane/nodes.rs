@@ -55,16 +55,11 @@ pub(crate) trait Nodes {
     /// Each other node's reply in MessagePack, or `None` for one that gave none.
     fn broadcast(&self, request: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>>;
 
-    /// Keeps a ban or a revocation for the nodes that start later.
-    fn store_denial<'a>(
+    /// Keeps a ban or a revocation for the nodes that start later. `None` lifts it.
+    fn change_denial<'a>(
         &'a self,
         subject: &'a Subject,
-        until: Until,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
-
-    fn remove_denial<'a>(
-        &'a self,
-        subject: &'a Subject,
+        until: Option<Until>,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
 
     /// Tells the others that this node is exiting.
@@ -153,20 +148,12 @@ impl Nodes for SingleNode {
         ready(Vec::new()).boxed_local()
     }
 
-    fn store_denial<'a>(
+    fn change_denial<'a>(
         &'a self,
         subject: &'a Subject,
-        until: Until,
+        until: Option<Until>,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        let stored = self.store.change_denial(subject, Some(until));
-        stored.err_into().boxed_local()
-    }
-
-    fn remove_denial<'a>(
-        &'a self,
-        subject: &'a Subject,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        let stored = self.store.change_denial(subject, None);
+        let stored = self.store.change_denial(subject, until);
         stored.err_into().boxed_local()
     }
 

@@ -107,22 +107,12 @@ impl Nodes for Cluster {
         self.rpc.ask_everyone(request).boxed_local()
     }
 
-    fn store_denial<'a>(
+    fn change_denial<'a>(
         &'a self,
         subject: &'a Subject,
-        until: Until,
+        until: Option<Until>,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        self.bans
-            .change(subject, Some(until))
-            .err_into()
-            .boxed_local()
-    }
-
-    fn remove_denial<'a>(
-        &'a self,
-        subject: &'a Subject,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
-        self.bans.change(subject, None).err_into().boxed_local()
+        self.bans.change(subject, until).err_into().boxed_local()
     }
 
     fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {

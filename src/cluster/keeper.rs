@@ -59,22 +59,8 @@ pub(super) async fn join(
     actor_gone: CancellationToken,
 ) -> Result<(), ServerError> {
     let (start_reporter, started) = oneshot::channel();
-    let Cluster {
-        env,
-        redis,
-        nodes,
-        actor,
-        groups,
-        ..
-    } = &*cluster;
     let keeper = Keeper {
-        renewer: Renewer::new(
-            env.clone(),
-            redis.clone(),
-            nodes.clone(),
-            actor.clone(),
-            groups.families_digest(),
-        ),
+        renewer: Renewer::new(&cluster),
         cluster,
         unrestored: RefCell::default(),
         suspended_since: Cell::new(None),

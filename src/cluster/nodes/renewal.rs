@@ -18,6 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{LEASE, Membership, RENEWAL_INTERVAL, Stage};
 use crate::clock::micros;
+use crate::cluster::Cluster;
 use crate::cluster::actor::{ClusterActor, LiveNodes};
 use crate::cluster::format::parse_node;
 use crate::cluster::redis::{Fault, Lua, Opened, Redis, RedisConnection, one};
@@ -60,19 +61,13 @@ pub(in crate::cluster) struct LastRenewal {
 type Answer = ((u64, u64), u64, Vec<(String, String)>, Vec<String>);
 
 impl Renewer {
-    pub fn new(
-        env: Arc<Environment>,
-        redis: Arc<Redis>,
-        nodes: Arc<Membership>,
-        actor: Addr<ClusterActor>,
-        families: String,
-    ) -> Arc<Self> {
+    pub fn new(cluster: &Cluster) -> Arc<Self> {
         Arc::new(Self {
-            env,
-            redis,
-            nodes,
-            actor,
-            families,
+            env: cluster.env.clone(),
+            redis: cluster.redis.clone(),
+            nodes: cluster.nodes.clone(),
+            actor: cluster.actor.clone(),
+            families: cluster.groups.families_digest(),
             restored_in: Mutex::new(0),
             is_partial: AtomicBool::new(false),
             progress: Mutex::new(Instant::now()),

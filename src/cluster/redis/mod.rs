@@ -12,6 +12,7 @@
 //! and reconnects without telling the caller that messages were lost.
 
 mod connection;
+mod dialer;
 mod fault;
 mod health;
 mod opening;

@@ -10,7 +10,7 @@ use redis::{
 use tokio::time::{sleep, timeout};
 
 use super::command;
-use super::tcp::{Dialer, relocate};
+use super::dialer::{Dialer, relocate};
 
 const DEFAULT_PORT: u16 = 26379;
 /// How long one Sentinel may take to answer.

@@ -38,25 +38,6 @@ impl EntityMembers {
     /// The index of the entity's own hub.
     pub const OWN_HUB: usize = 0;
 
-    pub fn new(
-        server: ServerHandle,
-        name: (&'static str, &'static str),
-        hubs: HubMembers,
-        origin: Instant,
-        io: Io,
-    ) -> Self {
-        Self {
-            server,
-            name,
-            hubs,
-            origin,
-            changed: Vec::new(),
-            caller: None,
-            updates: Vec::new(),
-            io,
-        }
-    }
-
     pub fn age(&self) -> Duration {
         self.origin.elapsed()
     }
