@@ -67,7 +67,9 @@ pub(crate) fn new() -> Result<Client, String> {
 pub(crate) fn parse_url(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     let is_web = matches!(url.scheme(), "http" | "https");
-    (is_web && !url.authority().contains('@')).then_some(url)
+    // The parser would drop a tab or a line break without a word.
+    let is_plain = !url.authority().contains('@') && !text.trim().contains(char::is_control);
+    (is_web && is_plain).then_some(url)
 }
 
 /// Sends a request, and reads an answer of up to `max_bytes`.

@@ -202,7 +202,7 @@ mod tests {
         let signature = "0127f4e617424da0d2e234520b32e063e43b0ca9";
         assert_eq!(sign(&key("secret"), &url), signature);
         assert_eq!(super::origin("https://web:80").unwrap(), "https://web:80");
-        for domain in ["web", "ftp://web", "http://me:secret@web"] {
+        for domain in ["web", "ftp://web", "http://me:secret@web", "http://w\teb"] {
             assert_eq!(super::origin(domain), None, "{domain}");
         }
     }
