@@ -1,9 +1,12 @@
 //! This node's standing among the others, and the requests that nodes send each other.
 
+use std::time::Duration;
+
 use actix::Message;
 use futures_util::future::{FutureExt, LocalBoxFuture, TryFutureExt, ready};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use super::{Backplane, EntityQuery, NotStored, SingleNode};
 use crate::auth::denylist::{Subject, Until};
@@ -15,6 +18,9 @@ use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::ownership::{Retiring, Seat};
 use crate::signalr::msgpack;
+
+/// How long an exit waits for the store, which another process may have locked.
+const LAST_WRITES: Duration = Duration::from_secs(5);
 
 pub(crate) trait Nodes {
     /// It changes if the others declare this node dead while it still runs.
@@ -62,8 +68,8 @@ pub(crate) trait Nodes {
         until: Option<Until>,
     ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
 
-    /// Tells the others that this node is exiting.
-    fn leave_cluster(&self) -> LocalBoxFuture<'_, ()>;
+    /// The node's last step: it finishes its writes, and tells the others that it has gone.
+    fn exit(&self) -> LocalBoxFuture<'_, ()>;
 }
 
 /// The names of the variants and their fields are part of the format between releases.
@@ -157,7 +163,9 @@ impl Nodes for SingleNode {
         stored.err_into().boxed_local()
     }
 
-    fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {
-        ready(()).boxed_local()
+    /// The store's calls run in order, so a read waits for the writes that nobody else waits for.
+    fn exit(&self) -> LocalBoxFuture<'_, ()> {
+        let written = timeout(LAST_WRITES, self.store.read(|_| Ok(())));
+        written.map(drop).boxed_local()
     }
 }

@@ -115,7 +115,7 @@ impl Nodes for Cluster {
         self.bans.change(subject, until).err_into().boxed_local()
     }
 
-    fn leave_cluster(&self) -> LocalBoxFuture<'_, ()> {
+    fn exit(&self) -> LocalBoxFuture<'_, ()> {
         keeper::leave(self).boxed_local()
     }
 }

@@ -13,6 +13,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use actix_web::web::ServiceConfig;
 use futures_util::StreamExt;
@@ -20,6 +21,8 @@ use futures_util::future::try_join;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use prometheus_client::registry::{Metric, Registry};
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use self::node::Node;
 use self::signals::Signals;
@@ -34,6 +37,10 @@ use crate::hub::{Endpoint, Hub, HubContext, SavedEntity, SavedKind, ServerHandle
 use crate::telemetry::{Service, ServiceState};
 use crate::transport::listener;
 use crate::transport::tls::Tls;
+
+/// How long the exit waits for the other threads to drop their tasks. That is when a write that
+/// is not stored yet goes to the data folder.
+const LAST_DROPS: Duration = Duration::from_secs(5);
 
 pub(crate) type MakeEndpoint = Box<dyn FnOnce(HubContext) -> Endpoint + Send>;
 
@@ -272,14 +279,15 @@ impl BoundServer {
             tls,
             admin,
         } = self;
-        let _finish = node.env.shutdown.finished.clone().drop_guard();
+        let finish = node.env.shutdown.finished.clone().drop_guard();
         node.backplane.directory().add_this_thread();
         for task in tasks.into_inner() {
             task.spawn(node.handle.clone());
         }
         let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let workers = TaskTracker::new();
         for worker in 1..node.env.config.workers.unwrap_or_else(cores).get() {
-            let (node, tls) = (node.clone(), tls.clone());
+            let (node, tls, running) = (node.clone(), tls.clone(), workers.token());
             let public = public.try_clone().map_err(ServerError::system)?;
             let serve = move || {
                 let serving = when_woken(async {
@@ -289,6 +297,7 @@ impl BoundServer {
                 if let Err(error) = actix::System::new().block_on(serving) {
                     log::error!("worker {worker} could not start: {error}");
                 }
+                drop(running);
             };
             thread::Builder::new()
                 .name(format!("worker-{worker}"))
@@ -316,7 +325,12 @@ impl BoundServer {
             }
         });
         let served = served.await;
-        node.backplane.leave_cluster().await;
+        node.backplane.exit().await;
+        drop(finish);
+        workers.close();
+        if timeout(LAST_DROPS, workers.wait()).await.is_err() {
+            log::warn!("stopping without {} blocked threads", workers.len());
+        }
         served.map_err(ServerError::system)?;
         log::info!("stopped");
         Ok(())

@@ -105,7 +105,7 @@ impl TestCluster {
         self.cables.lock().push((node.clone(), cable));
         actix::spawn(async move {
             node.env.shutdown.finished.cancelled().await;
-            node.backplane.leave_cluster().await;
+            node.backplane.exit().await;
         });
         server
     }

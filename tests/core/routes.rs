@@ -1,5 +1,11 @@
 //! An author's HTTP routes beside the server's own, on a real socket.
 
+use std::future::pending;
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Duration;
+
 use oneseat::actix_web::web;
 use oneseat::{Config, HubError, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -93,4 +99,32 @@ async fn a_route_finishes_after_its_client_has_hung_up() {
         timeout(seconds(30), GRANTED.notified()).await.unwrap();
     };
     server.run_until(buying).await.unwrap();
+}
+
+#[tokio::test(flavor = "local")]
+async fn the_other_threads_have_dropped_their_tasks_when_the_server_returns() {
+    static DROPPED: AtomicBool = AtomicBool::new(false);
+    /// As a write that goes to a slow disk when the process stops.
+    struct SlowToDrop;
+    impl Drop for SlowToDrop {
+        fn drop(&mut self) {
+            thread::sleep(Duration::from_millis(200));
+            DROPPED.store(true, Ordering::SeqCst);
+        }
+    }
+    let mut config = Config::default();
+    (config.dev, config.workers) = (true, NonZeroUsize::new(2));
+    (config.listen, config.admin_listen) =
+        ("127.0.0.1:0".parse().ok(), "127.0.0.1:0".parse().unwrap());
+    let server = Server::new(config).routes(|_| {
+        if thread::current().name() == Some("worker-1") {
+            let write = SlowToDrop;
+            actix::spawn(async move { (pending::<()>().await, write) });
+        }
+    });
+    let server = server.hub::<Probe<0>>(Trace::default());
+    let server = server.bind().await.unwrap();
+
+    server.run_until(async {}).await.unwrap();
+    assert!(DROPPED.load(Ordering::SeqCst));
 }

@@ -178,7 +178,7 @@ async fn a_node_that_leaves_is_remembered_and_so_is_the_gap_in_the_history() {
 
     cluster.kill(&killed).await;
     east.advance(Duration::from_secs(30)).await;
-    west.node.backplane.leave_cluster().await;
+    west.node.backplane.exit().await;
     let newcomer = cluster.start(game()).await;
 
     let departed = ask(&east, "GET /status").await.ok()["departed_nodes"].take();

@@ -7,6 +7,9 @@ use tempfile::tempdir;
 
 use super::database::FILE;
 use super::*;
+use crate::backplane::{Nodes, SingleNode};
+use crate::config::Config;
+use crate::environment::Environment;
 
 fn insert(connection: &Connection, subject: &str) -> rusqlite::Result<usize> {
     connection.execute("INSERT INTO denials (subject) VALUES (?)", [subject])
@@ -37,6 +40,22 @@ async fn the_first_write_creates_the_file_and_a_later_store_reads_it() {
     store.write(|it| insert(it, "a")).await.unwrap();
     let later = Store::in_folder(&folder).unwrap();
     assert_eq!(subjects(&later).await.unwrap().unwrap(), "a");
+}
+
+#[tokio::test(flavor = "local")]
+async fn an_exit_waits_for_the_queued_writes() {
+    let folder = tempdir().unwrap();
+    let store = Store::in_folder(folder.path()).unwrap();
+    let env = Arc::new(Environment::new(Config::default()));
+    let node = SingleNode::new(&env, store.clone());
+    let stalled = stall(&store);
+    let written = store.write(|it| insert(it, "a"));
+    let mut exit = node.exit();
+    assert!((&mut exit).now_or_never().is_none());
+
+    drop(stalled);
+    exit.await;
+    assert!(matches!(written.now_or_never(), Some(Ok(1))));
 }
 
 #[tokio::test]

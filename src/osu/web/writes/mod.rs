@@ -39,6 +39,8 @@ const KEEP_AFTER: Duration = Duration::from_millis(50);
 const REST: Duration = Duration::from_millis(100);
 /// How often the data folder is searched for the writes of processes that have ended.
 const SEARCH_PERIOD: Duration = Duration::from_secs(2);
+/// Longer than a process takes to stop all of its threads.
+const TIME_TO_EXIT: Duration = Duration::from_mins(1);
 
 /// Something to store. Later releases read its serialised form. Its text goes to the log if it is
 /// lost, so that should say all that an operator needs to make up for it, and no password.
@@ -77,7 +79,7 @@ pub(super) struct Writes {
     disk_fails: AtomicBool,
     server: OnceLock<ServerHandle>,
     kinds: Mutex<HashMap<&'static str, Restore>>,
-    /// The last write of each queue, and a channel that closes when it is done.
+    /// The last write of each queue, and a channel on which it says that it is done.
     queues: Mutex<HashMap<String, (Stamp, oneshot::Receiver<()>)>>,
     unstored: Family<Label, Gauge>,
     /// The same by kind, each with its service.
@@ -225,8 +227,8 @@ impl<W: Write> Writer<W> {
             if let Some(queue) = queue.filter(|it| queues.get(it).is_some_and(|it| it.0 == stamp)) {
                 queues.remove(&queue);
             }
-            let _ = reply.send(outcome);
-            drop((done, work));
+            let _ = (reply.send(outcome), done.send(()));
+            drop(work);
         });
         Outcome(outcome)
     }
@@ -280,8 +282,11 @@ impl<W: Write> Pending<W> {
         let (kind, write, stamp) = (&self.kind, &self.write, self.stamp);
         let is_restored = self.kept.is_some();
         let mut storing = pin!(async {
-            if let Some(previous) = previous {
-                let _ = previous.await;
+            if let Some(previous) = previous
+                && previous.await.is_err()
+            {
+                // Its thread has stopped, and has kept it. This one must be kept behind it.
+                sleep(TIME_TO_EXIT).await;
             }
             let late = || ServiceError::Unavailable(format!("it waited for {:?}", W::PATIENCE));
             let patience = W::PATIENCE.checked_sub(stamp.age()).ok_or_else(late)?;

@@ -99,6 +99,32 @@ async fn what_a_process_leaves_is_stored_by_one_other_and_only_once_it_has_ended
     assert_eq!(restore(&third), 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_write_does_not_overtake_one_whose_thread_stops_first() {
+    let folder = tempdir().unwrap();
+    let ((old, before), (new, after)) =
+        (process(folder.path(), None), process(folder.path(), None));
+    let (worker, main) = (LocalSet::new(), LocalSet::new());
+    worker
+        .run_until(async { drop(old.add(Line("a".into()))) })
+        .await;
+    main.run_until(async {
+        old.add(Line("b".into()));
+        drop(worker);
+        sleep(Duration::from_secs(1)).await;
+    })
+    .await;
+    drop(main);
+    assert!(before.stored.lock().is_empty());
+
+    let storing = async {
+        restore(&new);
+        sleep(Duration::from_secs(1)).await;
+    };
+    LocalSet::new().run_until(storing).await;
+    assert_eq!(*after.stored.lock(), ["a again", "b again"]);
+}
+
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_refused_write_is_counted_and_does_not_hold_up_its_queue() {
     let folder = tempdir().unwrap();
