@@ -62,12 +62,8 @@ impl OwnershipStore for SingleNode {
                 (record, known.bytes) = (known.record.clone(), bytes);
                 change(&mut record);
             }
-            // Most displaced instances know within moments, and are not worth a write. One that is
-            // told again leaves the record as it was.
-            if !known.bytes.is_empty() || record.owner().is_none() || record == known.record {
-                known.bytes = self.save_memory(user, &record, known.bytes);
-            }
-            Ok(StoredOwnership { record, ..known })
+            let bytes = self.save_memory(user, &record, known.bytes);
+            Ok(StoredOwnership { record, bytes })
         })
     }
 

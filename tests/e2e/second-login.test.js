@@ -30,13 +30,12 @@ test("with refuse-if-busy, a laptop on another node cannot end a match on the de
 });
 
 for (const signal of ["SIGTERM", "SIGKILL"]) {
-  test(`a displaced game that keeps reconnecting is told by the next process too, after ${signal}`, async (t) => {
+  test(`a displaced game that has not logged out is told by the next process too, after ${signal}`, async (t) => {
     const env = { ONESEAT_DATA_DIR: scratchDirectory() };
     const [old, next] = await Promise.all([0, 1].map(() => startServer(t, ["--drain-notice", "100ms"], { env })));
     const background = await login(t, old, 13, { hubs: ["metadata"] });
     const owner = await login(t, old, 13, { hubs: ["metadata"] });
     await background.metadata.closed();
-    await (await background.connect("metadata")).closed();
 
     old.signal(signal);
     await owner.metadata.closed();
