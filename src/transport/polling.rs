@@ -63,7 +63,7 @@ pub(super) async fn serve(
         (Some(Handle::Http(pipe)), _)
             if [pipe.transport, transport_of(request)] == [Transport::LongPolling; 2] =>
         {
-            Ok(poll(&pipe, request).await)
+            Ok(poll(gate, &pipe, request).await)
         }
         _ => Err(Refusal::InUse),
     };
@@ -98,9 +98,11 @@ fn give_up_place(request: &HttpRequest) {
     PendingPlace::of(request).inspect(|place| place.give_up());
 }
 
-async fn poll(pipe: &Pipe, request: &HttpRequest) -> HttpResponse {
+async fn poll(gate: &Gate, pipe: &Pipe, request: &HttpRequest) -> HttpResponse {
     give_up_place(request);
-    match timeout(QUIET_LIMIT, pipe.read(pipe.begin_reading())).await {
+    // The next poll is an idle client's only sign of life.
+    let longest = QUIET_LIMIT.min(gate.env.config.limits.client_timeout / 2);
+    match timeout(longest, pipe.read(pipe.begin_reading())).await {
         Ok(Ok(messages)) => answer_poll(request, HttpResponse::Ok(), messages),
         Err(_quiet) => answer_poll(request, HttpResponse::Ok(), Bytes::new()),
         Ok(Err(Ended)) => answer_poll(request, HttpResponse::NoContent(), Bytes::new()),

@@ -140,7 +140,7 @@ test("the requests of an HTTP transport", async (t) => {
 });
 
 test("polls keep a connection alive, and one that stops polling times out", async (t) => {
-  const server = await startServer(t, [...ALL, "--ping-interval", "200ms", "--client-timeout", "3s"]);
+  const server = await startServer(t, [...ALL, "--client-timeout", "3s"]);
   const polling = await login(t, server, 13, { transport: "LongPolling", hubs });
   await longPolling(server);
 
