@@ -201,9 +201,12 @@ test("the rooms of a crashed server and of a frozen one are ended within 30 s, a
   crashing.signal("SIGKILL");
   freezing.signal("SIGSTOP");
   const died = Date.now();
-  const restarted = await web.serve();
+  const link = await lossyLink(t, web.mysql);
+  const restarted = await web.serve([], { DB_CONNECTION_STRING: `Port=${link.port};SslMode=None` });
   const [survivor, returning] = await logins(web, restarted, 10, 7);
   const live = await gather(survivor);
+  // The end of one room is stored, but its server does not hear that.
+  link.commitsToLose = 1;
   // Leases that Redis loses are stored again.
   const leases = `oneseat:osu-web:${web.name}:rooms`;
   await web.redis.call("ZREM", leases, `${live}:${(await web.room(live)).starts_at / 1000}`);
@@ -214,7 +217,7 @@ test("the rooms of a crashed server and of a frozen one are ended within 30 s, a
   assert(room.ends_at - died < 30_000);
   assert.deepEqual([room.present, room.participant_count, room.items[0].expired], [[], 2, 1]);
   assert.deepEqual((await web.history(lost)).slice(3), ["room_disbanded 7"]);
-  await eventually("an empty chat", () => web.interop.chats.get(lost).size === 0);
+  await eventually("empty chats", () => [lost, frozen].every((id) => web.interop.chats.get(id).size === 0));
   for (const id of [foreign, live]) assert.equal((await web.room(id)).ends_at, null);
   assert.match(String(await web.redis.call("ZRANGE", leases, 0, -1)), RegExp(`${live}:`));
   await gather(returning);

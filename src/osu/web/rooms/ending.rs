@@ -68,17 +68,17 @@ impl Write for RoomEnd {
     }
 
     async fn store(&self, (database, chat): &Self::Target, _: bool) -> Result<(), ServiceError> {
-        let present = database
-            .transaction(async |tx| self.write(tx).await)
-            .await?;
-        if !present.is_empty() {
-            log::info!(
-                "ended room {}, which was lost with its members",
-                self.room.id
-            );
-        }
-        for user in present {
-            chat.add(ChatChange::leave(self.room.id, user));
+        let id = self.room.id;
+        let had_members = database.transaction(async |tx| {
+            let present = self.write(tx).await?;
+            // Before the commit, since a try after one whose answer was lost finds nobody.
+            for user in &present {
+                chat.add(ChatChange::leave(id, *user));
+            }
+            Ok(!present.is_empty())
+        });
+        if had_members.await? {
+            log::info!("ended room {id}, which was lost with its members");
         }
         Ok(())
     }
