@@ -156,7 +156,7 @@ impl SessionActor {
 
     /// Does everything that can be done without waiting.
     fn turn(&mut self, ctx: &mut SessionContext, cx: &mut Context<'_>) {
-        let began_in = self.state.phase();
+        let began_as = self.standing();
         if let Some(peer) = self.peer() {
             peer.stay_awake();
         }
@@ -176,9 +176,16 @@ impl SessionActor {
                 || self.has_streams()
                 || self.peer().is_some_and(|peer| peer.has_output())
         };
-        if self.state.phase() != began_in || (wrote && has_more()) {
+        if self.standing() != began_as || (wrote && has_more()) {
             cx.waker().wake_by_ref();
         }
+    }
+
+    /// A change of either needs another turn. Another thread can retire the connection after its
+    /// hub has had its turn, and before a change would wake the task.
+    fn standing(&self) -> (Phase, Option<CloseReason>) {
+        let retired = self.peer().and_then(|peer| peer.retired());
+        (self.state.phase(), retired)
     }
 
     fn run_hub(&mut self, cx: &mut Context<'_>) {
