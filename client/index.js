@@ -63,6 +63,8 @@ export class Client {
   #instance = instanceId();
   /** @type {Map<string, Hub<any>>} */
   #hubs = new Map();
+  /** Once one hub has heard of a logout, another that connected would count as a new login. */
+  #logout = new AbortController();
 
   /** @param {Options} options */
   constructor(options) {
@@ -77,7 +79,7 @@ export class Client {
    */
   hub(path) {
     const url = `${this.#options.url.replace(/\/$/, "")}/${path}?client_session_id=${this.#instance}`;
-    const hub = this.#hubs.get(path) ?? new Hub(url, this.#options);
+    const hub = this.#hubs.get(path) ?? new Hub(url, this.#options, this.#logout);
     this.#hubs.set(path, hub);
     return hub;
   }
@@ -100,6 +102,9 @@ export class Hub {
   #connectedAt = 0;
   /** How many connections in a row have ended before they were steady. */
   #briefConnections = 0;
+  #failedRefreshes = 0;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #refreshTimer;
   /** @type {Set<(state: State, error?: Error) => void>} */
   #stateListeners = new Set();
   /** @type {Set<(kind: string, view: any, id: number) => void>} */
@@ -110,8 +115,9 @@ export class Hub {
   /**
    * @param {string} url
    * @param {Options} options
+   * @param {AbortController} logout Is shared by the client's hubs.
    */
-  constructor(url, { token, configure }) {
+  constructor(url, { token, configure }, logout) {
     const builder = this.#builder
       .withHubProtocol(new JsonHubProtocol())
       .withUrl(url, { accessTokenFactory: token })
@@ -131,7 +137,11 @@ export class Hub {
     connection.onreconnecting((error) => this.#enter("reconnecting", error));
     connection.onreconnected(() => this.#enter("connected"));
     connection.onclose((error) => this.#enter("stopped", error));
-    connection.on("DisconnectRequested", () => {
+    connection.onAuthenticationRefreshFailed(() => this.#refreshLater());
+    connection.onAuthenticationRefreshed(() => (this.#failedRefreshes = 0));
+    connection.on("DisconnectRequested", () => logout.abort());
+    if (logout.signal.aborted) this.state = "loggedOut";
+    logout.signal.addEventListener("abort", () => {
       this.#enter("loggedOut");
       void connection.stop();
     });
@@ -145,7 +155,7 @@ export class Hub {
 
   /**
    * Calls a method once connected, and gives its result. A call that a draining server has refused
-   * is made again on the next.
+   * is made again on the next, unless it has an upload, whose items are gone by then.
    * @template {keyof Types["methods"] & string} Name
    * @param {Name} method
    * @param {Types["methods"][Name]["args"]} args
@@ -158,7 +168,8 @@ export class Hub {
       try {
         return await this.#connection.invoke(method, ...args);
       } catch (error) {
-        if (!String(error).includes("ServerShuttingDownException")) throw error;
+        const hasUpload = args.some((it) => typeof it?.subscribe === "function");
+        if (hasUpload || !String(error).includes("ServerShuttingDownException")) throw error;
         await this.#until(() => this.#connection.connectionId !== connectionId, error);
       }
     }
@@ -193,7 +204,14 @@ export class Hub {
    * @param {(...args: Types["events"][Name]) => unknown} listener
    */
   on(event, listener) {
-    this.#connection.on(event, (...args) => listener(.../** @type {any} */ (args)));
+    this.#connection.on(event, async (...args) => {
+      try {
+        return await listener(.../** @type {any} */ (args));
+      } catch (error) {
+        console.error(error);
+        throw error;
+      }
+    });
   }
 
   /**
@@ -239,6 +257,14 @@ export class Hub {
     }
   }
 
+  /** The official client plans its next refresh only after one that has worked. */
+  #refreshLater() {
+    clearTimeout(this.#refreshTimer);
+    if (this.state !== "connected") return;
+    const refresh = () => this.#connection.refreshAuthentication().catch(() => {});
+    this.#refreshTimer = setTimeout(refresh, backoff(++this.#failedRefreshes));
+  }
+
   /**
    * @param {State} state
    * @param {Error} [error]
@@ -246,6 +272,7 @@ export class Hub {
   #enter(state, error) {
     if (this.#hasEnded) return;
     this.state = state;
+    clearTimeout(this.#refreshTimer);
     if (state === "connected") this.#connectedAt = performance.now();
     for (const listener of [...this.#stateListeners]) guarded(() => listener(state, error));
     if (state === "connected") return;

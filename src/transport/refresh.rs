@@ -72,6 +72,8 @@ impl Gate {
         match replies.as_slice() {
             replies if replies.iter().any(|(_, it)| *it == Some(true)) => Ok(()),
             replies if replies.iter().any(|(_, it)| it.is_none()) => Err(Refusal::ClusterAway),
+            // The connection may be on the new process of a rollout, where the balancer then goes.
+            _ if self.env.shutdown.is_draining() => Err(Refusal::Draining),
             _ => Err(Refusal::NoConnection("this user has no such connection")),
         }
     }

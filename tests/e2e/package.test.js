@@ -5,6 +5,7 @@ import { execFile } from "node:child_process";
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { before, test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { isDeepStrictEqual, promisify } from "node:util";
 
@@ -111,16 +112,38 @@ test("it waits for a server, follows a drain, and stops for good when displaced"
   await other.invoke("GetChangesSince", 1);
 });
 
-test("it refreshes its token on the open connection, and gives up on one that is refused", async (t) => {
+test("a logout on one hub ends the others, which would log the new device out", async (t) => {
+  const [server, valid] = [await startServer(t), tokenFor(7)];
+  let token = () => valid;
+  const laptop = connect(t, server, () => token());
+  await laptop.hub("metadata").connected();
+  token = () => Promise.reject(new Error("offline"));
+  const waiting = laptop.hub("spectator");
+  await statesOf(waiting)("connecting");
+
+  const desktop = connect(t, server, () => tokenFor(7)).hub("metadata");
+  await reaches(laptop.hub("metadata"), "loggedOut");
+  token = () => valid;
+  assert.deepEqual([waiting.state, laptop.hub("multiplayer").state], ["loggedOut", "loggedOut"]);
+  await desktop.invoke("GetChangesSince", 1);
+});
+
+test("it refreshes its token on the open connection, again after a failure, and gives up on one that is refused", async (t) => {
   const server = await startServer(t, ["--close-on-token-expiry", "--jwt-leeway", "0s"]);
   await withBriefTokens(4, async ({ brief, accepted }) => {
-    let tokens = 0;
+    let [tokens, hasFailed] = [0, false];
     const reportRefreshes = (builder) => {
       const connection = builder.build();
       connection.onAuthenticationRefreshed(accepted);
       builder.build = () => connection;
     };
-    const [client, states] = [connect(t, server, () => (tokens++, brief(7)), reportRefreshes), []];
+    const states = [];
+    const token = () => {
+      if (hasFailed || states.length === 0) return tokens++, brief(7);
+      hasFailed = true;
+      throw new Error("The issuer is away.");
+    };
+    const client = connect(t, server, token, reportRefreshes);
     client.hub("metadata").onState((state) => states.push(state));
     try {
       await eventually("the first token to be long gone", () => tokens > 4 || states.some((it) => it !== "connected"));
@@ -139,6 +162,11 @@ test("a listener's result answers the server", async (t) => {
   rival.on("Challenge", async (from) => from === "1");
   await rival.connected();
   assert.equal(await asker.invoke("Challenge", "2"), true);
+
+  const reports = t.mock.method(console, "error", () => {}).mock;
+  asker.on("Challenge", () => assert.fail("a mistake in the game"));
+  await rival.invoke("Challenge", "1").catch(() => {});
+  assert.match(String(reports.calls[0].arguments), /a mistake in the game/);
 });
 
 /** Collects the hub's states, each with its error's text. */
@@ -185,4 +213,17 @@ test("a listener that throws is reported, and stops nothing else", async (t) => 
   await statesOf(hub)("connected");
   await hub.invoke("GetChangesSince", 1);
   assert.equal(reports.callCount(), 1);
+});
+
+test("a call with an upload that a drain refuses is not made again", async (t) => {
+  const refuse = (builder) => {
+    const connection = builder.build();
+    connection.invoke = () => Promise.reject(new Error("ServerShuttingDownException"));
+    builder.build = () => connection;
+  };
+  const hub = connect(t, await startServer(t), () => tokenFor(7), refuse).hub("metadata");
+  await hub.connected();
+  const upload = hub.invoke("Sum", { subscribe() {} });
+  await hub.connected();
+  await Promise.all([assert.rejects(upload, /ServerShuttingDownException/), setImmediate().then(() => hub.stop())]);
 });

@@ -86,6 +86,14 @@ test("a connection outlives its first token", { concurrency: true }, async (t) =
   await Promise.all([...automatic, polled, shortened]);
 });
 
+test("a draining server leaves another's connection to the balancer, and refreshes its own", async (t) => {
+  const [old, next] = await Promise.all([startServer(t), startServer(t)]);
+  const [staying, moved] = [await refreshable(t, old, tokenFor(7)), await refreshable(t, next, tokenFor(8))];
+  await old.beginDrain();
+  assert.equal(await moved.refresh(tokenFor(8), { at: old }), 503);
+  assert.equal(await staying.refresh(tokenFor(7)), 200);
+});
+
 test("a client with no instance id resumes with the token that it refreshed", async (t) => {
   const server = await startServer(t, ["--stateful-reconnect"]);
   const relay = await startRelay(t, server);
