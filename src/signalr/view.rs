@@ -6,15 +6,23 @@
 
 use std::cmp::Ordering;
 
+use serde::Serialize;
 use smol_str::{SmolStr, ToSmolStr};
 
-use super::msgpack::{Buffer, Header, Token};
-use super::{DecodeError, MAX_DEPTH, RawValue};
+use super::msgpack::{self, Buffer, Header, Token};
+use super::{DecodeError, EncodeError, MAX_DEPTH, RawValue};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
 /// JavaScript adds and subtracts integers below this exactly.
 const EXACT: u64 = 1 << 52;
+
+pub(crate) const NULL: [u8; 1] = [0xc0];
+
+/// Types have their JSON forms, as a UUID has its text, since every client gets the same view.
+pub(crate) fn encode(view: &impl Serialize) -> std::result::Result<Vec<u8>, EncodeError> {
+    msgpack::to_readable_vec(view)
+}
 
 /// A view with only what JSON can hold: text for keys, and lists for binary data.
 pub(crate) fn whole(view: &[u8]) -> Result<RawValue> {
@@ -83,6 +91,8 @@ impl<'a> Value<'a> {
                 for _ in 0..len {
                     fields.push((take_key(&mut bytes)?, take_value(&mut bytes)?));
                 }
+                // JavaScript's MessagePack decoder throws at this key, and players may choose keys.
+                fields.retain(|(key, _)| key != "__proto__");
                 fields.sort_by(|one, other| order(&one.0, &other.0));
                 fields.dedup_by(|one, other| order(&one.0, &other.0).is_eq());
                 Self::Object(fields)

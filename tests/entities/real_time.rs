@@ -90,7 +90,9 @@ impl<const FOLLOWS: bool> Entity for Arena<FOLLOWS> {
     }
 
     fn view(&self, user: &UserId) -> impl Serialize {
-        json!({ "ticks": self.ticks, "notes": self.notes, "hand": self.hands.get(user) })
+        let hand = self.hands.get(user);
+        let view = json!({ "ticks": self.ticks, "notes": self.notes, "hand": hand });
+        hand.is_none_or(|it| it != "blindfold").then_some(view)
     }
 }
 
@@ -244,9 +246,31 @@ async fn a_view_comes_whole_then_as_changes_and_shows_nothing_of_the_others() {
     }
 }
 
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_view_comes_whole_again_after_it_was_null() {
+    let nodes = start::<false>(1, SecondLogin::Displace).await;
+    let mut player = Player::sit(nodes.home(), "1").await;
+    player.ask(Command::Hide("blindfold".into())).await;
+    assert_eq!(player.view().await, Value::Null);
+    player.ask(Command::Hide("king".into())).await;
+    assert_eq!(player.0.next_event().await.target(), "View");
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_held_seat_runs_out_though_every_tick_is_late() {
+    let nodes = start::<false>(1, SecondLogin::Displace).await;
+    let mut player = Player::sit(nodes.home(), "1").await;
+    player.ask(Command::Start).await;
+    drop(player);
+    for _ in 0..(HOLD + seconds(2)).div_duration_f32(2 * TICK) as u32 {
+        tokio::time::advance(2 * TICK).await;
+    }
+    assert!(nodes.home().metrics().contains("oneseat_rooms 0\n"));
+}
+
 fn any_value(dice: &mut Xoshiro256PlusPlus, depth: u8) -> Value {
     // The last two keys sort one way in UTF-8, and the other in UTF-16.
-    const KEYS: [&str; 7] = ["", "10", "9", "a", "__proto__", "\u{ff5e}", "\u{1f600}"];
+    const KEYS: [&str; 7] = ["", "10", "9", "a", "constructor", "\u{ff5e}", "\u{1f600}"];
     let length = dice.random_range(0..4);
     match dice.random_range(0..if depth == 0 { 4 } else { 12 }) {
         0 => Value::Null,

@@ -29,6 +29,8 @@ pub(super) struct Timer {
     /// After a restore, when the tick is due that the old copy was waiting for.
     pub first_tick: Option<Instant>,
     has_ticked: bool,
+    /// A seat or the deadline is due, and has waited for one tick. Late ticks would never let it go.
+    has_waited: bool,
     alarm: Option<(Instant, SpawnHandle)>,
 }
 
@@ -43,6 +45,7 @@ impl Timer {
             ticks: None,
             first_tick: None,
             has_ticked: false,
+            has_waited: false,
             alarm: None,
         }
     }
@@ -117,10 +120,15 @@ impl EntityActor {
         if let Phase::New(by) = self.phase {
             return Some(by);
         }
+        let steps = [self.next_deadline(), self.timer.next_tick()];
+        steps.into_iter().flatten().min()
+    }
+
+    /// The entity's own, or that of a held seat.
+    fn next_deadline(&self) -> Option<Instant> {
         let expiry = self.members.table().next_expiry();
         let expiry = expiry.map(|(age, ..)| self.members.origin + age);
-        let steps = [self.timer.due(), self.timer.next_tick(), expiry];
-        steps.into_iter().flatten().min()
+        self.timer.due().into_iter().chain(expiry).min()
     }
 
     /// An alarm that is early does no harm, so one is replaced only by an earlier one.
@@ -161,7 +169,10 @@ impl EntityActor {
         let now = Instant::now();
         if matches!(self.phase, Phase::New(by) if by <= now) {
             self.phase = Phase::Ending;
-        } else if let Some(skipped) = self.timer.take_tick(now) {
+        } else if !std::mem::take(&mut self.timer.has_waited)
+            && let Some(skipped) = self.timer.take_tick(now)
+        {
+            self.timer.has_waited = self.next_deadline().is_some_and(|at| at <= now);
             if skipped > 0 {
                 self.env().metrics.late_ticks.inc_by(skipped.into());
             }

@@ -65,7 +65,7 @@ impl Views {
                 let Some(new) = entity.view(user).transpose()? else {
                     return Ok(());
                 };
-                if old.is_none_or(|old| **old != **new) {
+                if old.is_none_or(|old| **old != *new) {
                     let receivers = changes.entry((new[..].into(), old.cloned())).or_default();
                     receivers.push(connection);
                 }
@@ -77,7 +77,8 @@ impl Views {
             if next != new {
                 new = next;
             }
-            let event = match old {
+            // A client takes a view of null for the end, and keeps nothing to change.
+            let event = match old.filter(|it| **it != view::NULL) {
                 Some(old) => view::change(&old, &new).map(|it| Some(ViewEvent::Patch(id, it?))),
                 None => view::whole(&new)
                     .map(|it| Some(ViewEvent::View(id, members.name.1.into(), Some(it)))),

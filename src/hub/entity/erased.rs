@@ -17,7 +17,7 @@ use crate::hub::{Hub, HubContext, HubError};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{EntityId, UserId};
 use crate::rules::members::Tenure;
-use crate::signalr::{Layout, msgpack};
+use crate::signalr::{Layout, msgpack, view};
 
 pub(super) const MAX_HOLD_TIME: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -67,7 +67,7 @@ pub(crate) trait ErasedEntity: Any + Send {
     fn outlives_members(&self) -> bool;
     fn summary(&self) -> serde_json::Result<Value>;
     /// `None` if the entity has no views.
-    fn view(&self, user: &UserId) -> Option<Result<ByteBuf, HubError>>;
+    fn view(&self, user: &UserId) -> Option<Result<Vec<u8>, HubError>>;
     fn tick_interval(&self) -> Option<Duration>;
     fn tick(&mut self, members: &mut EntityMembers);
     fn next_deadline(&self) -> Option<Instant>;
@@ -125,9 +125,9 @@ impl<E: Entity> ErasedEntity for E {
         serde_json::to_value(Entity::summary(self))
     }
 
-    fn view(&self, user: &UserId) -> Option<Result<ByteBuf, HubError>> {
+    fn view(&self, user: &UserId) -> Option<Result<Vec<u8>, HubError>> {
         let view = Entity::view(self, user);
-        (size_of_val(&view) > 0).then(|| encode(&view))
+        (size_of_val(&view) > 0).then(|| view::encode(&view).map_err(HubError::internal))
     }
 
     fn tick_interval(&self) -> Option<Duration> {

@@ -139,6 +139,7 @@ pub trait Entity: Send + Sized + 'static {
     /// A client that reads slowly skips to the present. The default, `()`, sends nothing.
     ///
     /// Key what comes and goes by a map: removing from the middle of a list changes all that follows.
+    /// Types have their JSON forms in both protocols, and the key `__proto__` is left out.
     fn view(&self, user: &UserId) -> impl Serialize {
         let _ = user;
     }

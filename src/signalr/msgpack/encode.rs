@@ -17,14 +17,28 @@ pub(crate) fn append(
     value.serialize(Encoder {
         out,
         layout,
+        is_readable: false,
         special: false,
     })
+}
+
+/// Writes named fields, and the forms that types have in JSON.
+pub(crate) fn to_readable_vec(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut out = Buffer::with_capacity(128);
+    value.serialize(Encoder {
+        out: &mut out,
+        layout: Layout::Named,
+        is_readable: true,
+        special: false,
+    })?;
+    Ok(out.into_vec())
 }
 
 /// Writes one value.
 struct Encoder<'a> {
     out: &'a mut Buffer,
     layout: Layout,
+    is_readable: bool,
     /// The value is directly inside one of the [`special`] newtypes.
     special: bool,
 }
@@ -42,6 +56,7 @@ impl<'a> Encoder<'a> {
         Ok(Collection {
             out: self.out,
             layout: self.layout,
+            is_readable: self.is_readable,
             header,
             count: 0,
             skipped: 0,
@@ -77,7 +92,7 @@ impl<'a> Serializer for Encoder<'a> {
     type SerializeStructVariant = Collection<'a>;
 
     fn is_human_readable(&self) -> bool {
-        false
+        self.is_readable
     }
 
     scalars! {
@@ -203,6 +218,7 @@ impl<'a> Serializer for Encoder<'a> {
 struct Collection<'a> {
     out: &'a mut Buffer,
     layout: Layout,
+    is_readable: bool,
     header: Header,
     count: usize,
     /// Fields left out since the last one written.
@@ -210,9 +226,18 @@ struct Collection<'a> {
 }
 
 impl Collection<'_> {
+    fn encoder(&mut self) -> Encoder<'_> {
+        Encoder {
+            out: self.out,
+            layout: self.layout,
+            is_readable: self.is_readable,
+            special: false,
+        }
+    }
+
     fn element(&mut self, value: &(impl Serialize + ?Sized)) -> Result {
         self.count += 1;
-        append(self.out, value, self.layout)
+        value.serialize(self.encoder())
     }
 
     fn field(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result {
@@ -257,7 +282,7 @@ collections! {
     }
     SerializeMap => {
         fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result {
-            append(self.out, key, self.layout)
+            key.serialize(self.encoder())
         }
 
         fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result {

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use super::{DecodeError, EncodeError, Layout, MAX_DEPTH};
 pub(super) use check::{Keys, date_time, timestamp};
 pub(super) use decode::Decoder;
-pub(super) use encode::append;
+pub(super) use encode::{append, to_readable_vec};
 pub(super) use envelope::parse_message;
 pub(super) use token::{Buffer, Header, Token};
 

@@ -35,6 +35,17 @@ fn a_view_holds_only_what_json_can() {
 }
 
 #[test]
+fn a_view_has_the_json_forms_of_its_types_and_no_key_that_javascript_refuses() {
+    let address = std::net::Ipv4Addr::LOCALHOST;
+    let typed = (
+        BTreeMap::from([(address, address)]),
+        json!({"__proto__": 1}),
+    );
+    let whole = view::whole(&view::encode(&typed).unwrap()).unwrap();
+    assert_eq!(json!(whole), json!([{"127.0.0.1": "127.0.0.1"}, {}]));
+}
+
+#[test]
 fn the_order_in_which_a_map_is_written_is_no_change() {
     #[derive(Serialize)]
     struct Backwards {
