@@ -147,11 +147,6 @@ fn events(union: &str) -> Vec<String> {
     let union = pieces.fold(first, |all, it| {
         all + it.split_once("*/").map_or("", |it| it.1)
     });
-    let mut depth = 0;
-    let variants = union.split(|letter| {
-        depth += i32::from("{[<(".contains(letter)) - i32::from("}]>)".contains(letter));
-        depth == 0 && letter == '|'
-    });
     let event = |variant: &str| {
         let Some(variant) = variant
             .strip_prefix('{')
@@ -159,19 +154,31 @@ fn events(union: &str) -> Vec<String> {
         else {
             return variant.starts_with('"').then(|| format!("{variant}: []"));
         };
-        let (name, fields) = variant.split_once(':')?;
+        let (name, fields) = variant.split_once("\":")?;
         let fields = Vec::from_iter(fields.split_whitespace()).join(" ");
         let arguments = match fields
             .strip_prefix("{ ")
             .and_then(|it| it.strip_suffix(" }"))
         {
-            Some(named) if !named.starts_with('[') => format!("[{}]", named.trim_end_matches(',')),
+            Some(named) if !named.starts_with('[') && alternatives(&fields).count() == 1 => {
+                format!("[{}]", named.trim_end_matches(','))
+            }
             _ if fields.starts_with('[') => fields,
             _ => format!("[{fields}]"),
         };
-        Some(format!("{}: {arguments}", name.trim()))
+        Some(format!("{}\": {arguments}", name.trim()))
     };
-    variants.map(str::trim).filter_map(event).collect()
+    alternatives(&union).filter_map(event).collect()
+}
+
+/// The parts of a union type.
+fn alternatives(union: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let parts = union.split(move |letter| {
+        depth += i32::from("{[<(".contains(letter)) - i32::from("}]>)".contains(letter));
+        depth == 0 && letter == '|'
+    });
+    parts.map(str::trim)
 }
 
 /// Lists methods as [`Methods`] does, and records their types for [`Typescript`].

@@ -15,7 +15,9 @@ struct Card {
 enum Event {
     Began,
     Dealt(Vec<Card>),
+    #[serde(rename = "chat:said")]
     Said(UserId, Option<String>),
+    Ended(Result<u8, String>),
     Scored {
         /// In { points | stars }.
         total: u64,
@@ -67,7 +69,8 @@ fn methods_streams_and_events_have_the_arguments_that_go_over_the_wire() {
         r#""Trade": { args: [import("@microsoft/signalr").IStreamResult<Card>, boolean]; result: string };"#,
         r#""Began": [];"#,
         r#""Dealt": [Array<Card>];"#,
-        r#""Said": [string, string | null];"#,
+        r#""chat:said": [string, string | null];"#,
+        r#""Ended": [{ Ok : number } | { Err : string }];"#,
         r#""Scored": [total: number, by: string];"#,
     ] {
         assert!(
