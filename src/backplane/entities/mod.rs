@@ -46,6 +46,11 @@ pub(crate) trait Entities: Send + Sync {
     /// Restores what is waiting to be, and starts the work that goes on in the background.
     fn start(self: Arc<Self>) -> Task<()>;
 
+    /// Restores now what another process has left, and what the next sweep would find.
+    fn restore_orphans(self: Arc<Self>) -> Task<()> {
+        Box::pin(async {})
+    }
+
     /// Whether an entity that saves nothing has a record too, by which other nodes find it.
     fn records_unsaved(&self) -> bool;
 

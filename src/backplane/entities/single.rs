@@ -28,6 +28,7 @@ use crate::telemetry::STRAY_ERRORS;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const RESTORES_AT_ONCE: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
+const ON_THE_OLD_PROCESS: &str = "The room is on a server that is shutting down. Try again later.";
 
 pub(crate) struct LocalEntities {
     env: Arc<Environment>,
@@ -39,6 +40,13 @@ pub(crate) struct LocalEntities {
     running: Mutex<Option<Running>>,
     /// The records of ended entities that the store would not remove. Each keeps its id taken.
     unremoved: Mutex<HashSet<(EntityId, NodeId, u64)>>,
+}
+
+enum Whereabouts {
+    /// Or about to be.
+    Here,
+    OtherProcess,
+    Nowhere,
 }
 
 impl LocalEntities {
@@ -92,6 +100,16 @@ impl LocalEntities {
         Ok(())
     }
 
+    /// The answer for an entity that the other process of a rollout has.
+    fn out_of_reach(&self, call: &Call) -> Answer {
+        match call {
+            _ if self.env.shutdown.is_draining() => Err(HubError::shutting_down().0),
+            // Its asker waits for the entity to pass to this process.
+            Call::Ask(ask) if ask.command.intent == Intent::Create => Ok(None),
+            _ => Err(HubError::unavailable(ON_THE_OLD_PROCESS).0),
+        }
+    }
+
     fn is_gone(&self, owner: Option<NodeId>) -> Result<bool, HubError> {
         Ok(match owner {
             Some(node) if node == self.node => false,
@@ -105,8 +123,8 @@ impl LocalEntities {
         })
     }
 
-    /// Restores an entity if it is an orphan. Says whether it is here, or about to be.
-    async fn revive(self: &Arc<Self>, id: EntityId) -> Result<bool, HubError> {
+    /// Restores an entity if it is an orphan.
+    async fn revive(self: &Arc<Self>, id: EntityId) -> Result<Whereabouts, HubError> {
         let is_claimed = || {
             self.directory
                 .claims
@@ -126,17 +144,22 @@ impl LocalEntities {
             record.optional()
         });
         let record = record.await.map_err(unavailable)?.flatten();
-        let Some(record) = record.filter(|_| !is_claimed()) else {
-            return Ok(is_claimed());
+        let record = match record {
+            _ if is_claimed() => return Ok(Whereabouts::Here),
+            Some(record) if record.node != Some(self.node) => record,
+            _ => return Ok(Whereabouts::Nowhere),
         };
         if !self.is_gone(record.node)? {
-            return Ok(false);
+            return Ok(Whereabouts::OtherProcess);
         }
+        let was_never_saved = record.snapshot.is_empty();
         let entities: Arc<dyn Entities> = self.clone();
         // In a task, so that a caller who stops waiting does not strand the entity.
         let restored = actix::spawn(async move { entities.restore(id, record).await });
         match restored.await.map_err(HubError::internal)? {
-            Ok(is_restored) => Ok(is_restored || is_claimed()),
+            Ok(_) if was_never_saved => Ok(Whereabouts::Nowhere),
+            // If somebody else was quicker, the next look shows who.
+            Ok(_) => Ok(Whereabouts::Here),
             Err(Unrestored::Unreadable(cause)) => Err(self.directory.note_unreadable(id, cause)),
             Err(Unrestored::Unavailable(error)) => Err(error),
         }
@@ -172,6 +195,14 @@ impl Entities for LocalEntities {
         })
     }
 
+    fn restore_orphans(self: Arc<Self>) -> Task<()> {
+        Box::pin(async move {
+            if self.directory.has_saved_kinds() && !self.env.shutdown.is_draining() {
+                let _ = self.sweep().await;
+            }
+        })
+    }
+
     fn records_unsaved(&self) -> bool {
         false
     }
@@ -189,8 +220,10 @@ impl Entities for LocalEntities {
         Box::pin(async move {
             let mut answer = first.await;
             while let (None, Some(call)) = (&answer, &again) {
-                if !Box::pin(self.revive(id)).await.map_err(|error| error.0)? {
-                    break;
+                match Box::pin(self.revive(id)).await.map_err(|error| error.0)? {
+                    Whereabouts::Here => {}
+                    Whereabouts::Nowhere => break,
+                    Whereabouts::OtherProcess => return self.out_of_reach(call),
                 }
                 if !self.directory.contains(id) {
                     sleep(RETRY_PAUSE).await;

@@ -28,7 +28,8 @@ const MAX_STATE: usize = 1024 * 1024;
 /// happened. Members and held seats are saved too. Use [`Deadline`](crate::Deadline) for times.
 ///
 /// A command is undone, and fails, if it cannot be stored or makes the state larger than 1 MiB. Any
-/// other step that goes over that size ends the entity, as a panic does.
+/// other step that goes over that size ends the entity, as a panic does, and so does a command
+/// under a [`CHECKPOINT`](Self::CHECKPOINT).
 pub trait SavedEntity: Entity {
     /// What is saved. It may be `Self`, if the entity has no handles.
     type State: Serialize + DeserializeOwned;

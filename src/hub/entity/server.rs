@@ -97,6 +97,7 @@ impl ServerHandle {
             limit,
             ..EntityQuery::default()
         };
+        self.context.backplane.entities().restore_orphans().await;
         let list = self.context.backplane.list_entities(query).await;
         let entities = list.entities.into_iter().map(|report| ListedEntity {
             id: report.id,
