@@ -43,7 +43,7 @@ impl EntityActor {
     }
 
     /// Sends a member on another node what it has missed. If that is no longer kept, the member
-    /// leaves as if its link had dropped, and comes back at once if its seat is held.
+    /// leaves as if its node had died, and comes back at once if its seat is held.
     pub(super) fn catch_up(
         &mut self,
         caller: Caller,
@@ -61,7 +61,7 @@ impl EntityActor {
         let leave = Leave {
             user: caller.user.clone(),
             connection: caller.connection,
-            reason: CloseReason::ConnectionLost,
+            reason: CloseReason::ClusterLost,
         };
         self.queue.push_back(Step::Leave(leave, None));
         // The member learns from its feed that it is back, even if it is on this node.

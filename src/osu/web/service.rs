@@ -56,7 +56,13 @@ impl Healths {
         let up = self.up.get_or_create(&[("service", label)]).clone();
         up.set(1);
         let fault = Arc::default();
-        let health = Health { name, up, fault };
+        let last_failure = Arc::default();
+        let health = Health {
+            name,
+            up,
+            fault,
+            last_failure,
+        };
         self.all.lock().push((label, health.clone()));
         health
     }
@@ -82,6 +88,7 @@ pub(super) struct Health {
     up: Gauge,
     /// Since when it has been failing, and the latest cause.
     fault: Arc<Mutex<Option<(Instant, String)>>>,
+    last_failure: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Health {
@@ -94,7 +101,14 @@ impl Health {
             _ => {}
         }
         self.up.set(failure.is_none().into());
+        if failure.is_some() {
+            *self.last_failure.lock() = Some(Instant::now());
+        }
         *fault = failure.map(|cause| (since.unwrap_or_else(Instant::now), cause.to_string()));
+    }
+
+    pub fn has_failed_since(&self, time: Instant) -> bool {
+        *self.last_failure.lock() > Some(time)
     }
 
     pub fn failing_for(&self) -> Option<Duration> {

@@ -206,7 +206,7 @@ impl Entity for RoomEntity {
 
     fn timer(&mut self, members: &mut RoomMembers<'_>) {
         let now = now();
-        let input = if self.retry_at.is_some_and(|at| at <= now.instant) {
+        let input = if self.retry_at.take_if(|at| *at <= now.instant).is_some() {
             self.plan_retry();
             Input::Retry
         } else {

@@ -143,6 +143,6 @@ async fn poll_scores(
     Ok(Findings {
         scores,
         beatmap_rating: store.beatmap_rating(round.pool, &round.face).await?,
-        was_interrupted,
+        was_interrupted: was_interrupted || store.was_away_since(round.began),
     })
 }

@@ -255,9 +255,10 @@ impl RoomEntity {
         self.carry_out_effects(members);
     }
 
+    /// A retry that is planned stays, or a stream of commands could put it off for ever.
     pub(super) fn plan_retry(&mut self) {
         let needed = self.state.room.needs_retry();
-        self.retry_at = needed.then(|| Instant::now() + RETRY);
+        self.retry_at = needed.then(|| self.retry_at.unwrap_or(Instant::now() + RETRY));
     }
 
     /// An ordinary room's end is stored with its last departure. This stores the end of the others,

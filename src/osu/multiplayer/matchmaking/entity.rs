@@ -156,6 +156,7 @@ impl Entity for QueueEntity {
             }
             QueueCommand::Refresh(radii) => {
                 let pools = Vec::from_iter(radii.keys().copied());
+                self.state.recent.keep_only(&pools);
                 self.state.queue.set_pools(radii);
                 let status = |pool| {
                     let new = self.state.recent.publish(pool);
@@ -188,8 +189,11 @@ impl Entity for QueueEntity {
     }
 
     fn timer(&mut self, members: &mut Players<'_>) {
-        self.next_pass = Instant::now() + self.state.queue.settings.queue_interval;
-        self.state.queue.pass(Instant::now(), &mut rand::rng());
+        let (queue, now) = (&mut self.state.queue, Instant::now());
+        // A pass is late by the time that the server has lost, in which nobody could accept.
+        queue.extend_invitations(now - self.next_pass);
+        self.next_pass = now + queue.settings.queue_interval;
+        queue.pass(now, &mut rand::rng());
         self.carry_out_effects(members);
     }
 

@@ -50,6 +50,11 @@ impl RecentMatches {
         });
     }
 
+    /// Each season has new pools, whose matches would add up past the size of a saved state.
+    pub fn keep_only(&mut self, pools: &[i32]) {
+        self.0.retain(|pool, _| pools.contains(pool));
+    }
+
     /// What a newcomer to the lobby has missed. They get the others with the next status.
     pub fn published(&self, pool: i32) -> Vec<RecentMatch> {
         let matches = self.0.get(&pool).into_iter().flatten();

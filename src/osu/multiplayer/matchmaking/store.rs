@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 pub(crate) use super::pairing::SearchRadius;
 pub(crate) use super::rating::{Rating, rate};
@@ -29,6 +30,9 @@ pub(crate) trait RankedStore: Send + Sync {
 
     /// Each user's total score on a playlist item.
     fn scores(&self, item: i64) -> Answer<'_, Vec<(i32, i64)>>;
+
+    /// Whether the store was away at any time since then.
+    fn was_away_since(&self, time: Instant) -> bool;
 
     /// A beatmap's rating as it is now, or the card's if none is stored.
     fn beatmap_rating<'a>(&'a self, pool: i32, face: &'a Face) -> Answer<'a, Rating>;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::fixtures::seconds;
 use super::website::Website;
@@ -119,7 +119,14 @@ impl Ladder {
     }
 
     fn set_away(&self, is_away: bool) {
-        self.website.tables().is_away = is_away;
+        let mut tables = self.website.tables();
+        (tables.is_away, tables.came_back) = (is_away, (!is_away).then(Instant::now));
+    }
+
+    async fn brief_outage(&self) {
+        self.set_away(true);
+        sleep(seconds(1)).await;
+        self.set_away(false);
     }
 
     fn games(&self) -> Vec<&'static str> {
@@ -311,4 +318,93 @@ async fn after_a_crash_the_players_are_told_what_is_left_of_the_stage() {
     let left = started["countdown"]["timeRemaining"].as_u64().unwrap() / 10_000_000;
     assert_eq!(ladder.after(seconds(left - 2)).await, Stage::CardPlay);
     assert_eq!(ladder.after(seconds(4)).await, Stage::FinishCardPlay);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_missing_score_voids_the_match_only_after_an_outage_during_the_play() {
+    for (is_during_play, stage) in [(true, Stage::Ended), (false, Stage::Results)] {
+        let mut ladder = Ladder::playing().await;
+        ladder.website.tables().scores.truncate(1);
+        ladder.play_card().await;
+        if !is_during_play {
+            ladder.brief_outage().await;
+        }
+        ladder.get_ready().await;
+        ladder.load().await;
+        if is_during_play {
+            ladder.brief_outage().await;
+        }
+        ladder.both("ChangeState", (6,)).await;
+        assert_eq!(ladder.after(seconds(12)).await, stage);
+        assert_eq!(ladder.state.winning_user_id, None);
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn calls_do_not_put_off_the_retry_of_a_restored_match() {
+    let mut ladder = Ladder::playing().await;
+    ladder.set_away(true);
+    ladder.play_card().await;
+    ladder.cluster.kill(&ladder.home).await;
+    ladder.set_away(false);
+    for _ in 0..10 {
+        let absent = (json!({ "state": 1 }),);
+        ladder.both("ChangeBeatmapAvailability", absent).await;
+        ladder.after(Duration::from_millis(500)).await;
+    }
+    assert_eq!(ladder.state.stage, Stage::FinishCardPlay);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn an_outage_of_redis_uses_up_no_invitation() {
+    let mut ladder = Ladder::new().await;
+    ladder.both("MatchmakingJoinQueue", (1,)).await;
+    let () = next(&mut ladder.players[0], "MatchmakingRoomInvited").await;
+    sleep(seconds(15)).await;
+    let nodes = [&ladder.home, &ladder.edge];
+    nodes.iter().for_each(|it| ladder.cluster.cut_link(it));
+    sleep(seconds(20)).await;
+    nodes.iter().for_each(|it| ladder.cluster.restore_link(it));
+    sleep(seconds(5)).await;
+    ladder.meet().await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn the_queue_forgets_the_matches_of_a_closed_pool() {
+    let mut ladder = Ladder::playing().await;
+    ladder.players[1].call_ok("LeaveRoom", ()).await;
+    for is_closed in [true, false] {
+        ladder.website.tables().is_pool_closed = is_closed;
+        sleep(seconds(20)).await;
+    }
+    let loser = &mut ladder.players[1];
+    loser.call_ok("MatchmakingJoinLobby", ()).await;
+    let (status,): (Value,) = next(loser, "MatchmakingLobbyStatusChanged").await;
+    assert_eq!(status["recentMatches"], json!([]));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_who_misses_events_of_a_room_whose_node_then_dies_does_not_forfeit() {
+    let mut ladder = Ladder::new().await;
+    ladder.both("MatchmakingJoinQueue", (1,)).await;
+    sleep(seconds(5)).await;
+    ladder.both("MatchmakingAcceptInvitation", ()).await;
+    let room: (u64, String) = next(&mut ladder.players[0], "MatchmakingRoomReady").await;
+    let third = ladder.cluster.start(ladder.website.server()).await;
+    ladder.players[1] = connect(&third, 2).await;
+    ladder.both("JoinRoomWithPassword", room).await;
+    assert_eq!(rooms_on(&ladder.home), 1);
+
+    ladder.reach(Stage::CardPlay).await;
+    ladder.cluster.cut_link(&ladder.edge);
+    for state in [1, 4, 1] {
+        let change = (json!({ "state": state }),);
+        (ladder.players[1].call_ok("ChangeBeatmapAvailability", change)).await;
+    }
+    ladder.cluster.kill(&ladder.home).await;
+    ladder.cluster.restore_link(&ladder.edge);
+
+    let _: (Value,) = next(&mut ladder.players[0], "UserKicked").await;
+    sleep(seconds(5)).await;
+    assert!(ladder.website.tables().winners.is_empty());
 }

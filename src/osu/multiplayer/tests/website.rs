@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::time::Instant;
 
 use super::fixtures::{beatmap, item};
 use crate::osu::multiplayer::matchmaking::store::*;
@@ -27,6 +28,8 @@ pub(super) struct Website(Arc<Mutex<Tables>>);
 #[derive(Default)]
 pub(super) struct Tables {
     pub is_away: bool,
+    pub came_back: Option<Instant>,
+    pub is_pool_closed: bool,
     /// The same for every item.
     pub scores: Vec<(i32, i64)>,
     pub histories: BTreeMap<u64, Vec<History>>,
@@ -162,7 +165,7 @@ impl RankedStore for Website {
                 r#type: PoolType::RankedPlay,
                 ..Pool::default()
             },
-            active: true,
+            active: !self.tables().is_pool_closed,
             radius: SearchRadius {
                 first: 20.0,
                 most: 200.0,
@@ -198,6 +201,10 @@ impl RankedStore for Website {
     fn scores(&self, _: i64) -> Answer<'_, Vec<(i32, i64)>> {
         let scores = self.tables().scores.clone();
         self.answer(scores)
+    }
+
+    fn was_away_since(&self, time: Instant) -> bool {
+        self.tables().came_back > Some(time)
     }
 
     fn beatmap_rating<'a>(&'a self, _: i32, _: &'a Face) -> Answer<'a, Rating> {

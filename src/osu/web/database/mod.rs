@@ -81,7 +81,7 @@ fn without_effect(error: ServiceError) -> ServiceError {
 #[derive(Clone)]
 pub(super) struct Database {
     pool: Arc<Pool>,
-    health: Health,
+    pub health: Health,
 }
 
 impl Database {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mysql_async::Transaction;
+use tokio::time::Instant;
 
 use self::cache::Cache;
 use self::writes::MatchWrite;
@@ -146,6 +147,10 @@ impl RankedStore for Tables {
                    JOIN scores ON scores.id = links.score_id WHERE links.playlist_item_id = ?"
         );
         Box::pin(async move { Ok(self.database.rows(sql, (item,)).await?) })
+    }
+
+    fn was_away_since(&self, time: Instant) -> bool {
+        self.database.health.has_failed_since(time)
     }
 
     fn beatmap_rating<'a>(&'a self, pool: i32, face: &'a Face) -> Answer<'a, Rating> {

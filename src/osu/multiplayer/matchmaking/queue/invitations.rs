@@ -82,6 +82,14 @@ impl Queue {
         }
     }
 
+    pub fn extend_invitations(&mut self, more: Duration) {
+        for place in self.places.values_mut() {
+            if let State::Invited { until, .. } = &mut place.state {
+                *until = *until + more;
+            }
+        }
+    }
+
     pub(super) fn expire_invitations(&mut self, now: Instant) {
         for user in self.users(|place| place.timed_out(now) == Some(false)) {
             // If both are late, the second is searching again by now, and is banned all the same.

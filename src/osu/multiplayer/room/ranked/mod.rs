@@ -70,6 +70,7 @@ pub(crate) struct Round {
     pub pool: i32,
     pub item: i64,
     pub face: Face,
+    pub began: Instant,
 }
 
 /// What the store has of a [`Round`].
@@ -79,7 +80,7 @@ pub(crate) struct Findings {
     pub scores: Vec<(i32, i64)>,
     /// The one on the card may be an hour old.
     pub beatmap_rating: Rating,
-    /// Whether a read failed before this one was answered.
+    /// Whether the store has been away since the round began.
     pub was_interrupted: bool,
 }
 
@@ -110,6 +111,7 @@ pub(crate) struct RankedMatch {
     played: Option<Card>,
     /// Whether the stage is over, and the match waits for the store to take what comes next.
     is_stalled: bool,
+    play_began: Option<Deadline>,
     awaits_scores: bool,
     /// Whether the store failed during this round's play, when a score may have been lost.
     saw_outage: bool,
@@ -179,6 +181,7 @@ impl Room {
             pool: game.pairing.pool,
             item: self.settings.playlist_item_id,
             face: game.faces.get(&game.played?)?.clone(),
+            began: game.play_began?.into(),
         })
     }
 
@@ -233,6 +236,7 @@ impl RankedMatch {
             played: None,
             is_stalled: false,
             awaits_scores: false,
+            play_began: None,
             saw_outage: false,
             deserter: None,
             round_winner: None,

@@ -34,6 +34,7 @@ impl RankedMatch {
             Gameplay => {
                 let (user, item) = (self.active(), room.settings.playlist_item_id);
                 self.tasks.push(HistoryEntry::Picked { user, item }.into());
+                self.play_began = Some(room.now.instant.into());
                 room.begin_loading();
                 None
             }
