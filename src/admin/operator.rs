@@ -236,7 +236,7 @@ impl Operator {
         let clock = &self.env.clock;
         let until = duration.map(|duration| clock.after(duration));
         self.denylist.check_room(&subject, clock.now())?;
-        self.backplane.change_denial(&subject, Some(until)).await?;
+        let at = self.backplane.change_denial(&subject, Some(until)).await?;
         let restriction = Restriction::from(until);
         let end = restriction.end();
         match &subject {
@@ -248,17 +248,23 @@ impl Operator {
             }
         }
         // The entry comes first, so a login that races it is either refused or evicted.
-        self.denylist.insert(subject.clone(), until, clock.now());
+        if self.backplane.note_denial(&subject, at) {
+            self.denylist.insert(subject.clone(), until, clock.now());
+        }
         let (supervisor, denied) = (self.supervisor.clone(), subject.clone());
         let here = async move { supervisor.evict_denied(denied).await };
-        let count = self.log_out(here, Request::Deny { subject, until }).await?;
+        let count = self
+            .log_out(here, Request::Deny(subject, until, at))
+            .await?;
         Ok((restriction, count))
     }
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
         self.check_reachable()?;
-        self.backplane.change_denial(&subject, None).await?;
-        self.denylist.remove(&subject);
+        let at = self.backplane.change_denial(&subject, None).await?;
+        if self.backplane.note_denial(&subject, at) {
+            self.denylist.remove(&subject);
+        }
         match &subject {
             Subject::User(user) => {
                 log::info!(user = user.as_str(); "an operator lifted any ban of this user");
@@ -267,7 +273,7 @@ impl Operator {
                 log::info!(jti = jti.as_str(); "an operator lifted any revocation of this token");
             }
         }
-        let (_, unanswered) = self.ask_all(async {}, Request::Allow(subject)).await;
+        let (_, unanswered) = self.ask_all(async {}, Request::Allow(subject, at)).await;
         check_answered(&unanswered)
     }
 

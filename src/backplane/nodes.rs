@@ -15,7 +15,7 @@ use crate::backplane::page::PageRequest;
 use crate::delivery::groups::GroupKey;
 use crate::delivery::question::Question;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, NodeId, Stamp, UserId};
 use crate::rules::ownership::{Retiring, Seat};
 use crate::signalr::msgpack;
 
@@ -51,6 +51,10 @@ pub(crate) trait Nodes {
         Ok(())
     }
 
+    fn may_run_tasks(&self) -> bool {
+        true
+    }
+
     fn other_nodes(&self) -> Vec<NodeId>;
 
     /// Whether the user has work on another node. A node that does not reply may have some.
@@ -61,12 +65,18 @@ pub(crate) trait Nodes {
     /// Each other node's reply in MessagePack, or `None` for one that gave none.
     fn broadcast(&self, request: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>>;
 
-    /// Keeps a ban or a revocation for the nodes that start later. `None` lifts it.
+    /// Keeps a ban or a revocation for the nodes that start later. `None` lifts it. Gives
+    /// the time of the change.
     fn change_denial<'a>(
         &'a self,
         subject: &'a Subject,
         until: Option<Until>,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>>;
+    ) -> LocalBoxFuture<'a, Result<Stamp, NotStored>>;
+
+    /// Notes a change that is about to be put in force here. False if a later one already is.
+    fn note_denial(&self, _: &Subject, _at: Stamp) -> bool {
+        true
+    }
 
     /// The node's last step: it finishes its writes, and tells the others that it has gone.
     fn exit(&self) -> LocalBoxFuture<'_, ()>;
@@ -89,10 +99,11 @@ pub(crate) enum Request {
     Evict { user: UserId, evict: Evict },
     /// Replies with whether the node has the connection.
     Refresh(super::Refresh),
-    /// Puts a ban or a revocation in force. Replies with the number of connections retired.
-    Deny { subject: Subject, until: Until },
-    /// Lifts a ban or a revocation.
-    Allow(Subject),
+    /// Puts in force a ban or a revocation of this time. Replies with the number of connections
+    /// retired.
+    Deny(Subject, Until, Stamp),
+    /// Lifts a ban or a revocation, as of this time.
+    Allow(Subject, Stamp),
     /// Replies with the user's connections and history on the node.
     LookUp(UserId),
     /// Replies with the node's page of the users online.
@@ -158,9 +169,9 @@ impl Nodes for SingleNode {
         &'a self,
         subject: &'a Subject,
         until: Option<Until>,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+    ) -> LocalBoxFuture<'a, Result<Stamp, NotStored>> {
         let stored = self.store.change_denial(subject, until);
-        stored.err_into().boxed_local()
+        stored.map_ok(|()| Stamp(0)).err_into().boxed_local()
     }
 
     /// The store's calls run in order, so a read waits for the writes that nobody else waits for.

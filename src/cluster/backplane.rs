@@ -16,7 +16,7 @@ use crate::backplane::{
     Backplane, Directory, Entities, Nodes, NotStored, OwnershipStore, Request, StoredOwnership,
     Unavailable,
 };
-use crate::rules::ids::{ConnectionId, NodeId, UserId};
+use crate::rules::ids::{ConnectionId, NodeId, Stamp, UserId};
 use crate::rules::ownership::{Ownership, Retiring};
 
 impl Backplane for Cluster {
@@ -95,6 +95,10 @@ impl Nodes for Cluster {
         self.nodes.lease.lost_time()
     }
 
+    fn may_run_tasks(&self) -> bool {
+        self.is_serving() && !self.upgrade.has_old_tasks()
+    }
+
     fn other_nodes(&self) -> Vec<NodeId> {
         self.nodes.others()
     }
@@ -111,8 +115,12 @@ impl Nodes for Cluster {
         &'a self,
         subject: &'a Subject,
         until: Option<Until>,
-    ) -> LocalBoxFuture<'a, Result<(), NotStored>> {
+    ) -> LocalBoxFuture<'a, Result<Stamp, NotStored>> {
         self.bans.change(subject, until).err_into().boxed_local()
+    }
+
+    fn note_denial(&self, subject: &Subject, at: Stamp) -> bool {
+        self.bans.note_change(subject, at)
     }
 
     fn exit(&self) -> LocalBoxFuture<'_, ()> {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use redis::Cmd;
 use smol_str::SmolStr;
 
 use super::redis::{Lua, Redis, SLICE, command};
@@ -43,21 +44,32 @@ impl Bans {
         }
     }
 
-    /// Stores a ban, or with `None`, a lift.
-    pub async fn change(&self, subject: &Subject, ban: Option<Until>) -> Result<(), Unavailable> {
+    /// Stores a ban, or with `None`, a lift. Gives its time, which orders the subject's changes.
+    pub async fn change(
+        &self,
+        subject: &Subject,
+        ban: Option<Until>,
+    ) -> Result<Stamp, Unavailable> {
         if ban.is_some() && self.redis.health.is_full() {
             return Err(Unavailable);
         }
         let (key, now) = (self.redis.names.home("bans"), self.env.clock.now());
         self.redis
             .write(command("ZREMRANGEBYSCORE", (key, "-inf", now.0)));
-        self.store(true, &[(ban, subject.name(), now)]).await?;
-        self.note_change(subject);
-        Ok(())
+        let change = [(ban, subject.name(), now)];
+        self.redis
+            .query(self.script(true, &change))
+            .await
+            .map(Stamp)
     }
 
-    pub fn note_change(&self, subject: &Subject) {
-        self.remember(subject.name(), self.env.clock.now());
+    /// False if this node knows of a later change, as two from different nodes come in any order.
+    pub fn note_change(&self, subject: &Subject, at: Stamp) -> bool {
+        let is_latest = self.changes.lock().get(&subject.name()) <= Some(&at);
+        if is_latest {
+            self.remember(subject.name(), at);
+        }
+        is_latest
     }
 
     fn remember(&self, name: SmolStr, at: Stamp) {
@@ -87,8 +99,12 @@ impl Bans {
         known
     }
 
-    /// Unless they are new, a later change that Redis knows wins over these.
-    pub async fn store(&self, are_new: bool, changes: &[Change]) -> Result<(), Unavailable> {
+    /// A later change that Redis knows wins over these.
+    pub async fn store_old(&self, changes: &[Change]) -> Result<(), Unavailable> {
+        self.redis.query(self.script(false, changes)).await
+    }
+
+    fn script(&self, are_new: bool, changes: &[Change]) -> Cmd {
         let keys = ["bans", "ban-changes"].map(|name| self.redis.names.home(name));
         let mut store = Lua::StoreBans.with_keys(&keys);
         store.arg((are_new, CHANGES_KEPT));
@@ -96,7 +112,7 @@ impl Bans {
             let score = ban.map(|until| until.map_or("inf".to_owned(), |it| it.0.to_string()));
             store.arg((name.as_str(), score.unwrap_or_default(), at.0));
         }
-        self.redis.query(store).await
+        store
     }
 
     /// Applies the changes that this node has missed. False if there may be more than Redis

@@ -55,10 +55,13 @@ pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture
                 cluster.supervisor.begin_drain().await;
             }
         }),
-        Request::Deny { subject, until } => body(async move {
-            cluster.bans.note_change(&subject);
-            let (denylist, now) = (&cluster.bans.list, cluster.env.clock.now());
-            cluster.supervisor.deny(denylist, subject, until, now).await
+        Request::Deny(subject, until, at) => body(async move {
+            if !cluster.bans.note_change(&subject, at) {
+                return 0;
+            }
+            let now = cluster.env.clock.now();
+            cluster.bans.list.insert(subject.clone(), until, now);
+            cluster.supervisor.evict_denied(subject).await
         }),
         Request::Count(group) => body(async move { cluster.groups.table.count(&group) }),
         Request::AskMember { group, question } => body(async move {
@@ -69,9 +72,10 @@ pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture
             cluster.groups.suppressions.handle_follower(&group);
             body(async {})
         }
-        Request::Allow(subject) => {
-            cluster.bans.note_change(&subject);
-            cluster.bans.list.remove(&subject);
+        Request::Allow(subject, at) => {
+            if cluster.bans.note_change(&subject, at) {
+                cluster.bans.list.remove(&subject);
+            }
             body(async {})
         }
     }

@@ -159,7 +159,7 @@ impl Keeper {
             some_pins
                 .iter()
                 .for_each(|pin| groups.repeat_pin(pin, Announce::Nothing));
-            bans.store(false, &some_bans).await?;
+            bans.store_old(&some_bans).await?;
             redis.settle().await?;
             let left = &mut *self.unrestored.borrow_mut();
             left.pins.truncate(left.pins.len() - some_pins.len());

@@ -55,6 +55,11 @@ impl Upgrade {
         self.is_waiting.load(SeqCst)
     }
 
+    /// A draining old node runs the cluster's tasks only if it is the last.
+    pub fn has_old_tasks(&self) -> bool {
+        self.is_waiting() || self.old_nodes.lock().len() == 1
+    }
+
     /// False if an old node has the user. If none does, none can take them for a while.
     pub async fn take_user(&self, redis: &Redis, user: &UserId) -> Result<bool, Unavailable> {
         if self.old_nodes.lock().is_empty() {
@@ -230,7 +235,7 @@ fn read_report(payload: &[u8]) -> Option<Value> {
 async fn copy_bans(Cluster { redis, bans, .. }: &Cluster) -> Result<(), Unavailable> {
     let copy = async |page: Vec<(String, f64)>| {
         let change = |(name, score): (String, f64)| (Some(until(score)), name.into(), LONG_AGO);
-        bans.store(false, &Vec::from_iter(page.into_iter().map(change)))
+        bans.store_old(&Vec::from_iter(page.into_iter().map(change)))
             .await
     };
     redis.scan("ZSCAN", &old_key(redis, "denied"), copy).await

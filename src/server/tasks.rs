@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use tokio::time::{interval, sleep};
 
 use super::Server;
@@ -18,6 +18,8 @@ use crate::telemetry::panic_message;
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 /// How often a node tries to claim a cluster task, and checks that it may keep one.
 const CLAIM_INTERVAL: Duration = Duration::from_millis(500);
+/// How much longer a draining node leaves a free task to the others.
+const TIME_TO_TAKE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Task {
     pub name: &'static str,
@@ -59,6 +61,7 @@ impl Server {
     ///
     /// The task is dropped when its node loses Redis, or drains while there are other nodes. It
     /// then starts afresh on any node that has a task of this `name`, as it does if its node dies.
+    /// A draining node runs it only if no other will.
     ///
     /// # Panics
     ///
@@ -76,24 +79,43 @@ impl Server {
     }
 }
 
-/// Runs a task whenever this node can claim its name.
+/// Runs a task whenever this node can claim its name. A draining node first leaves it to the others.
 async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle) {
     let backplane = &server.context.backplane;
-    let id = EntityId::named(&format!("oneseat task {name}"));
+    let (id, entities) = (
+        EntityId::named(&format!("oneseat task {name}")),
+        backplane.entities(),
+    );
+    // The nodes that have let the task lie, as when they are draining too.
+    let mut declined = Vec::new();
     loop {
-        // A claim ends with the node's lease, and a node that was declared dead gets a new id.
-        let node = backplane.node_id();
-        let may_run = || {
-            let hands_over = server.is_draining() && !backplane.other_nodes().is_empty();
-            backplane.is_serving() && backplane.node_id() == node && !hands_over
+        // A claim can be lost in any outage, and a node that was declared dead gets a new id.
+        let standing = || (backplane.node_id(), backplane.lost_time());
+        let before = standing();
+        let holds = || backplane.may_run_tasks() && standing() == before;
+        let hands_over = || {
+            let may_take = |node| !declined.contains(node);
+            server.is_draining() && backplane.other_nodes().iter().any(may_take)
         };
-        if may_run()
-            && let Ok(Some(_claim)) = backplane.entities().claim(id, false).await
-        {
-            log::info!("running the task {name} on this node");
-            // A task that has returned keeps its claim, or another node would repeat it.
-            run_while(may_run, task.start(server.clone()).then(|()| pending())).await;
-            log::info!("giving up the task {name}");
+        let claim = OptionFuture::from(holds().then(|| entities.claim(id, false))).await;
+        match claim {
+            Some(Ok(Some(claim))) if hands_over() => {
+                drop(claim);
+                declined = backplane.other_nodes();
+                sleep(TIME_TO_TAKE).await;
+            }
+            Some(Ok(Some(_claim))) => {
+                log::info!("running the task {name} on this node");
+                // A task that has returned keeps its claim, or another node would repeat it.
+                let code = task.start(server.clone()).then(|()| pending());
+                run_while(|| holds() && !hands_over(), code).await;
+                log::info!("giving up the task {name}");
+            }
+            Some(Ok(None)) => {
+                declined.clear();
+                entities.clone().free_if_orphaned(id).await;
+            }
+            Some(Err(_)) | None => {}
         }
         sleep(CLAIM_INTERVAL).await;
     }

@@ -317,6 +317,17 @@ async fn an_old_snapshot_undoes_no_lift_and_no_change_of_a_ban() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn two_bans_at_once_leave_every_node_with_the_same_one() {
+    let (_cluster, east, west) = two_nodes(1).await;
+    let brief = operate(&east, TestRequest::put(), "/users/13/ban?duration=10s");
+    let lasting = operate(&west, TestRequest::put(), "/users/13/ban");
+    assert_eq!(tokio::join!(brief, lasting), (200, 200));
+
+    east.advance(seconds(11)).await;
+    assert_eq!(admits(&east, "13").await, admits(&west, "13").await);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_ban_made_while_a_node_is_cut_off_is_in_force_when_it_serves() {
     let (cluster, east, west) = two_nodes(1).await;
     cluster.cut_link(&west);

@@ -8,11 +8,11 @@ use super::{FindUsers, SupervisorActor};
 use crate::actors::user::{
     ConnectionReport, Inspect, ListSeats, Replace, TakeSeat, UserConnectionsActor,
 };
-use crate::auth::denylist::{Denylist, Subject, Until};
+use crate::auth::denylist::Subject;
 use crate::backplane::{Evict, Refresh};
 use crate::hub::LocalUsers;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, Stamp, UserId};
+use crate::rules::ids::{ConnectionId, UserId};
 use crate::rules::ownership::{Retiring, Seat};
 
 /// The supervisor's address. It stops only with the process, so no method reports its absence.
@@ -70,19 +70,6 @@ impl Supervisor {
         let users = self.users(user).await;
         let counts = join_all(users.iter().map(|user| user.send(evict.clone()))).await;
         counts.into_iter().flatten().sum()
-    }
-
-    /// Puts a ban or a revocation in force on this node, and gives how many connections it retired.
-    /// The entry comes first, so a login that races it is either refused or evicted.
-    pub async fn deny(
-        &self,
-        denylist: &Denylist,
-        subject: Subject,
-        until: Until,
-        now: Stamp,
-    ) -> usize {
-        denylist.insert(subject.clone(), until, now);
-        self.evict_denied(subject).await
     }
 
     /// Retires the connections that a ban or a revocation covers, and gives how many.

@@ -46,8 +46,15 @@ pub(crate) trait Entities: Send + Sync {
     /// Restores what is waiting to be, and starts the work that goes on in the background.
     fn start(self: Arc<Self>) -> Task<()>;
 
-    /// Restores now what another process has left, and what the next sweep would find.
+    /// Restores now what another process has left, and what the next sweep would find. It does not
+    /// wait for a slow store.
     fn restore_orphans(self: Arc<Self>) -> Task<()> {
+        Box::pin(async {})
+    }
+
+    /// Removes an id's bare record if its node is gone. A store that went back can have one that no
+    /// sweep finds.
+    fn free_if_orphaned(self: Arc<Self>, _id: EntityId) -> Task<()> {
         Box::pin(async {})
     }
 

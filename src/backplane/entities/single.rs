@@ -13,7 +13,7 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use rusqlite::OptionalExtension;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Answer, Call, Directory, Entities, Intent, Record, SaveError, Task, Unrestored, Version,
@@ -198,7 +198,8 @@ impl Entities for LocalEntities {
     fn restore_orphans(self: Arc<Self>) -> Task<()> {
         Box::pin(async move {
             if self.directory.has_saved_kinds() && !self.env.shutdown.is_draining() {
-                let _ = self.sweep().await;
+                let sweep = actix::spawn(async move { self.sweep().await });
+                let _ = timeout(SWEEP_INTERVAL, sweep).await;
             }
         })
     }

@@ -155,6 +155,10 @@ impl Entities for ClusterEntities {
         Box::pin(async {})
     }
 
+    fn free_if_orphaned(self: Arc<Self>, id: EntityId) -> Task<()> {
+        Box::pin(async move { drop(self.locate(id, true).await) })
+    }
+
     fn records_unsaved(&self) -> bool {
         true
     }

@@ -133,11 +133,12 @@ impl Store {
     }
 
     fn store_bans(&mut self, [bans, changes]: [&[u8]; 2], arguments: &[&[u8]]) -> Value {
-        let [is_new, kept] = first(arguments);
+        let ([is_new, kept], mut newest) = (first(arguments), 0);
         for [name, ends, at] in arguments[2..].as_chunks().0 {
             let (mut at, last) = (number::<u64>(at), self.get(changes, name).map_or(0, number));
             if is_new == b"1" {
                 at = at.max(last + 1);
+                newest = at;
             }
             let is_longer = |old: &[u8]| number::<f64>(ends) > number(old);
             if at == 0 && last == 0 && self.get(bans, name).is_none_or(is_longer) {
@@ -156,7 +157,7 @@ impl Store {
         for (_, name) in ranked.into_iter().rev().skip(number(kept)) {
             self.remove(changes, &name);
         }
-        Value::Nil
+        Value::Int(newest as i64)
     }
 
     fn take_entity(

@@ -116,6 +116,58 @@ async fn a_cluster_task_stays_single_when_redis_loses_its_data() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_runs_while_every_node_drains_and_moves_to_a_new_one() {
+    let (cluster, steps) = (TestCluster::new(), Steps::default());
+    let mut holds = Vec::new();
+    for node in 0..3 {
+        let server = cluster.start(steps.server(node)).await;
+        holds.push((server.handle().hold_drain(), server));
+    }
+    for (_, server) in &holds {
+        server.drain().await;
+    }
+    assert!(steps.runner_after(5).await.is_some());
+
+    let _new = cluster.start(steps.server(3)).await;
+    assert_eq!(steps.runner_after(3).await, Some(3));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_goes_on_after_a_shard_brings_back_the_claim_of_an_exited_node() {
+    for shard in 0..3 {
+        let (cluster, steps) = (TestCluster::new().with_shards(3), Steps::default());
+        let first = cluster.start(steps.server(1)).await;
+        assert_eq!(steps.runner_after(1).await, Some(1));
+        cluster.save_redis();
+        let _second = cluster.start(steps.server(2)).await;
+        first.drain().await;
+        assert_eq!(steps.runner_after(9).await, Some(2));
+
+        cluster.stop_shard(shard);
+        sleep(seconds(15)).await;
+        cluster.fail_over_shard(shard, true);
+        assert_eq!(steps.runner_after(20).await, Some(2), "shard {shard}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_that_sleeps_through_a_brief_outage_starts_afresh() {
+    let cluster = TestCluster::new().with_latency(Duration::from_millis(3));
+    let starts = Arc::new(AtomicU32::new(0));
+    let counted = starts.clone();
+    let sleeper = server().cluster_task("sleeper", async move |_| {
+        counted.fetch_add(1, Relaxed);
+        std::future::pending().await
+    });
+    let node = cluster.start(sleeper).await;
+    sleep(Duration::from_millis(2100)).await;
+    cluster.cut_link(&node);
+    cluster.restore_link(&node);
+    sleep(seconds(2)).await;
+    assert_eq!(starts.load(Relaxed), 2);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_cluster_task_that_returned_is_not_repeated() {
     let (cluster, runs) = (TestCluster::new(), Arc::new(AtomicU32::new(0)));
     for _ in 0..2 {

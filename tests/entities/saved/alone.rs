@@ -161,7 +161,8 @@ async fn in_a_rollout_a_match_stays_and_an_empty_room_passes_to_the_new_process(
     let new = old.start_beside(release::<FIRST>(&log)).await;
     old.drain().await;
     // A list does not wait for the next sweep.
-    new.handle().list::<Game<FIRST>>(None, 1).await;
+    let listed = new.handle().list::<Game<FIRST>>(None, 1).await;
+    assert_eq!(listed.entities[0].id, lobby);
     assert_eq!(log.take(), ["draining", "moved"]);
     assert_eq!([rooms_on(&old), rooms_on(&new)], [1, 1]);
     for (server, id, cause) in [(&old, lobby, "Server is"), (&new, ROOM, "a server that is")] {
