@@ -124,6 +124,7 @@ export class Hub {
       .withAuthenticationRefresh()
       .withAutomaticReconnect({
         nextRetryDelayInMilliseconds: ({ previousRetryCount, retryReason }) => {
+          if (logout.signal.aborted) this.#enter("loggedOut");
           if (isRefusal(retryReason)) this.#enter("stopped", retryReason);
           if (previousRetryCount === 0) {
             this.#briefConnections = performance.now() - this.#connectedAt < STEADY_MS ? this.#briefConnections + 1 : 0;
@@ -137,14 +138,17 @@ export class Hub {
     connection.onreconnecting((error) => this.#enter("reconnecting", error));
     connection.onreconnected(() => this.#enter("connected"));
     connection.onclose((error) => this.#enter("stopped", error));
-    connection.onAuthenticationRefreshFailed(() => this.#refreshLater());
+    connection.onAuthenticationRefreshFailed(({ error }) => isRefusal(error) || this.#refreshLater());
     connection.onAuthenticationRefreshed(() => (this.#failedRefreshes = 0));
-    connection.on("DisconnectRequested", () => logout.abort());
-    if (logout.signal.aborted) this.state = "loggedOut";
-    logout.signal.addEventListener("abort", () => {
+    const logOut = () => {
       this.#enter("loggedOut");
       void connection.stop();
-    });
+      logout.abort();
+    };
+    connection.on("DisconnectRequested", logOut);
+    // The server tells a connected hub itself, unless that is exempt from the rule.
+    logout.signal.addEventListener("abort", () => this.state === "connected" || logOut());
+    if (logout.signal.aborted) this.state = "loggedOut";
     connection.on("View", (id, kind, view) => this.#show(id, kind, view));
     connection.on("Patch", (id, change) => {
       const known = this.#views.get(id);

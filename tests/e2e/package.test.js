@@ -156,6 +156,25 @@ test("it refreshes its token on the open connection, again after a failure, and 
   await reaches(connect(t, server, () => "nonsense").hub("metadata"), "stopped");
 });
 
+test("a refresh that is refused is not tried again", async (t) => {
+  const server = await startServer(t);
+  let [connection, token] = [null, tokenFor(7)];
+  const keep = (builder) => {
+    connection = builder.build();
+    builder.build = () => connection;
+  };
+  await connect(t, server, () => token, keep).hub("metadata").connected();
+  token = "nonsense";
+
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const refused = connection.refreshAuthentication();
+  const retries = t.mock.method(connection, "refreshAuthentication").mock;
+  await assert.rejects(refused, /401/);
+  t.mock.timers.tick(15_000);
+  t.mock.timers.reset();
+  assert.equal(retries.callCount(), 0);
+});
+
 test("a listener's result answers the server", async (t) => {
   const server = await startServer(t, [], { binary: exampleBinary("streams"), command: [] });
   const [asker, rival] = [1, 2].map((user) => connect(t, server, () => tokenFor(user)).hub("arena"));
