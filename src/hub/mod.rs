@@ -79,7 +79,8 @@ pub trait Hub: Sized + 'static {
 
     /// What the names begin with of groups that are joined in great numbers and seldom sent to,
     /// such as one for each friend. A cluster's node then takes one subscription for all of them,
-    /// and gets their events whether or not it has a member.
+    /// and gets their events whether or not it has a member. A node that has met one with other
+    /// prefixes, as in a rollout that changes this, shares none until it next connects to Redis.
     const SHARED_SUBSCRIPTION: Option<&'static str> = None;
 
     /// How long a call waits before it fails with `Server is shutting down.`, unless its user is

@@ -54,7 +54,7 @@ impl ServerHandle {
     /// # Errors
     ///
     /// What the entity refuses the command with, or a failure to reach it. In the last moments of
-    /// a drain, that the server is shutting down.
+    /// a drain, or if a single server's new process has it, that the server is shutting down.
     pub async fn ask<E: Entity>(
         &self,
         id: EntityId,

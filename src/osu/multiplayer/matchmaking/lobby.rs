@@ -78,7 +78,7 @@ impl Matchmaking {
         loop {
             sleep(self.settings.lobby_interval).await;
             let updated = self.update_lobbies_once(server).await;
-            if let (Err(error), false) = (&updated, was_failing) {
+            if let (Err(error), false) = (&updated, was_failing || server.is_draining()) {
                 log::warn!("cannot update the matchmaking lobbies: {error}");
             }
             was_failing = updated.is_err();

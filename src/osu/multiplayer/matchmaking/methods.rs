@@ -80,9 +80,9 @@ impl MultiplayerHub {
             .map_err(HubError::internal)?;
 
         // Asked before joining the group. A match may then be missed, but is never sent twice.
-        let asked = caller
-            .ask::<QueueEntity>(QUEUE, QueueCommand::Lobby(pool))
-            .await?;
+        // If the queue is out of reach, as in a rollout, the next status fills the lobby.
+        let asked = caller.ask::<QueueEntity>(QUEUE, QueueCommand::Lobby(pool));
+        let asked = asked.await.unwrap_or_default();
         let mut status = matchmaking
             .lobby_status(pool, &mut lobby::statuses(asked))
             .await?;

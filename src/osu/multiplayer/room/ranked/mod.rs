@@ -181,7 +181,7 @@ impl Room {
             pool: game.pairing.pool,
             item: self.settings.playlist_item_id,
             face: game.faces.get(&game.played?)?.clone(),
-            began: game.play_began?.into(),
+            began: game.play_began.map_or(self.now.instant, Into::into),
         })
     }
 
