@@ -26,8 +26,8 @@ const STEADY_MS = 5000;
 /** Milliseconds until the next attempt. The first is at once, since that is how a drain is followed. */
 const backoff = (/** @type {number} */ failures) => Math.min(250 * (2 ** failures - 1), 10_000) * (0.5 + Math.random());
 
-/** Whether the server has said no, and would again. */
-const isRefusal = (/** @type {unknown} */ error) => /Status code '40[13]'/.test(String(error));
+/** Whether the server has said no, and would again. The official client gives the status only as text, in two ways. */
+const isRefusal = (/** @type {unknown} */ error) => /status code (returned from [a-z ]+)?'40[13]'/i.test(String(error));
 
 /** Runs a game's listener, whose error must not stop the others or the connection. @param {() => void} listener */
 function guarded(listener) {
