@@ -96,7 +96,7 @@ impl Nodes for Cluster {
     }
 
     fn may_run_tasks(&self) -> bool {
-        self.is_serving() && !self.upgrade.has_old_tasks()
+        self.is_serving() && !self.upgrade.is_waiting()
     }
 
     fn other_nodes(&self) -> Vec<NodeId> {

@@ -55,11 +55,6 @@ impl Upgrade {
         self.is_waiting.load(SeqCst)
     }
 
-    /// A draining old node runs the cluster's tasks only if it is the last.
-    pub fn has_old_tasks(&self) -> bool {
-        self.is_waiting() || self.old_nodes.lock().len() == 1
-    }
-
     /// False if an old node has the user. If none does, none can take them for a while.
     pub async fn take_user(&self, redis: &Redis, user: &UserId) -> Result<bool, Unavailable> {
         if self.old_nodes.lock().is_empty() {

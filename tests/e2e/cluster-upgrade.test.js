@@ -1,13 +1,16 @@
 // New nodes take over from those of format version 1, which this file plays.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 
 import { createClient } from "@redis/client";
 
 import { TOGETHER, operate, readiness, startNode } from "./helpers/cluster.js";
 import { HUBS, login } from "./helpers/device.js";
+import { startExample } from "./helpers/examples.js";
 import { eventually } from "./helpers/inbox.js";
+import { scratchDirectory } from "./helpers/program.js";
 import { startRedis } from "./helpers/redis.js";
 import { tokenFor } from "./helpers/tokens.js";
 import { bearer, negotiate } from "./helpers/wire.js";
@@ -64,6 +67,19 @@ describe("after format version 1", TOGETHER, () => {
     await (await login(t, node, 1)).assertSeated();
     await redis.call("ZADD", "oneseat:v1:denied", "inf", "user:2");
     await device.everyHubGets("DisconnectRequested");
+  });
+
+  test("a cluster task starts once the old nodes drain", async (t) => {
+    const redis = await startRedis(t);
+    const old = await startOldNode(t, redis);
+    const database = join(scratchDirectory(), "tables.sqlite");
+    const node = await startExample(t, "tables", ["--dev", "--redis-url", redis.url, "--database", database]);
+    await node.logged("previous release is not draining");
+
+    old.isDraining = true;
+
+    await node.logged("running the task champion");
+    assert.match(node.output.all.join("\n"), /is draining or gone[^]*running the task champion/);
   });
 
   test("an old node that was killed holds nobody for longer than its lease", async (t) => {
