@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, OptionFuture};
+use futures_util::future::{LocalBoxFuture, select};
 use tokio::time::{interval, sleep};
 
 use super::Server;
@@ -18,8 +18,6 @@ use crate::telemetry::panic_message;
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 /// How often a node tries to claim a cluster task, and checks that it may keep one.
 const CLAIM_INTERVAL: Duration = Duration::from_millis(500);
-/// How much longer a draining node leaves a free task to the others.
-const TIME_TO_TAKE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Task {
     pub name: &'static str,
@@ -59,9 +57,8 @@ impl Task {
 impl Server {
     /// As [`task`](Self::task), but on one node of the cluster at a time.
     ///
-    /// The task is dropped when its node loses Redis, or drains while there are other nodes. It
+    /// The task is dropped when its node loses Redis, or drains while another node does not. It
     /// then starts afresh on any node that has a task of this `name`, as it does if its node dies.
-    /// A draining node runs it only if no other will.
     ///
     /// # Panics
     ///
@@ -79,43 +76,43 @@ impl Server {
     }
 }
 
-/// Runs a task whenever this node can claim its name. A draining node first leaves it to the others.
+/// Runs a task whenever this node can claim its name.
+///
+/// One node that is not draining claims a second name, as the standby. A draining node keeps the
+/// task until there is one.
 async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle) {
     let backplane = &server.context.backplane;
-    let (id, entities) = (
-        EntityId::named(&format!("oneseat task {name}")),
-        backplane.entities(),
-    );
-    // The nodes that have let the task lie, as when they are draining too.
-    let mut declined = Vec::new();
+    let entities = backplane.entities();
+    let [id, standby_id] =
+        ["task", "standby"].map(|role| EntityId::named(&format!("oneseat {role} {name}")));
+    let is_relieved = async || server.is_draining() && entities.clone().is_held(standby_id).await;
+    // A claim can be lost in any outage, and a node that was declared dead gets a new id.
+    let standing = || (backplane.node_id(), backplane.lost_time());
+    let mut standby = None;
     loop {
-        // A claim can be lost in any outage, and a node that was declared dead gets a new id.
-        let standing = || (backplane.node_id(), backplane.lost_time());
         let before = standing();
         let holds = || backplane.may_run_tasks() && standing() == before;
-        let hands_over = || {
-            let may_take = |node| !declined.contains(node);
-            server.is_draining() && backplane.other_nodes().iter().any(may_take)
-        };
-        let claim = OptionFuture::from(holds().then(|| entities.claim(id, false))).await;
-        match claim {
-            Some(Ok(Some(claim))) if hands_over() => {
-                drop(claim);
-                declined = backplane.other_nodes();
-                sleep(TIME_TO_TAKE).await;
-            }
-            Some(Ok(Some(_claim))) => {
+        standby.take_if(|(_, since)| *since != before || !holds() || server.is_draining());
+        if holds() && !is_relieved().await {
+            if let Ok(Some(_claim)) = entities.claim(id, false).await {
+                standby = None;
                 log::info!("running the task {name} on this node");
                 // A task that has returned keeps its claim, or another node would repeat it.
                 let code = task.start(server.clone()).then(|()| pending());
-                run_while(|| holds() && !hands_over(), code).await;
+                let relief = async {
+                    while !is_relieved().await {
+                        sleep(CLAIM_INTERVAL).await;
+                    }
+                };
+                select(pin!(run_while(holds, code)), pin!(relief)).await;
                 log::info!("giving up the task {name}");
+            } else if entities.clone().is_held(id).await
+                && standby.is_none()
+                && !server.is_draining()
+                && let Ok(Some(claim)) = entities.claim(standby_id, false).await
+            {
+                standby = Some((claim, before));
             }
-            Some(Ok(None)) => {
-                declined.clear();
-                entities.clone().free_if_orphaned(id).await;
-            }
-            Some(Err(_)) | None => {}
         }
         sleep(CLAIM_INTERVAL).await;
     }

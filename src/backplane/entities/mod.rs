@@ -52,10 +52,10 @@ pub(crate) trait Entities: Send + Sync {
         Box::pin(async {})
     }
 
-    /// Removes an id's bare record if its node is gone. A store that went back can have one that no
-    /// sweep finds.
-    fn free_if_orphaned(self: Arc<Self>, _id: EntityId) -> Task<()> {
-        Box::pin(async {})
+    /// Whether a living node of the cluster has claimed the id. A bare record whose node is gone is
+    /// removed, as a store that went back can have one that no sweep finds.
+    fn is_held(self: Arc<Self>, _id: EntityId) -> Task<bool> {
+        Box::pin(async { false })
     }
 
     /// Whether an entity that saves nothing has a record too, by which other nodes find it.

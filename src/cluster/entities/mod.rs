@@ -155,8 +155,8 @@ impl Entities for ClusterEntities {
         Box::pin(async {})
     }
 
-    fn free_if_orphaned(self: Arc<Self>, id: EntityId) -> Task<()> {
-        Box::pin(async move { drop(self.locate(id, true).await) })
+    fn is_held(self: Arc<Self>, id: EntityId) -> Task<bool> {
+        Box::pin(async move { self.locate(id, true).await.is_ok() })
     }
 
     fn records_unsaved(&self) -> bool {

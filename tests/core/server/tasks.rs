@@ -123,13 +123,46 @@ async fn a_cluster_task_runs_while_every_node_drains_and_moves_to_a_new_one() {
         let server = cluster.start(steps.server(node)).await;
         holds.push((server.handle().hold_drain(), server));
     }
-    for (_, server) in &holds {
+    for (_, server) in holds.iter().rev() {
         server.drain().await;
+        sleep(seconds(1)).await;
     }
-    assert!(steps.runner_after(5).await.is_some());
+    assert_eq!(steps.runner_after(5).await, Some(0));
+    let starts = steps.0.lock().unwrap().iter().filter(|it| it.1).count();
+    assert_eq!(starts, 1);
 
     let _new = cluster.start(steps.server(3)).await;
     assert_eq!(steps.runner_after(3).await, Some(3));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_leaves_a_draining_node_for_one_that_is_slow_to_take_it() {
+    let (cluster, steps) = (TestCluster::new(), Steps::default());
+    let old = cluster.start(steps.server(1)).await;
+    let _hold = old.handle().hold_drain();
+    old.drain().await;
+    assert_eq!(steps.runner_after(1).await, Some(1));
+
+    let new = cluster.start(steps.server(2)).await;
+    cluster.pause_link(&new);
+    sleep(seconds(3)).await;
+    cluster.restore_link(&new);
+    assert_eq!(steps.runner_after(9).await, Some(2));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_finds_the_last_node_that_neither_drains_nor_has_died() {
+    let (cluster, steps) = (TestCluster::new(), Steps::default());
+    let mut nodes = Vec::new();
+    for node in 0..4 {
+        let server = cluster.start(steps.server(node)).await;
+        nodes.push((server.handle().hold_drain(), server));
+        assert_eq!(steps.runner_after(1).await, Some(0));
+    }
+    cluster.kill(&nodes[1].1).await;
+    nodes[2].1.drain().await;
+    nodes[0].1.drain().await;
+    assert_eq!(steps.runner_after(9).await, Some(3));
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -80,7 +80,7 @@ impl MultiplayerHub {
             .map_err(HubError::internal)?;
 
         // Asked before joining the group. A match may then be missed, but is never sent twice.
-        // If the queue is out of reach, as in a rollout, the next status fills the lobby.
+        // If the queue is out of reach, as in a rollout, the player goes without the past matches.
         let asked = caller.ask::<QueueEntity>(QUEUE, QueueCommand::Lobby(pool));
         let asked = asked.await.unwrap_or_default();
         let mut status = matchmaking
