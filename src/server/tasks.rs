@@ -94,6 +94,7 @@ async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle
         let holds = || backplane.may_run_tasks() && standing() == before;
         standby.take_if(|(_, since)| *since != before || !holds() || server.is_draining());
         if holds() && !is_relieved().await {
+            // After every failed claim `is_held` is asked first, since it frees a dead node's claim.
             if let Ok(Some(_claim)) = entities.claim(id, false).await {
                 standby = None;
                 log::info!("running the task {name} on this node");

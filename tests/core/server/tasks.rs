@@ -63,6 +63,22 @@ impl Steps {
         })
     }
 
+    /// Starts nodes whose drains never finish, a second apart, so the first has the task.
+    async fn start_busy(
+        &self,
+        cluster: &TestCluster,
+        size: usize,
+    ) -> Vec<(TestServer, impl Sized)> {
+        let mut nodes = Vec::new();
+        for node in 0..size {
+            let server = cluster.start(self.server(node)).await;
+            let hold = server.handle().hold_drain();
+            nodes.push((server, hold));
+            assert_eq!(self.runner_after(1).await, Some(0));
+        }
+        nodes
+    }
+
     /// The node that runs the task once `wait` has passed. It fails if a node took a step after
     /// another had started.
     async fn runner_after(&self, wait: u64) -> Option<usize> {
@@ -118,12 +134,21 @@ async fn a_cluster_task_stays_single_when_redis_loses_its_data() {
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_cluster_task_runs_while_every_node_drains_and_moves_to_a_new_one() {
     let (cluster, steps) = (TestCluster::new(), Steps::default());
-    let mut holds = Vec::new();
-    for node in 0..3 {
-        let server = cluster.start(steps.server(node)).await;
-        holds.push((server.handle().hold_drain(), server));
+    let nodes = steps.start_busy(&cluster, 3).await;
+    for (server, _) in &nodes {
+        server.drain().await;
     }
-    for (_, server) in holds.iter().rev() {
+    assert!(steps.runner_after(5).await.is_some());
+
+    let _new = cluster.start(steps.server(3)).await;
+    assert_eq!(steps.runner_after(3).await, Some(3));
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_cluster_task_is_not_interrupted_if_its_node_is_the_last_to_drain() {
+    let (cluster, steps) = (TestCluster::new(), Steps::default());
+    let nodes = steps.start_busy(&cluster, 3).await;
+    for (server, _) in nodes.iter().rev() {
         server.drain().await;
         sleep(seconds(1)).await;
     }
@@ -153,15 +178,10 @@ async fn a_cluster_task_leaves_a_draining_node_for_one_that_is_slow_to_take_it()
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_cluster_task_finds_the_last_node_that_neither_drains_nor_has_died() {
     let (cluster, steps) = (TestCluster::new(), Steps::default());
-    let mut nodes = Vec::new();
-    for node in 0..4 {
-        let server = cluster.start(steps.server(node)).await;
-        nodes.push((server.handle().hold_drain(), server));
-        assert_eq!(steps.runner_after(1).await, Some(0));
-    }
-    cluster.kill(&nodes[1].1).await;
-    nodes[2].1.drain().await;
-    nodes[0].1.drain().await;
+    let nodes = steps.start_busy(&cluster, 4).await;
+    cluster.kill(&nodes[1].0).await;
+    nodes[2].0.drain().await;
+    nodes[0].0.drain().await;
     assert_eq!(steps.runner_after(9).await, Some(3));
 }
 
