@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{ask, request, send, start};
 use crate::Config;
+use crate::backplane::store::Store;
 use crate::server::node::Node;
 
 const GUARDED: [&str; 14] = [
@@ -40,7 +41,9 @@ async fn node(dev: bool, token: Option<&str>) -> Arc<Node> {
     config.admin.publish_token = Some("backend\n".into());
     config.tokens.jwt_secret = Some("k".repeat(32));
     config.tokens.jwt_no_audience = true;
-    Node::start(crate::Server::new(config), None).await.unwrap()
+    let mut server = crate::Server::new(config);
+    server.store = Some(Store::in_memory());
+    Node::start(server, None).await.unwrap()
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
