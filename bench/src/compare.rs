@@ -118,7 +118,7 @@ impl Row {
             Side::Colyseus => self == Self::Matches,
             Side::Floor => matches!(
                 self,
-                Self::Call | Self::Relay | Self::Login | Self::OneSocket
+                Self::Call | Self::Relay | Self::Login | Self::OneSocket | Self::Matches
             ),
         }
     }

@@ -4,8 +4,9 @@
 //! server for the same traffic. It understands the generator's own JSON and nothing else.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     io::{ErrorKind, Read, Write},
+    time::Instant,
 };
 
 use anyhow::Result;
@@ -18,7 +19,10 @@ use mio::{
 };
 use nix::sys::socket::{Backlog, listen};
 
-use crate::client::{Protocol, websocket};
+use crate::{
+    client::{Protocol, websocket},
+    work::matches::TICK,
+};
 
 const LISTENER: Token = Token(0);
 const NEGOTIATED: &[u8] =
@@ -26,6 +30,9 @@ const NEGOTIATED: &[u8] =
 const UPGRADED: &[u8] = b"HTTP/1.1 101 Switching Protocols\r\n\r\n";
 const HANDSHAKE_ACCEPTED: &[u8] = b"\x81\x03{}\x1e";
 const COMPLETED: &[u8] = b"\x81\x2c{\"type\":3,\"invocationId\":\"1\",\"result\":null}\x1e";
+const VIEW: &[u8] = b"{\"type\":1,\"target\":\"View\",\"arguments\":[1]}\x1e";
+/// About as long as a patch in MessagePack.
+const PATCH: &[u8] = b"\x81\x2b{\"type\":1,\"target\":\"Patch\",\"arguments\":[]}\x1e";
 
 pub fn serve() -> Result<()> {
     let mut poll = Poll::new()?;
@@ -39,7 +46,8 @@ pub fn serve() -> Result<()> {
     let mut events = Events::with_capacity(1024);
     let mut scratch = vec![0; 64 * 1024];
     loop {
-        poll.poll(&mut events, None)?;
+        let next_tick = floor.tick();
+        poll.poll(&mut events, next_tick.map(|at| at - Instant::now()))?;
         for event in &events {
             if event.token() != LISTENER {
                 floor.attend(event, &mut scratch);
@@ -61,9 +69,25 @@ struct Floor {
     /// A place is never used again, so an audience may go on naming one who has left.
     clients: Vec<Option<Client>>,
     audiences: HashMap<u64, Vec<usize>>,
+    matches: Vec<Vec<usize>>,
+    /// When each match ticks next, the soonest first.
+    ticks: VecDeque<(Instant, usize)>,
 }
 
 impl Floor {
+    /// Writes to the players of each match that is due, and gives when the next one is.
+    fn tick(&mut self) -> Option<Instant> {
+        while let Some((due, number)) = self.ticks.pop_front_if(|(at, _)| *at <= Instant::now()) {
+            for &player in &self.matches[number] {
+                if let Some(player) = &mut self.clients[player] {
+                    player.write(PATCH);
+                }
+            }
+            self.ticks.push_back((due + TICK, number));
+        }
+        self.ticks.front().map(|(at, _)| *at)
+    }
+
     fn attend(&mut self, event: &Event, scratch: &mut [u8]) {
         let index = event.token().0 - 1;
         let Some(client) = &mut self.clients[index] else {
@@ -88,6 +112,10 @@ impl Floor {
                 if let Some(mut id) = call.strip_prefix(br#""StartWatchingUser","arguments":["#) {
                     let player = Protocol::Json.integer(&mut id).unwrap_or_default();
                     self.audiences.entry(player).or_default().push(index);
+                } else if call.starts_with(br#""Join""#)
+                    && let Some(newest) = self.matches.last_mut()
+                {
+                    newest.push(index);
                 }
                 client.write(COMPLETED);
             } else if let Some(bundle) =
@@ -96,6 +124,11 @@ impl Floor {
                 relayed.extend_from_slice(br#"{"type":1,"target":"UserSentFrames","arguments":["#);
                 relayed.extend_from_slice(user.to_string().as_bytes());
                 relayed.extend_from_slice(bundle);
+            } else if after(r#"{"type":1,"target":"Open""#).is_some() {
+                self.ticks
+                    .push_back((Instant::now() + TICK, self.matches.len()));
+                self.matches.push(vec![index]);
+                client.write(&websocket::from_server(VIEW));
             } else if after(r#"{"protocol""#).is_some() {
                 client.write(HANDSHAKE_ACCEPTED);
             }

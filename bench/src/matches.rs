@@ -34,14 +34,14 @@ const SAVED: [&str; 5] = [
     "With a checkpoint: p99 ms that a tick is late",
 ];
 
-/// Colyseus saves nothing, so it has only the first five figures.
+/// Colyseus and the floor save nothing, so they have only the first five figures.
 pub async fn figures(bench: &Bench<'_>, side: Side) -> Result<Figures> {
     let mut figures = Vec::from_iter(
         UNSAVED
             .into_iter()
             .zip(measure(bench.rig, side, false).await?),
     );
-    if side != Side::Colyseus {
+    if !matches!(side, Side::Colyseus | Side::Floor) {
         figures.extend(SAVED.into_iter().zip(measure(bench.rig, side, true).await?));
     }
     Ok(figures)

@@ -131,12 +131,14 @@ impl Rig {
     }
 
     pub async fn oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
-        self.serve(self.options.program(None), protocol, flags)
-            .await
+        let mut command = self.options.program(None);
+        command.env("ONESEAT_DATA_DIR", empty_data_folder());
+        self.serve(command, protocol, flags).await
     }
 
     pub async fn on_osu_web(&self, variables: &[(&str, &str)]) -> Result<Server> {
         let mut command = self.options.program(None);
+        command.env("ONESEAT_DATA_DIR", empty_data_folder());
         command.envs(variables.iter().copied());
         self.serve(command, Protocol::Json, &["--osu-web"]).await
     }
@@ -178,6 +180,7 @@ impl Rig {
         let flags = ["--data-dir", &empty_data_folder()];
         match side {
             Side::Colyseus => self.colyseus().await,
+            Side::Floor => self.floor().await,
             Side::Messagepack => self.example("arena", Protocol::MessagePack, &flags).await,
             _ => self.example("arena", Protocol::Json, &flags).await,
         }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub const PLAYERS: usize = 8;
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 /// A player turns after this many inputs.
 const TURN_EVERY: u32 = 20;
 
