@@ -4,10 +4,10 @@
 //! Views are kept and compared as MessagePack. A tree of each would take dozens of allocations,
 //! which cost more than the rest of a tick.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use serde::Serialize;
-use smol_str::{SmolStr, ToSmolStr};
 
 use super::msgpack::{self, Buffer, Header, Token};
 use super::{DecodeError, EncodeError, MAX_DEPTH, RawValue};
@@ -43,7 +43,7 @@ enum Value<'a> {
     Scalar(Token<'a>),
     List(Vec<&'a [u8]>),
     /// In the [`order`] of the keys.
-    Object(Vec<(SmolStr, &'a [u8])>),
+    Object(Vec<(Cow<'a, str>, &'a [u8])>),
 }
 
 /// By UTF-16, in which JavaScript, Java and C# sort strings. Beside ASCII, bytes give the same.
@@ -68,16 +68,18 @@ fn take_value<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
     Ok(&all[..all.len() - input.len()])
 }
 
-fn take_key(input: &mut &[u8]) -> Result<SmolStr> {
+fn take_key<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, str>> {
     match Token::read(input)? {
         Token::Str(text) => Ok(text.into()),
-        Token::Unsigned(number) => Ok(number.to_smolstr()),
-        Token::Signed(number) => Ok(number.to_smolstr()),
+        Token::Unsigned(number) => Ok(number.to_string().into()),
+        Token::Signed(number) => Ok(number.to_string().into()),
         _ => Err(DecodeError::new("a map's key must be text or an integer")),
     }
 }
 
 impl<'a> Value<'a> {
+    // Returned through memory, the value takes longer to fetch than to read.
+    #[inline(always)]
     fn read(mut bytes: &'a [u8], depth: usize) -> Result<Self> {
         let value = match Token::read(&mut bytes)? {
             _ if depth > MAX_DEPTH => return Err(DecodeError::too_deep()),
@@ -94,7 +96,7 @@ impl<'a> Value<'a> {
                 // JavaScript's MessagePack decoder throws at this key, and players may choose keys.
                 fields.retain(|(key, _)| key != "__proto__");
                 fields.sort_by(|one, other| order(&one.0, &other.0));
-                fields.dedup_by(|one, other| order(&one.0, &other.0).is_eq());
+                fields.dedup_by(|one, other| one.0.bytes().eq(other.0.bytes()));
                 Self::Object(fields)
             }
             scalar => Self::Scalar(scalar),
@@ -182,7 +184,7 @@ fn write_change(old: &[u8], new: &[u8], out: &mut Buffer, depth: usize) -> Resul
                 while let Some((gone, _)) = old.next_if(|(_, it)| order(&it.0, key).is_lt()) {
                     pairs.remove(gone);
                 }
-                match old.next_if(|(_, it)| order(&it.0, key).is_eq()) {
+                match old.next_if(|(_, it)| it.0.bytes().eq(key.bytes())) {
                     Some((index, (_, old))) => {
                         pairs.change(Token::Unsigned(index as u64), Some(old), value)?;
                     }

@@ -71,6 +71,7 @@ impl Views {
                 }
             }
         }
+        members.updates.reserve(changes.len());
         let mut new = Arc::default();
         for ((next, old), to) in changes {
             // Equal views come one after another, and share the first of them.

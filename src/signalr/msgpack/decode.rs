@@ -46,7 +46,8 @@ impl<'de> Decoder<'de> {
         })
     }
 
-    #[inline]
+    // Or every type that is ever decoded would carry a copy of it.
+    #[inline(never)]
     fn token(&mut self) -> Result<Token<'de>> {
         Token::read(&mut self.input)
     }
