@@ -23,7 +23,7 @@ const ONLINE_MEMORY: Duration = Duration::from_secs(24 * 60 * 60);
 pub(crate) struct StoredOwnership {
     pub record: Ownership,
     /// What the store holds of it, by which a change on either side is noticed.
-    pub bytes: Vec<u8>,
+    pub bytes: Box<[u8]>,
 }
 
 pub(crate) trait OwnershipStore {
@@ -59,10 +59,10 @@ impl OwnershipStore for SingleNode {
             let has_new_owner = record.owner().is_some() && record.owner() != known.record.owner();
             if has_new_owner && let Some((memory, bytes)) = self.load_memory(user).await {
                 known.record.recall(&memory);
-                (record, known.bytes) = (known.record.clone(), bytes);
+                (record, known.bytes) = (known.record.clone(), bytes.into());
                 change(&mut record);
             }
-            let bytes = self.save_memory(user, &record, known.bytes);
+            let bytes = self.save_memory(user, &record, &known.bytes).into();
             Ok(StoredOwnership { record, bytes })
         })
     }
@@ -91,7 +91,7 @@ impl SingleNode {
     }
 
     /// Gives what the store will hold. Nobody waits for the write.
-    fn save_memory(&self, user: &UserId, record: &Ownership, stored: Vec<u8>) -> Vec<u8> {
+    fn save_memory(&self, user: &UserId, record: &Ownership, stored: &[u8]) -> Vec<u8> {
         let encode = |memory| msgpack::to_vec(&memory, Layout::Named).ok();
         let bytes = record.memory().and_then(encode).unwrap_or_default();
         if bytes != stored {

@@ -80,7 +80,7 @@ impl Owners {
                 record.forget(|it| is_mine(it) && !live.contains(&it));
                 change(record);
             };
-            self.swap(user, known.bytes, repair_and_change).await
+            self.swap(user, known.bytes.into(), repair_and_change).await
         };
         let swapped = swapped.await;
         match swapped {
@@ -120,7 +120,12 @@ impl Owners {
             match self.redis.query(swap).await? {
                 Some(current) if current == expected => return Err(Unavailable),
                 Some(current) => expected = current,
-                None => return Ok(StoredOwnership { record, bytes }),
+                None => {
+                    return Ok(StoredOwnership {
+                        record,
+                        bytes: bytes.into(),
+                    });
+                }
             }
         }
     }

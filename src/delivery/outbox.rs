@@ -20,7 +20,9 @@ const MAX_HELD: usize = 32 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Outbox {
-    queue: VecDeque<Item>,
+    /// The oldest item. Most connections have no more, and so allocate nothing.
+    front: Option<Item>,
+    rest: VecDeque<Item>,
     bytes: usize,
     snapshots: u32,
     overflowed: bool,
@@ -59,7 +61,7 @@ impl Outbox {
             _ if self.is_empty() => due,
             (earlier, due) => earlier.min(due),
         };
-        self.queue.push_back(Item::Message(message));
+        self.push_back(Item::Message(message));
         Ok(())
     }
 
@@ -75,15 +77,23 @@ impl Outbox {
     pub fn push_snapshot(&mut self, events: Arc<[Push]>) {
         self.release();
         self.snapshots += 1;
-        self.queue.push_back(Item::Snapshot { events, next: 0 });
+        self.push_back(Item::Snapshot { events, next: 0 });
+    }
+
+    fn push_back(&mut self, item: Item) {
+        match self.front {
+            None => self.front = Some(item),
+            Some(_) => self.rest.push_back(item),
+        }
     }
 
     pub fn clear(&mut self) {
-        (self.queue, self.bytes, self.snapshots, self.held_until) = Default::default();
+        (self.front, self.rest) = Default::default();
+        (self.bytes, self.snapshots, self.held_until) = Default::default();
     }
 
     pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
+        self.front.is_none()
     }
 
     /// Whether the client has read enough for another of its calls to run.
@@ -117,7 +127,7 @@ impl Outbox {
         batch.extend_from_slice(&first);
         while batch.len() < limit && !self.is_empty() {
             // This copies without touching the counts of references that all readers share.
-            if let Some(Item::Snapshot { events, next }) = self.queue.front_mut()
+            if let Some(Item::Snapshot { events, next }) = &mut self.front
                 && *next + 1 < events.len()
             {
                 batch.extend_from_slice(events[*next].bytes(protocol));
@@ -130,7 +140,7 @@ impl Outbox {
     }
 
     fn pop(&mut self, protocol: Protocol) -> Option<Bytes> {
-        let message = match self.queue.pop_front()? {
+        let message = match self.front.take()? {
             Item::Message(message) => {
                 self.bytes -= message.len();
                 message
@@ -139,16 +149,17 @@ impl Outbox {
                 let message = events.get(next).map(|event| event.bytes(protocol).clone());
                 match next + 1 {
                     next if next < events.len() => {
-                        self.queue.push_front(Item::Snapshot { events, next })
+                        self.front = Some(Item::Snapshot { events, next })
                     }
                     _ => self.snapshots -= 1,
                 }
                 message.unwrap_or_default()
             }
         };
-        if self.queue.is_empty() {
+        self.front = self.front.take().or_else(|| self.rest.pop_front());
+        if self.rest.is_empty() {
             // An idle connection holds no buffer.
-            self.queue = VecDeque::new();
+            self.rest = VecDeque::new();
         }
         Some(message)
     }

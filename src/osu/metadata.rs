@@ -8,6 +8,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smol_str::{SmolStr, format_smolstr};
+
 use super::access::{self, Accounts};
 use super::backend::{Lookup, in_time};
 use super::feeds::{Feeds, watchers_of_room};
@@ -43,12 +45,12 @@ const PRESENCE_GROUPS: i32 = 16;
 const WATCHERS: &str = "presence:";
 const FOLLOWERS: &str = "followers:";
 
-fn watchers_of(user: i32) -> String {
-    format!("{WATCHERS}{}", user.rem_euclid(PRESENCE_GROUPS))
+fn watchers_of(user: i32) -> SmolStr {
+    format_smolstr!("{WATCHERS}{}", user.rem_euclid(PRESENCE_GROUPS))
 }
 
-fn followers_of(user: i32) -> String {
-    format!("{FOLLOWERS}{user}")
+fn followers_of(user: i32) -> SmolStr {
+    format_smolstr!("{FOLLOWERS}{user}")
 }
 
 pub(super) struct Shared {

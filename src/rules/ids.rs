@@ -7,11 +7,12 @@ use std::time::Duration;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
+use smol_str::{SmolStr, ToSmolStr};
 
 /// A user: the token's `sub`, as opaque text. The number 13 and the string `"13"` are one user.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct UserId(Arc<str>);
+pub struct UserId(SmolStr);
 
 impl UserId {
     /// The id as text.
@@ -31,7 +32,7 @@ macro_rules! user_id_from {
     ($($source:ty),*) => {$(
         impl From<$source> for UserId {
             fn from(id: $source) -> Self {
-                Self(id.to_string().into())
+                Self(id.to_smolstr())
             }
         }
     )*};

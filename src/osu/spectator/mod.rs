@@ -10,6 +10,8 @@ mod watching;
 
 use std::sync::Arc;
 
+use smol_str::{SmolStr, format_smolstr};
+
 use self::playing::{Plays, STREAM};
 use self::watching::WATCHES;
 use super::access::{self, Accounts};
@@ -26,12 +28,12 @@ use crate::{
 /// Every user joins one of these, and few ever have an event.
 const AUDIENCE: &str = "audience:";
 
-fn stream_of(user: i32) -> String {
-    format!("stream:{user}")
+fn stream_of(user: i32) -> SmolStr {
+    format_smolstr!("stream:{user}")
 }
 
-fn audience_of(user: i32) -> String {
-    format!("{AUDIENCE}{user}")
+fn audience_of(user: i32) -> SmolStr {
+    format_smolstr!("{AUDIENCE}{user}")
 }
 
 pub(super) struct Shared {

@@ -23,6 +23,9 @@ impl<K, V> UniqueMap<K, V> {
 
 impl<K: Ord, V> UniqueMap<K, V> {
     fn repeats_a_key(&self) -> bool {
+        if self.keys().is_sorted_by(|one, next| one < next) {
+            return false;
+        }
         let mut keys: Vec<_> = self.keys().collect();
         keys.sort_unstable();
         keys.dedup();
