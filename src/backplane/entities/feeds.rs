@@ -25,7 +25,7 @@ const OVERHEAD: usize = 1024;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Update {
     /// The feed is used if the connection turns out to need one.
-    Admit(Caller, Feed, MemberUpdate),
+    Admit(Box<Caller>, Box<Feed>, MemberUpdate),
     Event(Vec<ConnectionId>, MemberUpdate),
     /// Ends a connection's membership with this last update.
     End(ConnectionId, MemberUpdate),
@@ -120,7 +120,7 @@ impl Recipients {
                     .filter(|_| !self.feeds.contains_key(&connection))
                 {
                     Some(peer) => _ = self.peers.insert(connection, peer),
-                    None => _ = self.feeds.entry(connection).or_insert(feed),
+                    None => _ = self.feeds.entry(connection).or_insert(*feed),
                 }
                 self.tell_one(connection, admitted);
             }

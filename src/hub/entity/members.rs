@@ -74,7 +74,7 @@ impl EntityMembers {
         self.changed.push(user.clone());
         let kind = self.name.1.to_owned();
         let admitted = MemberUpdate::Admitted { kind, if_lost };
-        let admit = Update::Admit(caller.clone(), self.feed(hub, user), admitted);
+        let admit = Update::Admit(caller.clone().into(), self.feed(hub, user).into(), admitted);
         self.updates.push(admit);
     }
 
