@@ -145,8 +145,8 @@ pub(crate) struct SessionState {
     ended_early: Option<CloseReason>,
     answered_early: bool,
     liveness: Liveness,
-    /// How long to wait for the client after losing its link. `None` if it cannot resume.
-    grace: Option<Duration>,
+    /// Whether to wait for the client after losing its link.
+    may_resume: bool,
 }
 
 impl SessionState {
@@ -161,7 +161,7 @@ impl SessionState {
             ended_early: None,
             answered_early: false,
             liveness: Liveness::Untested,
-            grace: None,
+            may_resume: false,
         }
     }
 
@@ -222,7 +222,7 @@ impl SessionState {
         if self.may_resume() && link_is_lost {
             return Some(Effect::Suspend);
         }
-        self.grace = None;
+        self.may_resume = false;
         let (reason, deliberate) = match end {
             InputEnd::CloseMessage => (CloseReason::ClientClosed, true),
             InputEnd::CloseFrame | InputEnd::Shutdown => (CloseReason::ConnectionLost, true),
@@ -254,7 +254,7 @@ impl SessionState {
     }
 
     pub fn handle_hang_up(&mut self, now: Instant) {
-        self.grace = None;
+        self.may_resume = false;
         self.enter(Phase::Gone, NEVER, now);
     }
 
@@ -267,7 +267,7 @@ impl SessionState {
                 .retired
                 .is_some_and(|it| it.policy() == ClosePolicy::Retry)
         {
-            self.grace = None;
+            self.may_resume = false;
         }
         match (self.phase, progress.retired) {
             (Phase::Away, _) if !self.may_resume() => Some(Effect::HangUp),
@@ -396,14 +396,13 @@ impl SessionState {
 
 /// Stateful reconnect.
 impl SessionState {
-    /// From here on, the connection outlives a lost link by `grace`. Call it after
-    /// `handle_accepted`.
-    pub fn allow_resume(&mut self, grace: Duration) {
-        self.grace = (self.phase == Phase::Serving).then_some(grace);
+    /// From here on, the connection outlives a lost link. Call it after `handle_accepted`.
+    pub fn allow_resume(&mut self) {
+        self.may_resume = self.phase == Phase::Serving;
     }
 
     pub fn may_resume(&self) -> bool {
-        self.grace.is_some()
+        self.may_resume
     }
 
     /// The JavaScript client does not count messages that share a read with the handshake's answer,
@@ -416,14 +415,15 @@ impl SessionState {
         self.last_heard
     }
 
-    pub fn handle_suspended(&mut self, now: Instant) {
-        self.enter(Phase::Away, self.grace.unwrap_or_default(), now);
+    /// The client has `grace` to come back.
+    pub fn handle_suspended(&mut self, grace: Duration, now: Instant) {
+        self.enter(Phase::Away, grace, now);
     }
 
     /// The client is back on a new link. One that was retired meanwhile is told, and cannot come
     /// back again, or it could keep its session for ever.
     pub fn handle_resumed(&mut self, token_life: Option<Duration>, is_retired: bool, now: Instant) {
-        self.grace.take_if(|_| is_retired);
+        self.may_resume &= !is_retired;
         self.handle_accepted(token_life, now);
     }
 }

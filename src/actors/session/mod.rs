@@ -26,8 +26,10 @@ use std::time::Instant;
 use actix::{Actor, ActorContext, Addr, AsyncContext, Handler, Message};
 use actix_web_actors::ws::{CloseCode, WebsocketContext};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::unconstrained;
 use tokio::time::{Sleep, sleep_until};
 
 pub(crate) use self::arrivals::{Arrivals, Arriving};
@@ -48,6 +50,8 @@ use crate::signalr::{HandshakeError, Protocol, Reader};
 use crate::telemetry::Counted;
 
 type SessionContext = WebsocketContext<SessionActor>;
+/// What counts a connection as open, and lets requests find it.
+type Open = (OwnedSemaphorePermit, Counted, Option<Box<dyn Any>>);
 
 /// A request for a connection that has passed every check.
 pub(crate) struct NewSession {
@@ -89,9 +93,12 @@ pub(crate) struct SessionActor {
     /// Set for the next deadline. It is moved only when it fires or the phase changes.
     timer: Pin<Box<Sleep>>,
     timer_set_in: Phase,
+    /// The timer's deadline, once it knows the task. Until then a turn leaves its memory cold.
+    timer_due: Option<Instant>,
     /// The latest websocket ping that has not been answered.
     ping: Option<Box<Bytes>>,
-    _open: (OwnedSemaphorePermit, Counted, Option<Box<dyn Any>>),
+    /// Boxed, since tokio rounds a task up to 128 bytes and these would begin another.
+    _open: Box<Open>,
 }
 
 /// The answer to a registration.
@@ -120,13 +127,14 @@ impl SessionActor {
         let link = Rc::new(RefCell::new(link));
         let state = SessionState::new(env.timeouts.clone(), now());
         let session = Self {
-            _open: (
+            _open: Box::new((
                 new.permit,
                 Counted::new(&env.metrics.sockets),
                 new.sticky_entry,
-            ),
+            )),
             timer: Box::pin(sleep_until(state.next_deadline().into())),
             timer_set_in: state.phase(),
+            timer_due: None,
             env,
             opening: Some(Box::new(Opening {
                 supervisor,
@@ -228,16 +236,21 @@ impl SessionActor {
         if self.timer_set_in != self.state.phase() {
             self.set_timer();
         }
-        while self.timer.as_mut().poll(cx).is_ready() {
+        if self.timer_due.is_some_and(|due| now() < due) {
+            return;
+        }
+        // A task that had used up its turn would not be registered with the timer.
+        while unconstrained(&mut self.timer).poll_unpin(cx).is_ready() {
             while let Some(effect) = self.state.poll_timeout(now()) {
                 self.apply(effect, ctx);
             }
             self.set_timer();
         }
+        self.timer_due = Some(self.timer.deadline().into());
     }
 
     fn set_timer(&mut self) {
-        self.timer_set_in = self.state.phase();
+        (self.timer_set_in, self.timer_due) = (self.state.phase(), None);
         // An acknowledgement that is overdue waits for the link, which wakes the task.
         let ack = self.ledger.as_ref().and_then(|ledger| ledger.ack_due());
         let (ack, deadline) = (ack.filter(|due| *due > now()), self.state.next_deadline());

@@ -110,8 +110,7 @@ impl SessionActor {
         self.answer_handshake(ctx);
         self.state.handle_accepted(self.token_life(), now());
         if self.ledger.is_some() {
-            self.state
-                .allow_resume(self.env.config.transport.stateful_reconnect_grace);
+            self.state.allow_resume();
         }
     }
 

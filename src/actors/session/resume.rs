@@ -82,7 +82,8 @@ impl SessionActor {
 
     pub(super) fn suspend(&mut self) {
         self.link.borrow_mut().finish();
-        self.state.handle_suspended(now());
+        let grace = self.env.config.transport.stateful_reconnect_grace;
+        self.state.handle_suspended(grace, now());
         self.note("link lost, waiting for the client to resume");
     }
 

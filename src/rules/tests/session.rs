@@ -218,7 +218,7 @@ fn a_client_is_probed_sooner_if_it_can_resume_or_has_little_time_to_answer() {
     assert_eq!(wait(&mut session.clone(), start), (5, Some(Effect::Probe)));
     assert!(!session.awaits_first_ping());
 
-    session.allow_resume(seconds(7));
+    session.allow_resume();
     assert!(session.awaits_first_ping());
     assert_eq!(wait(&mut session, start), (1, Some(Effect::Probe)));
     assert!(!session.awaits_first_ping());
@@ -227,10 +227,10 @@ fn a_client_is_probed_sooner_if_it_can_resume_or_has_little_time_to_answer() {
 
 fn away(now: Instant) -> SessionState {
     let mut session = serving(now);
-    session.allow_resume(seconds(7));
+    session.allow_resume();
     let effect = session.handle_input_end(InputEnd::Shutdown, false, now);
     assert_eq!(effect, Some(Effect::Suspend));
-    session.handle_suspended(now);
+    session.handle_suspended(seconds(7), now);
     session
 }
 
@@ -260,7 +260,7 @@ fn a_connection_retired_while_away_waits_only_if_its_client_must_not_reconnect()
 fn a_client_that_does_not_answer_its_close_may_resume_to_be_told() {
     let start = Instant::now();
     let mut session = serving(start);
-    session.allow_resume(seconds(7));
+    session.allow_resume();
     session.handle_close_sent(start);
     assert_eq!(wait(&mut session, start), (1, Some(Effect::Suspend)));
 }
@@ -292,7 +292,7 @@ fn only_a_close_message_says_that_the_client_is_leaving() {
         plain.handle_input_end(end, false, now);
         assert_eq!(plain.phase(), Phase::Leaving(reason));
 
-        resumable.allow_resume(seconds(7));
+        resumable.allow_resume();
         let is_awaited = resumable.handle_input_end(end, false, now) == Some(Effect::Suspend);
         assert_eq!(is_awaited, reason == ConnectionLost);
     }

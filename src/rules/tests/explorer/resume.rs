@@ -74,7 +74,7 @@ impl World {
     fn new(cuts: u8) -> Self {
         let now = Instant::now();
         let mut session = serving(now);
-        session.allow_resume(GRACE);
+        session.allow_resume();
         let side = Side {
             ledger: Ledger::new(),
             sent: Vec::new(),
@@ -197,7 +197,7 @@ impl World {
     fn apply(&mut self, effect: Option<Effect>) -> Checked {
         match effect {
             None => {}
-            Some(Effect::Suspend) => self.session.handle_suspended(self.now),
+            Some(Effect::Suspend) => self.session.handle_suspended(GRACE, self.now),
             Some(Effect::HangUp) => self.session.handle_hang_up(self.now),
             Some(Effect::Acknowledge) => ensure(
                 self.facts.sides[CLIENT].got.contains(&NOTICE) || self.facts.may_be_refused,
