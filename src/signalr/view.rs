@@ -79,7 +79,7 @@ fn take_key<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, str>> {
 
 impl<'a> Value<'a> {
     // Returned through memory, the value takes longer to fetch than to read.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn read(mut bytes: &'a [u8], depth: usize) -> Result<Self> {
         let value = match Token::read(&mut bytes)? {
             _ if depth > MAX_DEPTH => return Err(DecodeError::too_deep()),

@@ -27,7 +27,7 @@ pub(crate) enum Token<'a> {
 
 impl<'a> Token<'a> {
     /// Takes a token off the front of `input`. A length is never more than the bytes left.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn read(input: &mut &'a [u8]) -> Result<Self, DecodeError> {
         let [marker] = fixed(input)?;
         Ok(match Marker::from_u8(marker) {
