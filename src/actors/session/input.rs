@@ -171,7 +171,7 @@ impl SessionActor {
             _ => return,
         };
         while let Some(call) = self.inbox.pop() {
-            let name = self.hub.method_name(&call.target);
+            let name = self.cold.hub.method_name(&call.target);
             if let Some(id) = &call.id {
                 peer.reply(write::failure(
                     self.protocol,

@@ -50,8 +50,6 @@ use crate::signalr::{HandshakeError, Protocol, Reader};
 use crate::telemetry::Counted;
 
 type SessionContext = WebsocketContext<SessionActor>;
-/// What counts a connection as open, and lets requests find it.
-type Open = (OwnedSemaphorePermit, Counted, Option<Box<dyn Any>>);
 
 /// A request for a connection that has passed every check.
 pub(crate) struct NewSession {
@@ -72,10 +70,15 @@ struct Opening {
     _arriving: Arriving,
 }
 
+/// What a session seldom reads. It is boxed, since tokio rounds a task's size up to 128 bytes.
+struct Cold {
+    hub: Arc<Endpoint>,
+    _open: (OwnedSemaphorePermit, Counted, Option<Box<dyn Any>>),
+}
+
 pub(crate) struct SessionActor {
     env: Arc<Environment>,
     opening: Option<Box<Opening>>,
-    hub: Arc<Endpoint>,
     login: Arc<Login>,
     state: SessionState,
     link: Rc<RefCell<Box<dyn Link>>>,
@@ -93,12 +96,11 @@ pub(crate) struct SessionActor {
     /// Set for the next deadline. It is moved only when it fires or the phase changes.
     timer: Pin<Box<Sleep>>,
     timer_set_in: Phase,
-    /// The timer's deadline, once it knows the task. Until then a turn leaves its memory cold.
+    /// The timer's deadline, once it knows the task. Earlier turns need not poll it.
     timer_due: Option<Instant>,
     /// The latest websocket ping that has not been answered.
     ping: Option<Box<Bytes>>,
-    /// Boxed, since tokio rounds a task up to 128 bytes and these would begin another.
-    _open: Box<Open>,
+    cold: Box<Cold>,
 }
 
 /// The answer to a registration.
@@ -127,11 +129,14 @@ impl SessionActor {
         let link = Rc::new(RefCell::new(link));
         let state = SessionState::new(env.timeouts.clone(), now());
         let session = Self {
-            _open: Box::new((
-                new.permit,
-                Counted::new(&env.metrics.sockets),
-                new.sticky_entry,
-            )),
+            cold: Box::new(Cold {
+                hub: new.hub,
+                _open: (
+                    new.permit,
+                    Counted::new(&env.metrics.sockets),
+                    new.sticky_entry,
+                ),
+            }),
             timer: Box::pin(sleep_until(state.next_deadline().into())),
             timer_set_in: state.phase(),
             timer_due: None,
@@ -140,7 +145,6 @@ impl SessionActor {
                 supervisor,
                 _arriving: new.arriving,
             })),
-            hub: new.hub,
             login: new.login,
             state,
             link: link.clone(),
@@ -325,7 +329,7 @@ impl Handler<Admission> for SessionActor {
                     self.inbox.lost_time.add(answered, now());
                 }
                 let peer = registration.peer.clone();
-                self.driver = Some(self.hub.drive(peer, self.inbox.clone()));
+                self.driver = Some(self.cold.hub.drive(peer, self.inbox.clone()));
                 self.registration = Some(registration);
             }
             Err(refusal) => self.refuse(&refusal, ctx),
