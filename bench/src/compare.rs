@@ -11,7 +11,7 @@ use crate::{
     evening, friends, matches,
     process::Cost,
     report::{Report, Table, comparison},
-    rig::{Rig, Server, Side, in_time},
+    rig::{Rig, Server, Side, empty_data_folder, in_time},
     scaling,
     tokens::Account,
     visits,
@@ -284,6 +284,8 @@ impl Bench<'_> {
     }
 
     async fn start_up(&self, side: Side) -> Result<Figures> {
+        // Removing the last server's data is no part of the start.
+        empty_data_folder();
         let began = Instant::now();
         let server = self.rig.start(side, &[]).await?;
         let game = Instance::new(server.endpoint, &self.accounts[0]);

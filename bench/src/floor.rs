@@ -70,7 +70,7 @@ struct Floor {
     clients: Vec<Option<Client>>,
     audiences: HashMap<u64, Vec<usize>>,
     matches: Vec<Vec<usize>>,
-    /// When each match ticks next, the soonest first.
+    /// When each match ticks next. They take turns, so one may wait for a newer one before it.
     ticks: VecDeque<(Instant, usize)>,
 }
 
