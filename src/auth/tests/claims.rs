@@ -64,6 +64,14 @@ async fn claims_are_read_as_real_issuers_write_them() {
 }
 
 #[tokio::test]
+async fn a_user_id_of_any_allowed_length_is_kept_whole() {
+    for id in [1, 23, 24, 36, 256].map(|length| "x".repeat(length)) {
+        let claims = check(&json!({ "sub": id })).await.unwrap();
+        assert_eq!(claims.user().as_str(), id);
+    }
+}
+
+#[tokio::test]
 async fn each_bad_claim_is_refused_with_its_reason() {
     for (changes, reason) in [
         (json!({ "exp": null }), MissingClaim("exp".into())),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::signalr::{FlatMap, Layout, msgpack, view};
+use crate::signalr::{FlatMap, Layout, MAX_DEPTH, msgpack, view};
 
 fn encode(value: &impl Serialize) -> Vec<u8> {
     msgpack::to_vec(value, Layout::Named).unwrap()
@@ -54,4 +54,22 @@ fn the_order_in_which_a_map_is_written_is_no_change() {
     }
     let (one, other) = (json!([{"a": 1, "b": 2}]), [Backwards { b: 2, a: 1 }]);
     assert_eq!(view::change(&encode(&one), &encode(&other)).unwrap(), None);
+}
+
+#[test]
+fn a_key_that_is_written_twice_counts_once() {
+    // {1: 5, "1": 6}
+    let whole = view::whole(&[0x82, 1, 5, 0xa1, b'1', 6]).unwrap();
+    assert_eq!(whole.as_bytes(), encode(&json!({"1": 5})));
+}
+
+#[test]
+fn a_view_may_nest_to_the_limit_and_no_deeper() {
+    // Lists of one item, around a number.
+    let nested = |depth, number| [vec![0x91; depth], vec![number]].concat();
+    for (depth, is_taken) in [(MAX_DEPTH, true), (MAX_DEPTH + 1, false)] {
+        let (old, new) = (nested(depth, 1), nested(depth, 2));
+        assert_eq!(view::whole(&new).is_ok(), is_taken);
+        assert_eq!(view::change(&old, &new).is_ok(), is_taken);
+    }
 }
