@@ -131,14 +131,12 @@ impl Rig {
     }
 
     pub async fn oneseat(&self, protocol: Protocol, flags: &[&str]) -> Result<Server> {
-        let mut command = self.options.program(None);
-        command.env("ONESEAT_DATA_DIR", empty_data_folder());
-        self.serve(command, protocol, flags).await
+        self.serve(self.options.program(None), protocol, flags)
+            .await
     }
 
     pub async fn on_osu_web(&self, variables: &[(&str, &str)]) -> Result<Server> {
         let mut command = self.options.program(None);
-        command.env("ONESEAT_DATA_DIR", empty_data_folder());
         command.envs(variables.iter().copied());
         self.serve(command, Protocol::Json, &["--osu-web"]).await
     }
@@ -163,6 +161,7 @@ impl Rig {
             .args(["--jwt-audience", AUDIENCE, "--jwt-public-key"])
             .arg(self.issuer.public_key())
             .args(flags)
+            .env("ONESEAT_DATA_DIR", empty_data_folder())
             .env("RUST_LOG", "off");
         let mut server = self.spawn(&mut command, protocol).await?;
         server.admin = Some(
