@@ -352,6 +352,11 @@ impl Peer {
         self.shared.lock().memberships.push(membership);
     }
 
+    pub fn sort_memberships<K: Ord>(&self, key: impl Fn(EntityId) -> K) {
+        let memberships = &mut self.shared.lock().memberships;
+        memberships.sort_by_key(|held| key(held.entity));
+    }
+
     pub fn remove_membership(&self, entity: EntityId) -> Option<Membership> {
         let is_it = |held: &mut Membership| held.entity == entity;
         let removed = self

@@ -50,6 +50,27 @@ async fn the_same_instance_has_its_seat_back_as_it_connects_time_after_time() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_busy_room_keeps_nobody_from_their_seat_in_another() {
+    alone_and_in_a_cluster(async |nodes| {
+        let mut host = sit(&nodes.home().login("1")).await;
+        let phone = nodes.other().login("2");
+        let mut client = sit(&phone).await;
+        client.call_ok("EnterAnother", ()).await;
+        let latest = room_of(&mut client).await;
+        drop(client);
+        assert_eq!(nodes.log().await, ["2 away", "2 away"]);
+        host.send("Ask", (Command::Commit("row".into(), 1_000),));
+        assert_eq!(nodes.log().await, [""; 0]);
+
+        let mut back = phone.via(nodes.third()).join("game").await;
+        assert_eq!(nodes.log().await, ["2 back"]);
+        assert_eq!(room_of(&mut back).await, latest);
+        assert_eq!(nodes.log().await, ["stored row", "2 back"]);
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_seat_that_a_last_call_takes_is_the_successors_as_it_connects() {
     for (old, new) in (0..9).map(|it| (it / 3, it % 3)) {
         let nodes = Nodes::three().await;

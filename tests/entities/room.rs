@@ -252,6 +252,7 @@ impl<const N: usize> Hub for Relay<N> {
         methods
             .add("Enter", Self::enter)
             .add("EnterAfter", Self::enter_after)
+            .add("EnterAnother", Self::enter_another)
             .add("EnterOwn", Self::enter_own)
             .add("Ask", Self::ask)
             .add("Room", Self::room);
@@ -286,6 +287,15 @@ impl<const N: usize> Relay<N> {
     async fn enter_after(&mut self, caller: &Connection<Self>, milliseconds: u64) -> Outcome {
         tokio::time::sleep(Duration::from_millis(milliseconds)).await;
         self.enter(caller, true, Command::Sit).await
+    }
+
+    /// Sits down in a new room that holds seats.
+    async fn enter_another(&mut self, caller: &Connection<Self>) -> Outcome {
+        let make = |_| Room::<GAME> {
+            hold_time: HOLD,
+            ..Room::new(caller.shared())
+        };
+        caller.create(make, Command::Sit).await
     }
 
     /// Asks a room of this hub, where the other methods ask one of the game's.

@@ -83,12 +83,15 @@ impl<H: Hub> Connection<H> {
             .pop()
     }
 
-    /// If an entity cannot be reached, the connection's first command to it takes the seat back.
+    /// Takes all seats at once, so that none runs out while another's entity is slow. If an entity
+    /// cannot be reached, the connection's first command to it takes the seat back.
     pub(in crate::hub) async fn return_to_held_seats(&self) {
         let seats = self.peer.workload.held_seats.lock().clone();
-        for (_, id) in seats.into_iter().filter(|(hub, _)| **hub == *H::NAME) {
-            let _ = self.asker().send(id, Command::default()).await;
-        }
+        let (asker, here) = (self.asker(), seats.iter().filter(|it| *it.0 == *H::NAME));
+        join_all(here.map(|(_, id)| asker.send(*id, Command::default()))).await;
+        // `member_of` gives the latest seat, and not the one whose entity answered last.
+        self.peer
+            .sort_memberships(|entity| seats.iter().position(|(_, id)| *id == entity));
     }
 
     /// Resolves once the entities have run every input that the connection has given them.
