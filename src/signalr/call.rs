@@ -41,34 +41,15 @@ impl<'a> Call<'a> {
     /// Writes everything that comes before the first argument.
     fn begin(self, variant: Option<&str>, len: usize) -> Result<ArgumentList, EncodeError> {
         let target = self.target.xor(variant).ok_or_else(|| self.wrong_shape())?;
-        let mut draft = Draft::new(self.protocol);
-        let (kind, opening) = match self.streaming {
-            false => (kind::INVOCATION, r#"{"type":1"#),
-            true => (kind::STREAM_INVOCATION, r#"{"type":4"#),
+        let kind = match self.streaming {
+            false => kind::INVOCATION,
+            true => kind::STREAM_INVOCATION,
         };
-        let header = match self.protocol {
-            Protocol::Json => {
-                draft.json(opening);
-                if let Some(id) = self.id {
-                    draft.json(r#","invocationId":"#).string(id);
-                }
-                draft
-                    .json(r#","target":"#)
-                    .string(target)
-                    .json(r#","arguments":["#);
-                None
-            }
-            Protocol::MessagePack => {
-                draft.tokens([
-                    Token::Array(6),
-                    Token::Unsigned(kind),
-                    Token::Map(0),
-                    self.id.map_or(Token::Nil, Token::Str),
-                    Token::Str(target),
-                ]);
-                Some(Header::write(&mut draft.body, Token::Array, len))
-            }
-        };
+        let mut draft = Draft::with_id(self.protocol, kind, self.id, 3);
+        draft.scalar(r#","target":"#, target);
+        draft.json(r#","arguments":["#);
+        let header = (self.protocol == Protocol::MessagePack)
+            .then(|| Header::write(&mut draft.body, Token::Array, len));
         Ok(ArgumentList {
             draft,
             layout: self.layout,
@@ -199,26 +180,20 @@ pub(super) struct ArgumentList {
 
 impl ArgumentList {
     fn push(&mut self, value: &(impl Serialize + ?Sized)) -> Result<(), EncodeError> {
-        if self.header.is_none() && self.count > 0 {
-            self.draft.json(",");
-        }
+        let separator = if self.count > 0 { "," } else { "" };
         self.count += 1;
-        self.draft.value(self.layout, value)
+        self.draft.value(separator, self.layout, value)
     }
 
     fn finish(mut self) -> Bytes {
-        let draft = &mut self.draft;
-        match (self.header, &self.upload) {
-            (None, None) => draft.json("]}"),
-            (None, Some(id)) => draft.json(r#"],"streamIds":["#).string(id).json("]}"),
-            (Some(header), upload) => {
-                header.correct(&mut draft.body, self.count);
-                match upload {
-                    None => draft.tokens([Token::Array(0)]),
-                    Some(id) => draft.tokens([Token::Array(1), Token::Str(id)]),
-                }
-            }
-        };
+        if let Some(header) = self.header {
+            header.correct(&mut self.draft.body, self.count);
+        }
+        self.draft.token(Token::Array(self.upload.iter().len()));
+        if let Some(id) = &self.upload {
+            self.draft.scalar(r#"],"streamIds":["#, id);
+        }
+        self.draft.json("]");
         self.draft.finish()
     }
 }

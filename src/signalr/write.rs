@@ -31,9 +31,7 @@ pub(crate) fn handshake_accepted() -> Bytes {
 }
 
 pub(crate) fn handshake_refused(error: &str) -> Bytes {
-    let mut draft = Draft::new(Protocol::Json);
-    draft.json(r#"{"error":"#).string(error).json("}");
-    draft.finish()
+    format!("{}\x1e", serde_json::json!({ "error": error })).into()
 }
 
 pub(crate) fn ping(protocol: Protocol) -> Bytes {
@@ -44,26 +42,12 @@ pub(crate) fn ping(protocol: Protocol) -> Bytes {
 }
 
 pub(crate) fn close(protocol: Protocol, error: Option<&str>, allow_reconnect: bool) -> Bytes {
-    let mut draft = Draft::new(protocol);
-    match protocol {
-        Protocol::Json => {
-            draft.json(r#"{"type":7"#);
-            if let Some(error) = error {
-                draft.json(r#","error":"#).string(error);
-            }
-            draft.json(if allow_reconnect {
-                r#","allowReconnect":true}"#
-            } else {
-                "}"
-            })
-        }
-        Protocol::MessagePack => draft.tokens([
-            Token::Array(3),
-            Token::Unsigned(kind::CLOSE),
-            error.map_or(Token::Nil, Token::Str),
-            Token::Bool(allow_reconnect),
-        ]),
-    };
+    let mut draft = Draft::new(protocol, kind::CLOSE, 2);
+    draft.optional(r#","error":"#, error);
+    draft.token(Token::Bool(allow_reconnect));
+    if allow_reconnect {
+        draft.json(r#","allowReconnect":true"#);
+    }
     draft.finish()
 }
 
@@ -78,13 +62,8 @@ pub(crate) fn sequence(protocol: Protocol, id: u64) -> Bytes {
 }
 
 fn with_sequence_id(protocol: Protocol, kind: u64, id: u64) -> Bytes {
-    let mut draft = Draft::new(protocol);
-    match protocol {
-        Protocol::Json => draft.json(&format!(r#"{{"type":{kind},"sequenceId":{id}}}"#)),
-        Protocol::MessagePack => {
-            draft.tokens([Token::Array(2), Token::Unsigned(kind), Token::Unsigned(id)])
-        }
-    };
+    let mut draft = Draft::new(protocol, kind, 1);
+    draft.scalar(r#","sequenceId":"#, &id);
     draft.finish()
 }
 
@@ -95,16 +74,18 @@ pub(crate) fn completion(
     id: &str,
     result: &(impl Serialize + ?Sized),
 ) -> Result<Bytes, EncodeError> {
-    let mut draft = Draft::completion(protocol, id, r#","result":"#, outcome::RESULT);
-    draft.value(layout, result)?;
-    Ok(draft.finish_object())
+    let mut draft = Draft::with_id(protocol, kind::COMPLETION, Some(id), 2);
+    draft.token(Token::Unsigned(outcome::RESULT));
+    draft.value(r#","result":"#, layout, result)?;
+    Ok(draft.finish())
 }
 
 /// A call's error.
 pub(crate) fn failure(protocol: Protocol, id: &str, error: &str) -> Bytes {
-    let mut draft = Draft::completion(protocol, id, r#","error":"#, outcome::ERROR);
-    draft.string(error);
-    draft.finish_object()
+    let mut draft = Draft::with_id(protocol, kind::COMPLETION, Some(id), 2);
+    draft.token(Token::Unsigned(outcome::ERROR));
+    draft.scalar(r#","error":"#, error);
+    draft.finish()
 }
 
 /// A call whose `arguments` are a tuple, array or `Vec`, or `()` for none.
@@ -160,104 +141,72 @@ pub(crate) fn item(
     id: &str,
     item: &(impl Serialize + ?Sized),
 ) -> Result<Bytes, EncodeError> {
-    let mut draft = Draft::with_id(protocol, kind::STREAM_ITEM, id, 1);
-    if protocol == Protocol::Json {
-        draft.json(r#","item":"#);
-    }
-    draft.value(layout, item)?;
-    Ok(draft.finish_object())
+    let mut draft = Draft::with_id(protocol, kind::STREAM_ITEM, Some(id), 1);
+    draft.value(r#","item":"#, layout, item)?;
+    Ok(draft.finish())
 }
 
 /// A completion with neither a result nor an error.
 pub(crate) fn end_of_stream(protocol: Protocol, id: &str) -> Bytes {
-    let mut draft = Draft::with_id(protocol, kind::COMPLETION, id, 1);
-    if protocol == Protocol::MessagePack {
-        draft.tokens([Token::Unsigned(outcome::VOID)]);
-    }
-    draft.finish_object()
+    let mut draft = Draft::with_id(protocol, kind::COMPLETION, Some(id), 1);
+    draft.token(Token::Unsigned(outcome::VOID));
+    draft.finish()
 }
 
 pub(crate) fn cancellation(protocol: Protocol, id: &str) -> Bytes {
-    Draft::with_id(protocol, kind::CANCEL_INVOCATION, id, 0).finish_object()
+    Draft::with_id(protocol, kind::CANCEL_INVOCATION, Some(id), 0).finish()
 }
 
-/// A message being written.
+/// A message being written. It is given the parts of both protocols, and keeps those of its own.
 pub(super) struct Draft {
-    pub(super) protocol: Protocol,
+    protocol: Protocol,
     pub(super) body: Buffer,
 }
 
 impl Draft {
-    pub(super) fn new(protocol: Protocol) -> Self {
-        Self {
-            protocol,
-            body: SCRATCH.take().into(),
-        }
-    }
-
-    /// Begins a message for the call or stream `id`. `fields` is how many fields follow the id.
-    fn with_id(protocol: Protocol, kind: u64, id: &str, fields: usize) -> Self {
-        let mut draft = Self::new(protocol);
-        match protocol {
-            Protocol::Json => {
-                // Every kind is one digit.
-                draft
-                    .json(r#"{"type":"#)
-                    .body
-                    .as_mut_vec()
-                    .push(b'0' + kind as u8);
-                draft.json(r#","invocationId":"#).string(id)
-            }
-            Protocol::MessagePack => draft.tokens([
-                Token::Array(3 + fields),
-                Token::Unsigned(kind),
-                Token::Map(0),
-                Token::Str(id),
-            ]),
-        };
+    /// `fields` is how many follow the type in MessagePack.
+    fn new(protocol: Protocol, kind: u64, fields: usize) -> Self {
+        let body = SCRATCH.take().into();
+        let mut draft = Self { protocol, body };
+        draft.token(Token::Array(1 + fields));
+        draft.scalar(r#"{"type":"#, &kind);
         draft
     }
 
-    /// A completion, up to where its result or error goes.
-    fn completion(protocol: Protocol, id: &str, json_key: &str, outcome: u64) -> Self {
-        let mut draft = Self::with_id(protocol, kind::COMPLETION, id, 2);
-        match protocol {
-            Protocol::Json => draft.json(json_key),
-            Protocol::MessagePack => draft.tokens([Token::Unsigned(outcome)]),
-        };
+    /// Begins a message for the call or stream `id`. `fields` is how many follow the id.
+    pub(super) fn with_id(protocol: Protocol, kind: u64, id: Option<&str>, fields: usize) -> Self {
+        let mut draft = Self::new(protocol, kind, 2 + fields);
+        // There are no headers.
+        draft.token(Token::Map(0));
+        draft.optional(r#","invocationId":"#, id);
         draft
     }
 
-    fn finish_object(mut self) -> Bytes {
+    /// Text that only JSON has.
+    #[inline]
+    pub(super) fn json(&mut self, text: &str) {
         if self.protocol == Protocol::Json {
-            self.json("}");
+            self.body.as_mut_vec().extend_from_slice(text.as_bytes());
         }
-        self.finish()
     }
 
-    pub(super) fn json(&mut self, text: &str) -> &mut Self {
-        self.body.as_mut_vec().extend_from_slice(text.as_bytes());
-        self
-    }
-
-    pub(super) fn tokens<const N: usize>(&mut self, tokens: [Token; N]) -> &mut Self {
-        for token in tokens {
+    /// A token that only MessagePack has.
+    #[inline]
+    pub(super) fn token(&mut self, token: Token) {
+        if self.protocol == Protocol::MessagePack {
             token.write(&mut self.body);
         }
-        self
     }
 
-    pub(super) fn string(&mut self, text: &str) -> &mut Self {
-        self.value(Layout::Named, text)
-            .expect("any string can be written to memory");
-        self
-    }
-
+    /// A value that both have. In JSON it comes after `prefix`.
+    #[inline]
     pub(super) fn value(
         &mut self,
+        prefix: &str,
         layout: Layout,
         value: &(impl Serialize + ?Sized),
     ) -> Result<(), EncodeError> {
+        self.json(prefix);
         match self.protocol {
             Protocol::Json => serde_json::to_writer(self.body.as_mut_vec(), value)
                 .map_err(serde::ser::Error::custom),
@@ -265,11 +214,25 @@ impl Draft {
         }
     }
 
-    /// Adds the delimiter or the length prefix.
+    #[inline]
+    pub(super) fn scalar(&mut self, prefix: &str, value: &(impl Serialize + ?Sized)) {
+        self.value(prefix, Layout::Named, value)
+            .expect("any string or integer can be written to memory");
+    }
+
+    /// A missing string is left out of JSON, and is nil in MessagePack.
+    fn optional(&mut self, prefix: &str, text: Option<&str>) {
+        match text {
+            Some(text) => self.scalar(prefix, text),
+            None => self.token(Token::Nil),
+        }
+    }
+
+    /// Adds the end of the object and the delimiter, or the length prefix.
     pub(super) fn finish(self) -> Bytes {
         let mut body = self.body.into_vec();
         let message = match self.protocol {
-            Protocol::Json => [&body[..], &[RECORD_SEPARATOR]].concat(),
+            Protocol::Json => [&body[..], &[b'}', RECORD_SEPARATOR]].concat(),
             Protocol::MessagePack => with_length_prefix(&body),
         };
         if body.capacity() <= MAX_SCRATCH {

@@ -81,6 +81,27 @@ fn completions() {
 }
 
 #[test]
+fn acknowledgements_and_streams() {
+    let ack = r#"{"type":8,"sequenceId":200}"#;
+    check(|p| write::ack(p, 200), ack, "92 08 ccc8");
+    let item = |p| write::item(p, Named, "7", &1).unwrap();
+    check(
+        item,
+        r#"{"type":2,"invocationId":"7","item":1}"#,
+        "94 02 80 '7' 01",
+    );
+    let end = r#"{"type":3,"invocationId":"7"}"#;
+    check(|p| write::end_of_stream(p, "7"), end, "94 03 80 '7' 02");
+    let cancel = r#"{"type":5,"invocationId":"7"}"#;
+    check(|p| write::cancellation(p, "7"), cancel, "93 05 80 '7'");
+    check(
+        |p| write::stream_call(p, "7", "Feed", &(1,), true, Some("8".into())).unwrap(),
+        r#"{"type":4,"invocationId":"7","target":"Feed","arguments":[1],"streamIds":["8"]}"#,
+        "96 04 80 '7' 'Feed' 91 01 91 '8'",
+    );
+}
+
+#[test]
 fn invocations() {
     check(
         |p| write::invocation(p, Named, Some("7"), "Move", &(1, "e")).unwrap(),
