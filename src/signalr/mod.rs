@@ -16,6 +16,7 @@ mod respell;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variant;
 pub(crate) mod view;
 pub(crate) mod write;
 

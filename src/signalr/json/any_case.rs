@@ -3,11 +3,13 @@
 use std::fmt;
 
 use serde::de::{
-    DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, SeqAccess, Visitor,
+    Deserialize, DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, SeqAccess,
+    Visitor,
 };
 
-use super::dotnet::{BytesVisitor, EnumVisitor};
-use crate::signalr::declared_spelling;
+use super::Text;
+use crate::signalr::variant::EnumVisitor;
+use crate::signalr::{Binary, declared_spelling};
 
 type Names = &'static [&'static str];
 
@@ -52,7 +54,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for AnyCase<D> {
     }
 
     fn deserialize_bytes<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.deserialize_any(BytesVisitor(visitor))
+        visitor.visit_byte_buf(Binary::deserialize(self)?.0)
     }
 
     fn deserialize_byte_buf<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
@@ -149,40 +151,17 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for AnyCase<A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        match self.fields {
-            [] => self.inner.next_key_seed(seed),
-            fields => self.inner.next_key_seed(FieldName { seed, fields }),
+        if self.fields.is_empty() {
+            return self.inner.next_key_seed(seed);
         }
+        let Some(Text(key)) = self.inner.next_key()? else {
+            return Ok(None);
+        };
+        seed.deserialize(declared_spelling(self.fields, &key).into_deserializer())
+            .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
         self.inner.next_value_seed(AnyCase::new(seed))
-    }
-}
-
-/// Hands `seed` a key in the spelling that the struct declares.
-struct FieldName<S> {
-    seed: S,
-    fields: Names,
-}
-
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for FieldName<S> {
-    type Value = S::Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl<'de, S: DeserializeSeed<'de>> Visitor<'de> for FieldName<S> {
-    type Value = S::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a field name")
-    }
-
-    fn visit_str<E: Error>(self, key: &str) -> Result<S::Value, E> {
-        self.seed
-            .deserialize(declared_spelling(self.fields, key).into_deserializer())
     }
 }

@@ -7,6 +7,7 @@ use bytestring::ByteString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Text;
 use crate::signalr::MessageError::{self, Malformed};
 use crate::signalr::message::{Form, kind};
 use crate::signalr::{Arguments, Invocation, Message, Payload, Protocol};
@@ -26,10 +27,6 @@ struct Envelope<'a> {
     allow_reconnect: Option<&'a str>,
     sequence_id: Option<&'a str>,
 }
-
-/// A string that is borrowed unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Envelope<'a> {
     /// Checks the syntax in one pass. A derived struct of `RawValue`s would take two.

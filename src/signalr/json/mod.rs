@@ -1,8 +1,9 @@
 //! Reading JSON: the envelope of a message, and the values inside it.
 
 mod any_case;
-mod dotnet;
 mod envelope;
+
+use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Error};
@@ -10,6 +11,10 @@ use serde::de::{DeserializeSeed, Error};
 use super::DecodeError;
 use any_case::AnyCase;
 pub(super) use envelope::parse_message;
+
+/// A string that is borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Reads a record that must be an object.
 pub(super) fn object<'a, T: Deserialize<'a>>(record: &'a [u8]) -> Option<T> {

@@ -2,11 +2,12 @@
 
 use serde::de::value::SeqDeserializer;
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, IntoDeserializer, MapAccess, SeqAccess,
-    Unexpected, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, Error, IntoDeserializer, MapAccess, SeqAccess, Unexpected,
+    Visitor,
 };
 
 use super::{Token, check, special};
+use crate::signalr::variant::EnumVisitor;
 use crate::signalr::{DecodeError, declared_spelling};
 
 type Result<T> = std::result::Result<T, DecodeError>;
@@ -224,48 +225,12 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
     }
 
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: Names, visitor: V) -> Result<V::Value> {
-        match self.token()? {
-            Token::Str(name) => visitor.visit_enum(name.into_deserializer()),
-            Token::Unsigned(index) if let Ok(index) = u32::try_from(index) => {
-                visitor.visit_enum(index.into_deserializer())
-            }
-            Token::Map(1) => self.nested(|variant| visitor.visit_enum(variant)),
-            token => self.visit(token, visitor),
-        }
+        self.deserialize_any(EnumVisitor(visitor))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         self.skip(1)?;
         visitor.visit_unit()
-    }
-}
-
-impl<'de> EnumAccess<'de> for &mut Decoder<'de> {
-    type Error = DecodeError;
-    type Variant = Self;
-
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self)> {
-        Ok((seed.deserialize(&mut *self)?, self))
-    }
-}
-
-impl<'de> VariantAccess<'de> for &mut Decoder<'de> {
-    type Error = DecodeError;
-
-    fn unit_variant(self) -> Result<()> {
-        serde::Deserialize::deserialize(self)
-    }
-
-    fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value> {
-        seed.deserialize(self)
-    }
-
-    fn tuple_variant<V: Visitor<'de>>(self, len: usize, visitor: V) -> Result<V::Value> {
-        self.deserialize_tuple(len, visitor)
-    }
-
-    fn struct_variant<V: Visitor<'de>>(self, fields: Names, visitor: V) -> Result<V::Value> {
-        self.deserialize_struct("", fields, visitor)
     }
 }
 

@@ -41,7 +41,8 @@ impl<'de> Visitor<'de> for BinaryVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<u8>, E> {
-        from_base64(text)
+        let bytes = STANDARD.decode(text);
+        bytes.map_err(|_| E::custom("a string that stands for bytes must be base64"))
     }
 
     fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
@@ -51,9 +52,4 @@ impl<'de> Visitor<'de> for BinaryVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, numbers: A) -> Result<Vec<u8>, A::Error> {
         Vec::deserialize(SeqAccessDeserializer::new(numbers))
     }
-}
-
-pub(in crate::signalr) fn from_base64<E: Error>(text: &str) -> Result<Vec<u8>, E> {
-    let bytes = STANDARD.decode(text);
-    bytes.map_err(|_| E::custom("a string that stands for bytes must be base64"))
 }

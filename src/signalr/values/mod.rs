@@ -10,7 +10,6 @@ use std::fmt;
 use serde::de::{Deserializer, Error, Visitor};
 
 pub use binary::Binary;
-pub(super) use binary::from_base64;
 pub use extension::Extension;
 pub use flat_map::FlatMap;
 pub use raw::RawValue;

@@ -1,32 +1,11 @@
-//! Reads the forms that .NET gives values in JSON: bytes as base64, and an enum as its number.
+//! Reads an enum in either protocol, also as the number that .NET gives it.
 
 use std::fmt;
 
 use serde::de::{
-    DeserializeSeed, Deserializer, EnumAccess, Error, IntoDeserializer, MapAccess, SeqAccess,
-    Unexpected, VariantAccess, Visitor,
+    DeserializeSeed, Deserializer, EnumAccess, Error, IntoDeserializer, MapAccess, Unexpected,
+    VariantAccess, Visitor,
 };
-
-use crate::signalr::values::from_base64;
-
-/// Takes bytes as a base64 string, or as an array of numbers.
-pub(super) struct BytesVisitor<V>(pub V);
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for BytesVisitor<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.expecting(f)
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<V::Value, E> {
-        self.0.visit_byte_buf(from_base64(text)?)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, numbers: A) -> Result<V::Value, A::Error> {
-        self.0.visit_seq(numbers)
-    }
-}
 
 /// Takes a variant as its name, as its index, or as an object from its name to its contents.
 pub(super) struct EnumVisitor<V>(pub V);
@@ -88,10 +67,10 @@ impl<'de, A: MapAccess<'de>> VariantAccess<'de> for Entry<A> {
 
     fn tuple_variant<V: Visitor<'de>>(
         mut self,
-        _: usize,
+        len: usize,
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.0.next_value_seed(Fields(&[], visitor))
+        self.0.next_value_seed(Fields::Unnamed(len, visitor))
     }
 
     fn struct_variant<V: Visitor<'de>>(
@@ -99,17 +78,23 @@ impl<'de, A: MapAccess<'de>> VariantAccess<'de> for Entry<A> {
         names: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.0.next_value_seed(Fields(names, visitor))
+        self.0.next_value_seed(Fields::Named(names, visitor))
     }
 }
 
-/// A variant's fields. serde_json reads a struct from an array as well as from an object.
-struct Fields<V>(&'static [&'static str], V);
+/// A variant's fields, and who takes them.
+enum Fields<V> {
+    Unnamed(usize, V),
+    Named(&'static [&'static str], V),
+}
 
 impl<'de, V: Visitor<'de>> DeserializeSeed<'de> for Fields<V> {
     type Value = V::Value;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<V::Value, D::Error> {
-        deserializer.deserialize_struct("", self.0, self.1)
+        match self {
+            Self::Unnamed(len, visitor) => deserializer.deserialize_tuple(len, visitor),
+            Self::Named(names, visitor) => deserializer.deserialize_struct("", names, visitor),
+        }
     }
 }
