@@ -8,24 +8,8 @@ use serde::de::{
     VariantAccess, Visitor,
 };
 
-/// Makes a `T` that uses up the whole list.
-pub(super) struct Bind<'a, T> {
-    variant: &'a str,
-    output: PhantomData<T>,
-}
-
-impl<'a, T> Bind<'a, T> {
-    pub(super) fn arguments() -> Self {
-        Self::event("")
-    }
-
-    pub(super) fn event(variant: &'a str) -> Self {
-        Self {
-            variant,
-            output: PhantomData,
-        }
-    }
-}
+/// Makes a `T` that uses up the whole list. If `T` is an enum, the text names the variant.
+pub(super) struct Bind<'a, T>(pub &'a str, pub PhantomData<T>);
 
 impl<'de, T: Deserialize<'de>> DeserializeSeed<'de> for Bind<'_, T> {
     type Value = T;
@@ -44,7 +28,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Bind<'_, T> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut values: A) -> Result<T, A::Error> {
         let bound = T::deserialize(List {
-            variant: self.variant,
+            variant: self.0,
             values: &mut values,
         })?;
         values.next_element::<Surplus>()?;

@@ -1,10 +1,11 @@
 //! The messages that a peer can send, with their values still encoded.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 
@@ -103,10 +104,7 @@ impl Invocation {
     /// Decodes the invocation as an enum's variant: the inverse of
     /// [`write::event`](super::write::event).
     pub(crate) fn decode_event<E: DeserializeOwned>(&self) -> Result<E, BindError> {
-        without_streams(
-            self.arguments
-                .bind(|| Bind::event(&self.target), MAX_DEPTH)?,
-        )
+        without_streams(self.arguments.bind(&self.target, MAX_DEPTH)?)
     }
 }
 
@@ -138,14 +136,16 @@ impl Arguments {
         &self,
         max_depth: usize,
     ) -> Result<(T, Vec<String>), BindError> {
-        self.bind(Bind::arguments, max_depth.min(MAX_DEPTH))
+        self.bind("", max_depth.min(MAX_DEPTH))
     }
 
-    fn bind<'a, T: DeserializeOwned>(
+    /// `variant` is the one to make if `T` is an enum.
+    fn bind<T: DeserializeOwned>(
         &self,
-        bind: impl Fn() -> Bind<'a, T>,
+        variant: &str,
         max_depth: usize,
     ) -> Result<(T, Vec<String>), BindError> {
+        let bind = || Bind(variant, PhantomData);
         Ok(match &self.form {
             Form::Json { stream_ids } => {
                 let value = decode_in_any_case(Protocol::Json, &self.bytes, |bytes| {
@@ -158,15 +158,15 @@ impl Arguments {
             }
             Form::MessagePack { later_fields } => {
                 decode_in_any_case(Protocol::MessagePack, &self.bytes, |bytes| {
-                    let mut decoder = msgpack::Decoder::new(bytes, max_depth);
-                    let value = serde::de::DeserializeSeed::deserialize(bind(), &mut decoder)?;
-                    let mut stream_ids = None;
-                    if let Some(unknown_fields) = later_fields.checked_sub(1) {
-                        stream_ids = Deserialize::deserialize(&mut decoder)?;
-                        decoder.skip(unknown_fields)?;
-                    }
-                    decoder.end()?;
-                    Ok((value, stream_ids.unwrap_or_default()))
+                    msgpack::Decoder::read_all(bytes, max_depth, |decoder| {
+                        let value = bind().deserialize(&mut *decoder)?;
+                        let mut stream_ids = None;
+                        if let Some(unknown_fields) = later_fields.checked_sub(1) {
+                            stream_ids = Deserialize::deserialize(&mut *decoder)?;
+                            decoder.skip(unknown_fields)?;
+                        }
+                        Ok((value, stream_ids.unwrap_or_default()))
+                    })
                 })?
             }
         })

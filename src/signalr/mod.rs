@@ -92,9 +92,7 @@ fn from_slice_nested<T: DeserializeOwned>(
     respell::decode_in_any_case(protocol, bytes, |bytes| match protocol {
         Protocol::Json => json::decode(bytes, max_depth, std::marker::PhantomData),
         Protocol::MessagePack => {
-            let mut decoder = msgpack::Decoder::new(bytes, max_depth);
-            let value = T::deserialize(&mut decoder)?;
-            decoder.end().map(|()| value)
+            msgpack::Decoder::read_all(bytes, max_depth, |decoder| T::deserialize(decoder))
         }
     })
 }

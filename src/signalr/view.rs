@@ -69,12 +69,8 @@ fn take_value<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
 }
 
 fn take_key<'a>(input: &mut &'a [u8]) -> Result<Cow<'a, str>> {
-    match Token::read(input)? {
-        Token::Str(text) => Ok(text.into()),
-        Token::Unsigned(number) => Ok(number.to_string().into()),
-        Token::Signed(number) => Ok(number.to_string().into()),
-        _ => Err(DecodeError::new("a map's key must be text or an integer")),
-    }
+    let key = Token::read(input)?.as_key();
+    key.ok_or_else(|| DecodeError::new("a map's key must be text or an integer"))
 }
 
 impl<'a> Value<'a> {

@@ -40,19 +40,12 @@ pub(crate) struct Keys<'a>(HashSet<Cow<'a, str>>);
 
 impl<'a> Keys<'a> {
     pub(crate) fn insert(&mut self, key: Token<'a>) -> Result<(), DecodeError> {
-        let text = match key {
-            // The JavaScript client drops its connection on reading this key.
-            Token::Str("__proto__") => return Err(DecodeError::new("a map key is __proto__")),
-            Token::Str(text) => text.into(),
-            Token::Unsigned(number) => number.to_string().into(),
-            Token::Signed(number) => number.to_string().into(),
-            _ => {
-                return Err(DecodeError::new(
-                    "a map key is neither a string nor an integer",
-                ));
-            }
-        };
-        if self.0.insert(text) {
+        let unfit = || DecodeError::new("a map key is neither a string nor an integer");
+        let text = key.as_key().ok_or_else(unfit)?;
+        // The JavaScript client drops its connection on reading this key.
+        if text == "__proto__" {
+            Err(DecodeError::new("a map key is __proto__"))
+        } else if self.0.insert(text) {
             Ok(())
         } else {
             Err(DecodeError::new("a map key is repeated"))

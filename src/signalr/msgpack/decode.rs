@@ -23,17 +23,17 @@ pub(crate) struct Decoder<'de> {
 }
 
 impl<'de> Decoder<'de> {
-    pub(crate) fn new(input: &'de [u8], max_depth: usize) -> Self {
-        Self {
-            input,
-            depth: max_depth,
-        }
-    }
-
-    /// Fails if any input is left.
-    pub(crate) fn end(self) -> Result<()> {
-        match self.input {
-            [] => Ok(()),
+    /// Runs `read`, and fails if it leaves any input.
+    #[inline]
+    pub(crate) fn read_all<T>(
+        input: &'de [u8],
+        depth: usize,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut decoder = Self { input, depth };
+        let value = read(&mut decoder)?;
+        match decoder.input {
+            [] => Ok(value),
             _ => Err(DecodeError::new("bytes are left over after the value")),
         }
     }

@@ -54,9 +54,7 @@ impl<'a> Encoder<'a> {
     fn open(self, token: fn(usize) -> Token<'static>, len: usize) -> Result<Collection<'a>> {
         let header = Header::write(self.out, token, len);
         Ok(Collection {
-            out: self.out,
-            layout: self.layout,
-            is_readable: self.is_readable,
+            outer: self,
             header,
             count: 0,
             skipped: 0,
@@ -216,9 +214,7 @@ impl<'a> Serializer for Encoder<'a> {
 
 /// An array or map being written.
 struct Collection<'a> {
-    out: &'a mut Buffer,
-    layout: Layout,
-    is_readable: bool,
+    outer: Encoder<'a>,
     header: Header,
     count: usize,
     /// Fields left out since the last one written.
@@ -228,10 +224,9 @@ struct Collection<'a> {
 impl Collection<'_> {
     fn encoder(&mut self) -> Encoder<'_> {
         Encoder {
-            out: self.out,
-            layout: self.layout,
-            is_readable: self.is_readable,
+            out: self.outer.out,
             special: false,
+            ..self.outer
         }
     }
 
@@ -241,8 +236,8 @@ impl Collection<'_> {
     }
 
     fn field(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result {
-        match self.layout {
-            Layout::Named => Token::Str(name).write(self.out),
+        match self.outer.layout {
+            Layout::Named => Token::Str(name).write(self.outer.out),
             // A nil for each field left out keeps this one at its index.
             Layout::Positional => {
                 (0..mem::take(&mut self.skipped)).try_for_each(|_| self.element(&()))?
@@ -262,7 +257,7 @@ macro_rules! collections {
             $($methods)*
 
             fn end(self) -> Result {
-                self.header.correct(self.out, self.count);
+                self.header.correct(self.outer.out, self.count);
                 Ok(())
             }
         }

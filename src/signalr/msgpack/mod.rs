@@ -43,8 +43,5 @@ pub(crate) fn to_vec(
 
 /// Decodes the one value that fills `bytes`.
 pub(crate) fn from_slice<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
-    let mut decoder = Decoder::new(bytes, MAX_DEPTH);
-    let value = T::deserialize(&mut decoder)?;
-    decoder.end()?;
-    Ok(value)
+    Decoder::read_all(bytes, MAX_DEPTH, |decoder| T::deserialize(decoder))
 }

@@ -1,5 +1,6 @@
 //! MessagePack's smallest pieces: a scalar, or the header of an array or map.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 pub(crate) use rmp::encode::ByteBuf as Buffer;
@@ -86,6 +87,17 @@ impl<'a> Token<'a> {
             i8::from_be_bytes(fixed(input)?),
             take(len, input)?,
         ))
+    }
+
+    /// The token as JSON would spell it, if it can be a key there.
+    #[inline]
+    pub(crate) fn as_key(self) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Str(text) => Some(text.into()),
+            Self::Unsigned(number) => Some(number.to_string().into()),
+            Self::Signed(number) => Some(number.to_string().into()),
+            _ => None,
+        }
     }
 
     /// Appends the token in its shortest form. Floats keep their width.

@@ -126,15 +126,8 @@ fn no_error_or_debug_text_quotes_a_value() {
             "a\", expected hunter2",
             "`, there are no hunter2",
         ] {
-            let arguments = |value: serde_json::Value| {
-                let message = write::invocation(protocol, Layout::Named, None, "M", &[value]);
-                let message = reader(message.unwrap()).message(protocol, LIMIT);
-                invocation(message.unwrap().unwrap()).arguments
-            };
-            let (text, object) = (
-                arguments(secret.into()),
-                arguments(serde_json::json!({secret: 1})),
-            );
+            let text = argument(protocol, &secret.into());
+            let object = argument(protocol, &serde_json::json!({secret: 1}));
             for text in [
                 format!("{text:?}"),
                 format!("{:?}", text.decode::<(i32,)>(8).unwrap_err()),

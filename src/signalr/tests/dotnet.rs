@@ -10,9 +10,8 @@ use super::*;
 /// What both protocols make of `value`, as a call's argument.
 fn read<T: DeserializeOwned + PartialEq + std::fmt::Debug>(value: Value) -> Option<T> {
     let [json, message_pack] = [Json, MessagePack].map(|protocol| {
-        let call = write::invocation(protocol, Layout::Named, None, "M", &(&value,)).unwrap();
-        let call = invocation(reader(call).message(protocol, LIMIT).unwrap().unwrap());
-        call.arguments.decode(8).ok().map(|(argument,)| argument)
+        let decoded = argument(protocol, &value).decode(8);
+        decoded.ok().map(|(argument,)| argument)
     });
     assert_eq!(json, message_pack, "{value}");
     json

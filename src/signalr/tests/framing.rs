@@ -137,14 +137,9 @@ fn a_length_prefix_has_at_most_five_bytes_and_31_bits() {
         Ok(Some(Message::Ping))
     ));
     assert!(matches!(read("ff ff ff ff 07"), Ok(None)));
-    assert!(matches!(
-        read("80 80 80 80 08"),
-        Err(MessageError::Malformed(_))
-    ));
-    assert!(matches!(
-        read("80 80 80 80 80 00"),
-        Err(MessageError::Malformed(_))
-    ));
+    for stream in ["80 80 80 80 08", "80 80 80 80 80 00"] {
+        assert!(matches!(read(stream), Err(MessageError::Malformed(_))));
+    }
 }
 
 #[test]

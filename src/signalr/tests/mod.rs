@@ -59,6 +59,12 @@ fn parse(protocol: Protocol, body: &str) -> Result<Message, MessageError> {
         .map(Option::unwrap)
 }
 
+/// `value` as it arrives when it is a call's only argument.
+fn argument(protocol: Protocol, value: &serde_json::Value) -> Arguments {
+    let call = write::invocation(protocol, Layout::Named, None, "M", &[value]).unwrap();
+    invocation(reader(call).message(protocol, LIMIT).unwrap().unwrap()).arguments
+}
+
 fn invocation(message: Message) -> Invocation {
     match message {
         Message::Invocation(invocation) => invocation,
