@@ -6,7 +6,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use jsonwebtoken::Algorithm;
 use reqwest::{Client, Url};
 use tokio::sync::{mpsc, watch};
@@ -32,17 +31,20 @@ pub(super) struct Published {
     pub version: u64,
     /// Whether the last fetch failed, in which case the issuer may have keys that are not here.
     pub stale: bool,
+    fetched_at: Option<Instant>,
+}
+
+impl Published {
+    fn is_recent(&self) -> bool {
+        self.fetched_at
+            .is_some_and(|at| at.elapsed() < MIN_INTERVAL)
+    }
 }
 
 /// A handle on the task that follows the URL.
 pub(super) struct Jwks {
-    state: watch::Receiver<State>,
+    state: watch::Receiver<Published>,
     wake: mpsc::Sender<()>,
-}
-
-struct State {
-    published: Published,
-    fetched_at: Instant,
 }
 
 impl Jwks {
@@ -57,17 +59,14 @@ impl Jwks {
     pub async fn follow(
         origin: String,
         allowed: Vec<Algorithm>,
-        fetch: impl AsyncFn() -> Result<Bytes, KeyFault> + 'static,
+        fetch: impl AsyncFn() -> Result<String, KeyFault> + 'static,
     ) -> Result<Self, KeyError> {
         let load = async move || load(&fetch, &allowed).await;
         let (body, keys) = load().await.map_err(|fault| fault.at(&origin))?;
-        let published = Published {
+        let (publish, state) = watch::channel(Published {
             keys,
+            fetched_at: Some(Instant::now()),
             ..Published::default()
-        };
-        let (publish, state) = watch::channel(State {
-            published,
-            fetched_at: Instant::now(),
         });
         let (wake, woken) = mpsc::channel(1);
         tokio::task::spawn_local(keep_fresh(origin, load, body, publish, woken));
@@ -75,13 +74,13 @@ impl Jwks {
     }
 
     pub fn current(&self) -> Published {
-        self.state.borrow().published.clone()
+        self.state.borrow().clone()
     }
 
     /// The keys after another fetch, or at once if the last fetch was too recent.
     pub async fn refreshed(&self) -> Published {
         let mut state = self.state.clone();
-        if state.borrow_and_update().fetched_at.elapsed() >= MIN_INTERVAL {
+        if !state.borrow_and_update().is_recent() {
             // A full channel means that someone has asked already.
             let _ = self.wake.try_send(());
             let _ = state.changed().await;
@@ -93,12 +92,12 @@ impl Jwks {
 /// The task: fetches on a timer or on request, and publishes each outcome.
 async fn keep_fresh(
     origin: String,
-    load: impl AsyncFn() -> Result<(Bytes, Arc<[Key]>), KeyFault>,
-    mut last_body: Bytes,
-    publish: watch::Sender<State>,
+    load: impl AsyncFn() -> Result<(String, Arc<[Key]>), KeyFault>,
+    mut last_body: String,
+    publish: watch::Sender<Published>,
     mut woken: mpsc::Receiver<()>,
 ) {
-    let mut published = publish.borrow().published.clone();
+    let mut published = publish.borrow().clone();
     loop {
         let pause = if published.stale {
             MIN_INTERVAL
@@ -110,7 +109,7 @@ async fn keep_fresh(
             () = publish.closed() => return,
             Some(()) = woken.recv() => {
                 // The request may have been made during the last fetch, which answered it.
-                if publish.borrow().fetched_at.elapsed() < MIN_INTERVAL {
+                if published.is_recent() {
                     continue;
                 }
             }
@@ -119,11 +118,9 @@ async fn keep_fresh(
             Ok((body, keys)) if body != last_body => {
                 log::info!("{origin}: the keys changed, now trusting {}", keys.len());
                 last_body = body;
-                published = Published {
-                    keys,
-                    version: published.version + 1,
-                    stale: false,
-                };
+                published.keys = keys;
+                published.version += 1;
+                published.stale = false;
             }
             Ok(_) if published.stale => {
                 log::info!("{origin}: answering again");
@@ -135,29 +132,26 @@ async fn keep_fresh(
             }
             _ => {}
         }
-        publish.send_replace(State {
-            published: published.clone(),
-            fetched_at: Instant::now(),
-        });
+        published.fetched_at = Some(Instant::now());
+        publish.send_replace(published.clone());
     }
 }
 
 async fn load(
-    fetch: &impl AsyncFn() -> Result<Bytes, KeyFault>,
+    fetch: &impl AsyncFn() -> Result<String, KeyFault>,
     allowed: &[Algorithm],
-) -> Result<(Bytes, Arc<[Key]>), KeyFault> {
+) -> Result<(String, Arc<[Key]>), KeyFault> {
     let too_slow = |_| KeyFault::Fetch(format!("no answer in {} s", FETCH_TIMEOUT.as_secs()));
     let body = timeout(FETCH_TIMEOUT, fetch()).await.map_err(too_slow)??;
-    let (text, ..) = encoding_rs::UTF_8.decode(&body);
-    let keys = Key::restrict_all(key_file::from_json(&text)?, allowed)?;
+    let keys = Key::restrict_all(key_file::from_json(&body)?, allowed)?;
     Ok((body, keys.into()))
 }
 
-async fn download(client: &Client, url: &Url) -> Result<Bytes, KeyFault> {
+async fn download(client: &Client, url: &Url) -> Result<String, KeyFault> {
     // Fetches are rare, and a fresh connection cannot be one that a firewall has forgotten.
     let request = client.get(url.clone()).header("Connection", "close");
     match http_client::fetch(request, MAX_BODY_BYTES).await {
-        Ok((status, body)) if status.is_success() => Ok(body.into()),
+        Ok((status, body)) if status.is_success() => Ok(body),
         Ok((status, _)) => Err(KeyFault::Fetch(format!("the answer was {status}"))),
         Err(error) => Err(KeyFault::Fetch(error.to_string())),
     }

@@ -145,13 +145,8 @@ impl Key {
 
     /// Restricts the keys of one source, of which at least one must be left.
     pub fn restrict_all(keys: Vec<Self>, allowed: &[Algorithm]) -> Result<Vec<Self>, KeyFault> {
-        let keys: Vec<_> = keys
-            .into_iter()
-            .filter_map(|key| key.restrict(allowed))
-            .collect();
-        Some(keys)
-            .filter(|it| !it.is_empty())
-            .ok_or(KeyFault::NoAlgorithm)
+        let fitting = keys.into_iter().filter_map(|key| key.restrict(allowed));
+        at_least_one(fitting).ok_or(KeyFault::NoAlgorithm)
     }
 
     pub fn is_for(&self, algorithm: Algorithm) -> bool {
@@ -163,6 +158,10 @@ impl Key {
         jsonwebtoken::crypto::verify(signature, message.as_bytes(), &self.material, algorithm)
             .unwrap_or(false)
     }
+}
+
+pub(super) fn at_least_one(keys: impl Iterator<Item = Key>) -> Option<Vec<Key>> {
+    Some(Vec::from_iter(keys)).filter(|it| !it.is_empty())
 }
 
 /// The key in a certificate, in SPKI form. The certificate's dates and signer are not looked at.

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::error::KeyFault;
-use super::key::Key;
+use super::key::{Key, at_least_one};
 use super::pem_text;
 
 /// A value of `--jwt-public-key` that is the key itself, and no path.
@@ -77,22 +77,16 @@ pub(super) fn from_json(text: &str) -> Result<Vec<Key>, KeyFault> {
         Some(key)
     };
     if let Some(jwks) = json["keys"].as_array() {
-        let keys: Vec<_> = jwks.iter().flat_map(Key::from_jwk).collect();
+        let keys = at_least_one(jwks.iter().flat_map(Key::from_jwk));
         // With no usable key, the first one's fault is the likeliest to help.
         let fault = || jwks.iter().find_map(|it| Key::from_jwk(it).err());
-        or_if_empty(keys, || fault().unwrap_or(KeyFault::EmptyJwks))
+        keys.ok_or_else(|| fault().unwrap_or(KeyFault::EmptyJwks))
     } else if json["kty"].is_string() {
         Ok(vec![Key::from_jwk(&json)?])
     } else {
         let entries = json.as_object().into_iter().flatten();
-        or_if_empty(entries.filter_map(certificate).collect(), || {
-            KeyFault::NotJwks
-        })
+        at_least_one(entries.filter_map(certificate)).ok_or(KeyFault::NotJwks)
     }
-}
-
-fn or_if_empty(keys: Vec<Key>, fault: impl FnOnce() -> KeyFault) -> Result<Vec<Key>, KeyFault> {
-    Some(keys).filter(|it| !it.is_empty()).ok_or_else(fault)
 }
 
 /// Reads a shared secret both byte for byte, and as text without the white space around it. Nothing

@@ -18,8 +18,7 @@ mod verifier;
 use std::sync::Arc;
 
 pub use claims::Claims;
-pub(crate) use claims::MAX_ID_BYTES;
-pub(crate) use claims::StoredClaims;
+pub(crate) use claims::{MAX_ID_BYTES, StoredClaims};
 pub(crate) use error::{KeyError, TokenError};
 pub(crate) use issuer::Issuer;
 pub use rules::TokenRules;
@@ -40,22 +39,20 @@ pub(crate) struct Authenticator {
 impl Authenticator {
     /// Loads the keys. Under `--dev` it also trusts `issuer`, or else a new one.
     pub async fn start(config: &Config, issuer: Option<Issuer>) -> Result<Self, ServerError> {
+        let tokens = &config.tokens;
         let mut issuer = config.dev.then(|| issuer.unwrap_or_else(Issuer::new));
         if let Some(issuer) = &mut issuer {
-            issuer.user_claim.clone_from(&config.tokens.jwt_user_claim);
+            issuer.user_claim.clone_from(&tokens.jwt_user_claim);
         }
-        let verifier = Verifier::start(&config.tokens, issuer.as_ref()).await;
-        let verifier = verifier.and_then(|verifier| {
-            let tokens = &config.tokens;
-            let knows_audience = tokens.audiences().next().is_some() || tokens.jwt_no_audience;
-            (knows_audience || config.dev)
-                .then_some(verifier)
-                .ok_or(KeyError::NoAudience)
-        });
+        let unusable =
+            |error: KeyError| ServerError::new(&error).caused_by(ServerErrorKind::Keys, error);
+        let verifier = Verifier::start(tokens, issuer.as_ref()).await;
+        let verifier = verifier.map_err(unusable)?;
+        if tokens.audiences().next().is_none() && !tokens.jwt_no_audience && !config.dev {
+            return Err(unusable(KeyError::NoAudience));
+        }
         Ok(Self {
-            verifier: verifier.map_err(|error| {
-                ServerError::new(&error).caused_by(ServerErrorKind::Keys, error)
-            })?,
+            verifier,
             issuer,
             denylist: Arc::default(),
         })

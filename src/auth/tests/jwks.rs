@@ -31,7 +31,7 @@ impl Route {
             let Some(body) = served.body.borrow().clone() else {
                 return pending().await;
             };
-            Ok(body.into())
+            Ok(body)
         };
         let jwks = Jwks::follow("test".into(), Vec::new(), fetch)
             .await
