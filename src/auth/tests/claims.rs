@@ -29,17 +29,21 @@ fn token(changes: &Value) -> String {
 }
 
 async fn check(changes: &Value) -> Result<Arc<Claims>, TokenError> {
-    let config = TokenConfig {
-        jwt_audience: vec!["5".into(), "6".into()],
-        jwt_issuer: Some("web".into()),
-        jwt_scope: Some("*".into()),
-        ..secret_config()
-    };
-    start(config)
-        .await
-        .unwrap()
-        .verify_at(&token(changes), TokenRules::new(), at(NOW))
-        .await
+    let verifier = start(|config| {
+        trust_secret(config);
+        config.jwt_audience = vec!["5".into(), "6".into()];
+        config.jwt_issuer = Some("web".into());
+        config.jwt_scope = Some("*".into());
+    });
+    let (verifier, token) = (verifier.await.unwrap(), token(changes));
+    verifier.verify_at(&token, TokenRules::new(), at(NOW)).await
+}
+
+/// A new issuer, and a verifier that trusts it alone.
+async fn throwaway() -> (Issuer, Verifier) {
+    let issuer = Issuer::new();
+    let verifier = Verifier::start(&TokenConfig::default(), Some(&issuer)).await;
+    (issuer, verifier.unwrap())
 }
 
 #[tokio::test]
@@ -109,7 +113,7 @@ async fn hubs_can_read_any_claim() {
 
 #[tokio::test]
 async fn text_that_is_no_token_is_refused() {
-    let verifier = start(secret_config()).await.unwrap();
+    let verifier = start(trust_secret).await.unwrap();
     let signer = Signer::Secret(SECRET.into());
     let critical = signer.sign(&json!({ "alg": "HS256", "crit": ["b64"] }), &json!({}));
     let no_object = signer.sign(&json!({ "alg": "HS256" }), &json!([13]));
@@ -120,7 +124,7 @@ async fn text_that_is_no_token_is_refused() {
 
 #[tokio::test]
 async fn a_remembered_token_shares_its_claims_until_it_expires() {
-    let verifier = start(secret_config()).await.unwrap();
+    let verifier = start(trust_secret).await.unwrap();
     let token = token(&json!({ "exp": NOW }));
     let verify = async |now: u64| verifier.verify_at(&token, TokenRules::new(), at(now)).await;
     let first = verify(NOW).await.unwrap();
@@ -131,10 +135,7 @@ async fn a_remembered_token_shares_its_claims_until_it_expires() {
 
 #[tokio::test]
 async fn the_cache_lets_go_of_its_oldest_token() {
-    let issuer = Issuer::new();
-    let verifier = Verifier::start(&TokenConfig::default(), Some(&issuer))
-        .await
-        .unwrap();
+    let (issuer, verifier) = throwaway().await;
     let login = async || {
         verifier
             .verify(&issuer.issue("13", Default::default()), TokenRules::new())
@@ -161,10 +162,7 @@ async fn a_fingerprint_names_one_token_on_every_node() {
 
 #[tokio::test]
 async fn a_throwaway_issuer_is_trusted_by_its_own_server_alone() {
-    let issuer = Issuer::new();
-    let verifier = Verifier::start(&TokenConfig::default(), Some(&issuer))
-        .await
-        .unwrap();
+    let (issuer, verifier) = throwaway().await;
     let expired = issuer.issue("13", [("exp".into(), 1.into())].into_iter().collect());
     assert_eq!(verdict(&verifier, &expired).await, Err(Expired));
     let foreign = Issuer::new().issue("13", Default::default());

@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use super::*;
 use crate::auth::jwks::{Jwks, MIN_INTERVAL, REFRESH_INTERVAL};
+use TokenError::{KeysUnavailable, UnknownKey, WrongAlgorithm};
 
 /// An issuer's JWKS route. With no body it never answers.
 #[derive(Default)]
@@ -69,17 +70,14 @@ async fn only_public_signing_keys_are_taken_from_a_set() {
         Route::serving(&[&keys[..], &[encrypting, pss, wrapping, json!(1)]].concat()).await;
 
     for (signer, kid) in [(&*RSA, Some("rsa")), (&p256, Some("ec")), (&ed25519, None)] {
-        assert_eq!(verdict(&verifier, &signer.token(kid)).await, Ok(()));
+        assert_eq!(signer.login(&verifier, kid).await, Ok(()));
     }
     for (signer, kid) in [(&*RSA, "enc"), (&RSA, "pss"), (&RSA, "ops")] {
-        assert_eq!(
-            verdict(&verifier, &signer.token(Some(kid))).await,
-            Err(TokenError::UnknownKey)
-        );
+        assert_eq!(signer.login(&verifier, Some(kid)).await, Err(UnknownKey));
     }
     assert_eq!(
-        verdict(&verifier, &secret.token(Some("oct"))).await,
-        Err(TokenError::WrongAlgorithm("HS256".into()))
+        secret.login(&verifier, Some("oct")).await,
+        Err(WrongAlgorithm("HS256".into()))
     );
 }
 
@@ -104,10 +102,7 @@ async fn unknown_keys_cannot_flood_the_issuer() {
     let (route, verifier) = Route::serving(&[signer.jwk("real")]).await;
     for second in 0..35 {
         let token = signer.token(Some(&second.to_string()));
-        assert_eq!(
-            verdict(&verifier, &token).await,
-            Err(TokenError::UnknownKey)
-        );
+        assert_eq!(verdict(&verifier, &token).await, Err(UnknownKey));
         sleep(Duration::from_secs(1)).await;
     }
     assert_eq!(route.requests.get(), 1 + 3);
@@ -122,10 +117,7 @@ async fn withdrawing_a_key_ends_its_remembered_tokens() {
 
     route.publish(&[Signer::ed25519().jwk("new")]);
     sleep(REFRESH_INTERVAL + MIN_INTERVAL).await;
-    assert_eq!(
-        verdict(&verifier, &token).await,
-        Err(TokenError::UnknownKey)
-    );
+    assert_eq!(verdict(&verifier, &token).await, Err(UnknownKey));
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -138,10 +130,7 @@ async fn the_last_good_keys_outlast_an_outage() {
 
         let (known, unknown) = (old.token(Some("old")), new.token(Some("new")));
         assert_eq!(verdict(&verifier, &known).await, Ok(()));
-        assert_eq!(
-            verdict(&verifier, &unknown).await,
-            Err(TokenError::KeysUnavailable)
-        );
+        assert_eq!(verdict(&verifier, &unknown).await, Err(KeysUnavailable));
 
         route.publish(&[new.jwk("new")]);
         sleep(MIN_INTERVAL * 2).await;
@@ -176,18 +165,14 @@ async fn start_against(status: &str, body: &str) -> Result<Verifier, String> {
         // The client may hang up on an answer that is too long.
         let _ = request.get_mut().write_all(answer.as_bytes()).await;
     });
-    start(TokenConfig {
-        jwt_jwks_url: Some(url),
-        ..TokenConfig::default()
-    })
-    .await
+    start(|config| config.jwt_jwks_url = Some(url)).await
 }
 
 #[tokio::test(flavor = "local")]
 async fn keys_are_fetched_over_http() {
     let set = json!({ "keys": [RSA.jwk("rsa")] }).to_string();
     let verifier = start_against("200 OK", &set).await.unwrap();
-    assert_eq!(verdict(&verifier, &RSA.token(Some("rsa"))).await, Ok(()));
+    assert_eq!(RSA.login(&verifier, Some("rsa")).await, Ok(()));
 }
 
 #[tokio::test(flavor = "local")]

@@ -3,6 +3,7 @@
 use aws_lc_rs::signature::ECDSA_P521_SHA512_FIXED_SIGNING;
 
 use super::*;
+use TokenError::{BadSignature, WrongAlgorithm};
 
 const RSA_1024: &str = "\
 -----BEGIN PUBLIC KEY-----
@@ -14,38 +15,29 @@ Tk9K862dJD2bS6R45QIDAQAB
 
 async fn trusting(contents: impl AsRef<[u8]>) -> Result<Verifier, String> {
     let file = file(contents);
-    start(TokenConfig {
-        jwt_public_key: vec![file.path().into()],
-        ..TokenConfig::default()
-    })
-    .await
+    start(|config| config.jwt_public_key = vec![file.path().into()]).await
 }
 
 #[tokio::test]
 async fn keys_of_every_kind_are_trusted_together() {
     let (p256, old, new) = (Signer::p256(), Signer::ed25519(), Signer::ed25519());
     let files = [file(RSA.pem()), file(p256.pem() + &old.pem() + &new.pem())];
-    let jwt_public_key = files.iter().map(|file| file.path().into()).collect();
-    let verifier = start(TokenConfig {
-        jwt_public_key,
-        ..secret_config()
-    })
-    .await
-    .unwrap();
+    let verifier = start(|config| {
+        trust_secret(config);
+        config.jwt_public_key = files.iter().map(|file| file.path().into()).collect();
+    });
+    let verifier = verifier.await.unwrap();
 
     for signer in [&RSA, &p256, &old, &new, &Signer::Secret(SECRET.into())] {
-        assert_eq!(verdict(&verifier, &signer.token(None)).await, Ok(()));
-        assert_eq!(verdict(&verifier, &signer.token(Some("any"))).await, Ok(()));
+        assert_eq!(signer.login(&verifier, None).await, Ok(()));
+        assert_eq!(signer.login(&verifier, Some("any")).await, Ok(()));
     }
     for stranger in [
         Signer::p256(),
         Signer::ed25519(),
         Signer::Secret(vec![1; 32]),
     ] {
-        assert_eq!(
-            verdict(&verifier, &stranger.token(None)).await,
-            Err(TokenError::BadSignature)
-        );
+        assert_eq!(stranger.login(&verifier, None).await, Err(BadSignature));
     }
 }
 
@@ -61,7 +53,7 @@ async fn a_token_cannot_choose_the_algorithm() {
     for (token, alg) in [(unsigned, "none"), (public_key_as_secret, "HS256")] {
         assert_eq!(
             verdict(&verifier, &token).await,
-            Err(TokenError::WrongAlgorithm(alg.into()))
+            Err(WrongAlgorithm(alg.into()))
         );
     }
 }
@@ -100,11 +92,7 @@ async fn key_files_are_read_as_people_save_them() {
         let verifier = trusting(form)
             .await
             .unwrap_or_else(|error| panic!("{index}: {error}"));
-        assert_eq!(
-            verdict(&verifier, &RSA.token(None)).await,
-            Ok(()),
-            "{index}"
-        );
+        assert_eq!(RSA.login(&verifier, None).await, Ok(()), "{index}");
     }
 }
 
@@ -155,40 +143,31 @@ async fn a_secret_file_is_trimmed_text_or_exact_bytes() {
         (binary.clone(), binary),
     ] {
         let file = file(contents);
-        let config = TokenConfig {
-            jwt_secret_file: Some(file.path().into()),
-            ..Default::default()
-        };
-        let verifier = start(config).await.unwrap();
-        assert_eq!(
-            verdict(&verifier, &Signer::Secret(secret).token(None)).await,
-            Ok(())
-        );
+        let verifier = start(|config| config.jwt_secret_file = Some(file.path().into()));
+        let verifier = verifier.await.unwrap();
+        assert_eq!(Signer::Secret(secret).login(&verifier, None).await, Ok(()));
     }
 }
 
 #[tokio::test]
 async fn a_variable_is_read_as_a_file_is() {
     let with_newline = format!("{SECRET}\n");
-    let config = TokenConfig {
-        jwt_secret: Some(with_newline.clone()),
-        jwt_public_key: vec![RSA.pem().into()],
-        ..Default::default()
-    };
-    let verifier = start(config).await.unwrap();
+    let verifier = start(|config| {
+        config.jwt_secret = Some(with_newline.clone());
+        config.jwt_public_key = vec![RSA.pem().into()];
+    });
+    let verifier = verifier.await.unwrap();
     for signer in [
         &RSA,
         &Signer::Secret(SECRET.into()),
         &Signer::Secret(with_newline.into()),
     ] {
-        assert_eq!(verdict(&verifier, &signer.token(None)).await, Ok(()));
+        assert_eq!(signer.login(&verifier, None).await, Ok(()));
     }
 
-    let config = TokenConfig {
-        jwt_public_key: vec![pem_block("PRIVATE KEY", b"hush").into()],
-        ..Default::default()
-    };
-    let error = start(config).await.err().unwrap();
+    let private = pem_block("PRIVATE KEY", b"hush");
+    let verifier = start(|config| config.jwt_public_key = vec![private.into()]);
+    let error = verifier.await.err().unwrap();
     assert!(
         error.starts_with("--jwt-public-key: this is a private key"),
         "{error}"
@@ -201,11 +180,11 @@ async fn algorithms_that_cannot_work_stop_the_start() {
         ("none", "`none` is not one of RS256, "),
         ("rs512", "fits none"),
     ] {
-        let config = TokenConfig {
-            jwt_algorithm: vec![name.into()],
-            ..secret_config()
-        };
-        let error = start(config).await.err().unwrap();
+        let verifier = start(|config| {
+            trust_secret(config);
+            config.jwt_algorithm = vec![name.into()];
+        });
+        let error = verifier.await.err().unwrap();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -217,13 +196,8 @@ async fn a_missing_or_weak_secret_stops_the_start() {
         (Some("x".repeat(31)), "has 31 bytes"),
         (Some(RSA.pem()), "not a shared secret"),
     ] {
-        let error = start(TokenConfig {
-            jwt_secret,
-            ..Default::default()
-        })
-        .await
-        .err()
-        .unwrap();
+        let verifier = start(|config| config.jwt_secret = jwt_secret);
+        let error = verifier.await.err().unwrap();
         assert!(error.contains(cause), "{error}");
     }
 }
@@ -232,7 +206,8 @@ async fn a_missing_or_weak_secret_stops_the_start() {
 fn debug_output_hides_secrets() {
     let config = TokenConfig {
         jwt_jwks_url: Some(SECRET.into()),
-        ..secret_config()
+        jwt_secret: Some(SECRET.into()),
+        ..TokenConfig::default()
     };
     assert!(!format!("{config:?}").contains(SECRET));
 }

@@ -56,6 +56,11 @@ impl Signer {
         self.sign(&header, &json!({ "sub": "13", "exp": 4_102_444_800_u64 }))
     }
 
+    /// What `verifier` says to such a token.
+    async fn login(&self, verifier: &Verifier, kid: Option<&str>) -> Result<(), TokenError> {
+        verdict(verifier, &self.token(kid)).await
+    }
+
     fn sign(&self, header: &Value, claims: &Value) -> String {
         use aws_lc_rs::{hmac, rand::SystemRandom, signature::RSA_PKCS1_SHA256};
 
@@ -122,17 +127,16 @@ fn file(contents: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-fn secret_config() -> TokenConfig {
-    TokenConfig {
-        jwt_secret: Some(SECRET.into()),
-        ..TokenConfig::default()
-    }
+fn trust_secret(config: &mut TokenConfig) {
+    config.jwt_secret = Some(SECRET.into());
 }
 
-async fn start(config: TokenConfig) -> Result<Verifier, String> {
-    Verifier::start(&config, None)
-        .await
-        .map_err(|error| error.to_string())
+/// A verifier with the default settings after `change`, or why it does not start.
+async fn start(change: impl FnOnce(&mut TokenConfig)) -> Result<Verifier, String> {
+    let mut config = TokenConfig::default();
+    change(&mut config);
+    let verifier = Verifier::start(&config, None).await;
+    verifier.map_err(|error| error.to_string())
 }
 
 async fn verdict(verifier: &Verifier, token: &str) -> Result<(), TokenError> {
