@@ -170,7 +170,11 @@ impl Ownership {
             return Err(Denial::Crowded);
         }
         if let Some(by) = self.displacer_of(candidate) {
-            return Ok(Verdict::still_displaced(candidate, by));
+            let (connection, why) = (candidate.connection, Retirement::Displaced { by });
+            return Ok(Verdict {
+                outcome: Outcome::StillDisplaced,
+                retire: vec![Retiring { connection, why }],
+            });
         }
         let outcome = match self.owner() {
             None => Outcome::FirstInstance,
@@ -378,18 +382,6 @@ impl ConnectionState {
     fn connection_to(&self, hub: &str) -> Option<ConnectionId> {
         let entry = self.hubs.iter().find(|(held, _)| **held == *hub);
         entry.map(|(_, id)| *id)
-    }
-}
-
-impl Verdict {
-    fn still_displaced(candidate: &Candidate, by: ConnectionId) -> Self {
-        Self {
-            outcome: Outcome::StillDisplaced,
-            retire: vec![Retiring {
-                connection: candidate.connection,
-                why: Retirement::Displaced { by },
-            }],
-        }
     }
 }
 

@@ -1,20 +1,9 @@
 //! Records that outlive a node or are lost, and handovers that wait for another node.
 
-use super::{candidate, displaced, id, reconnected};
+use super::{candidate, displaced, id, join, reconnected, record};
 use crate::rules::handover::{Effect, Handover};
 use crate::rules::ids::Stamp;
 use crate::rules::ownership::{Outcome, Ownership};
-
-/// Connection `n` registers at time `n`.
-fn record(connections: &[(u64, &str, &str)]) -> Ownership {
-    let mut record = Ownership::default();
-    for &(number, instance, hub) in connections {
-        record
-            .register(&candidate(number, instance, hub), Stamp(number))
-            .unwrap();
-    }
-    record
-}
 
 /// What Redis holds once nodes that remember these records have written to it in this order.
 fn restored(remembered: [&Ownership; 2]) -> Ownership {
@@ -26,13 +15,8 @@ fn restored(remembered: [&Ownership; 2]) -> Ownership {
 }
 
 fn registered(record: &Ownership) -> Vec<u64> {
-    let mut numbers: Vec<u64> = record
-        .state()
-        .unwrap()
-        .hubs
-        .iter()
-        .map(|(_, held)| held.opened.0)
-        .collect();
+    let hubs = record.state().unwrap().hubs.iter();
+    let mut numbers = Vec::from_iter(hubs.map(|(_, held)| held.opened.0));
     numbers.sort_unstable();
     numbers
 }
@@ -92,16 +76,11 @@ fn the_newer_login_wins_whichever_node_is_back_first() {
         assert_eq!(registered(&record), [3]);
         assert_eq!(record.retiring(), [displaced(1, by), displaced(2, by)]);
 
-        let mut strike_back = |number| {
-            record
-                .register(&candidate(number, "desktop", "a"), Stamp(number))
-                .unwrap()
-                .outcome
-        };
-        assert_eq!(strike_back(4), Outcome::StillDisplaced);
+        let strike_back = join(&mut record, 4, "desktop", "a");
+        assert_eq!(strike_back.outcome, Outcome::StillDisplaced);
         record.acknowledge(id(by), Stamp(5));
-        let again = record.register(&candidate(6, "desktop", "a"), Stamp(6));
-        assert_eq!(again.unwrap().outcome, Outcome::NewInstance);
+        let again = join(&mut record, 6, "desktop", "a");
+        assert_eq!(again.outcome, Outcome::NewInstance);
     }
 }
 

@@ -14,7 +14,7 @@ mod session;
 mod work;
 
 use super::ids::{ConnectionId, NodeId, Stamp};
-use super::ownership::{Candidate, Retirement, Retiring};
+use super::ownership::{Candidate, Ownership, Retirement, Retiring, Verdict};
 
 fn id(number: u64) -> ConnectionId {
     ConnectionId {
@@ -37,6 +37,21 @@ fn candidate(number: u64, instance: &str, hub: &str) -> Candidate {
         token_id: None,
         began: Stamp(number),
     }
+}
+
+/// Registers connection `number` at time `number`.
+fn join(record: &mut Ownership, number: u64, instance: &str, hub: &str) -> Verdict {
+    let candidate = candidate(number, instance, hub);
+    record.register(&candidate, Stamp(number)).unwrap()
+}
+
+/// The record after these connections have joined.
+fn record(connections: &[(u64, &str, &str)]) -> Ownership {
+    let mut record = Ownership::default();
+    for &(number, instance, hub) in connections {
+        join(&mut record, number, instance, hub);
+    }
+    record
 }
 
 fn reconnected(number: u64) -> Retiring {

@@ -1,25 +1,15 @@
 //! Who owns a user. Connection `n` begins and registers at time `n`, unless a test says otherwise.
 
-use super::{candidate, displaced, id, reconnected, second};
+use super::{candidate, displaced, id, join, reconnected, second};
 use crate::rules::ids::Stamp;
 use crate::rules::ownership::Outcome::{FirstInstance, NewInstance, SameInstance, StillDisplaced};
-use crate::rules::ownership::{Candidate, Denial, Departure, Ownership, SecondLogin, Verdict};
+use crate::rules::ownership::{Denial, Departure, Outcome, Ownership, SecondLogin};
 
-fn register(record: &mut Ownership, candidate: Candidate) -> Verdict {
-    let now = candidate.connection.opened;
-    record.register(&candidate, now).unwrap()
-}
-
-fn join(record: &mut Ownership, number: u64, instance: &str, hub: &str) -> Verdict {
-    register(record, candidate(number, instance, hub))
-}
-
-fn desktop_with(token: u64, number: u64) -> Candidate {
-    Candidate {
-        token,
-        token_id: Some(token.to_string().into()),
-        ..candidate(number, "desktop", "a")
-    }
+/// The desktop's connection `number` to hub `a`, with this token.
+fn join_with_token(record: &mut Ownership, number: u64, token: u64) -> Outcome {
+    let mut candidate = candidate(number, "desktop", "a");
+    (candidate.token, candidate.token_id) = (token, Some(token.to_string().into()));
+    record.register(&candidate, Stamp(number)).unwrap().outcome
 }
 
 /// The desktop's connections 1 and 2, on hubs `a` and `b`.
@@ -122,10 +112,7 @@ fn only_connections_begun_since_it_first_knew_are_a_new_login() {
 #[test]
 fn a_new_token_is_a_new_login_and_the_old_one_stays_on_record() {
     let mut record = on_laptop();
-    assert_eq!(
-        register(&mut record, desktop_with(1, 4)).outcome,
-        NewInstance
-    );
+    assert_eq!(join_with_token(&mut record, 4, 1), NewInstance);
     let with_old_token = join(&mut record.clone(), 5, "desktop", "b");
     assert_eq!(with_old_token.outcome, SameInstance);
     join(&mut record, 5, "phone", "a");
@@ -206,13 +193,12 @@ fn the_latest_32_displaced_instances_are_remembered() {
 fn the_latest_8_different_tokens_of_an_instance_are_remembered() {
     let mut record = Ownership::default();
     for (token, number) in (0..9).chain([8; 3]).zip(1..) {
-        register(&mut record, desktop_with(token, number));
+        join_with_token(&mut record, number, token);
     }
     assert_eq!(record.token_id(), Some("8"));
     join(&mut record, 20, "laptop", "a");
-    let mut outcome = |token, number| register(&mut record, desktop_with(token, number)).outcome;
-    assert_eq!(outcome(1, 21), StillDisplaced);
-    assert_eq!(outcome(0, 22), NewInstance);
+    assert_eq!(join_with_token(&mut record, 21, 1), StillDisplaced);
+    assert_eq!(join_with_token(&mut record, 22, 0), NewInstance);
 }
 
 #[test]
@@ -225,5 +211,5 @@ fn logins_are_turned_away_while_256_cleanups_are_unfinished() {
     assert_eq!(record.register(&next, Stamp(300)), Err(Denial::Crowded));
     assert_eq!(record, before);
     record.unregister(id(0));
-    assert_eq!(register(&mut record, next).outcome, NewInstance);
+    assert_eq!(join(&mut record, 300, "laptop", "a").outcome, NewInstance);
 }

@@ -1,16 +1,12 @@
 //! Seats in the ownership record, through moves and restores of their entity.
 
-use super::{candidate, displaced, id};
+use super::{candidate, displaced, id, join, record};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, EntityId, Stamp};
 use crate::rules::ownership::{Denial, Departure, Outcome, Ownership, Seat, SecondLogin};
 
 /// The desktop asks for seat `number`, in the one entity of hub `a`.
-fn reserve(record: &mut Ownership, number: u64) -> Result<Option<ConnectionId>, CloseReason> {
-    reserve_in(record, number, 0)
-}
-
-fn reserve_in(
+fn reserve(
     record: &mut Ownership,
     number: u64,
     epoch: u64,
@@ -35,16 +31,14 @@ fn seats(record: &Ownership) -> Vec<ConnectionId> {
 }
 
 fn with(instance: &str, hub: &str) -> Ownership {
-    let (mut record, first) = (Ownership::default(), candidate(1, instance, hub));
-    record.register(&first, Stamp(1)).unwrap();
-    record
+    record(&[(1, instance, hub)])
 }
 
 #[test]
 fn a_seat_names_the_connection_to_its_hub_and_outlasts_it() {
-    assert_eq!(reserve(&mut with("desktop", "b"), 2), Ok(None));
+    assert_eq!(reserve(&mut with("desktop", "b"), 2, 0), Ok(None));
     let mut record = with("desktop", "a");
-    assert_eq!(reserve(&mut record, 2), Ok(Some(id(1))));
+    assert_eq!(reserve(&mut record, 2, 0), Ok(Some(id(1))));
     assert!(!record.awaits_return());
     assert_eq!(record.unregister(id(1)), Departure::Hub);
     assert!(record.awaits_return());
@@ -54,9 +48,9 @@ fn a_seat_names_the_connection_to_its_hub_and_outlasts_it() {
 #[test]
 fn a_moved_seat_replaces_the_old_one_whose_late_release_changes_nothing() {
     let mut record = Ownership::default();
-    reserve(&mut record, 2).unwrap();
+    reserve(&mut record, 2, 0).unwrap();
     // The new node's clock may be behind.
-    reserve_in(&mut record, 1, 1).unwrap();
+    reserve(&mut record, 1, 1).unwrap();
     assert_eq!(record.unregister(id(2)), Departure::Stale);
     assert_eq!(seats(&record), [id(1)]);
 }
@@ -64,37 +58,37 @@ fn a_moved_seat_replaces_the_old_one_whose_late_release_changes_nothing() {
 #[test]
 fn a_seat_from_before_a_move_that_is_recorded_late_changes_nothing() {
     let mut record = Ownership::default();
-    reserve_in(&mut record, 1, 1).unwrap();
-    reserve_in(&mut record, 2, 0).unwrap();
+    reserve(&mut record, 1, 1).unwrap();
+    reserve(&mut record, 2, 0).unwrap();
     assert_eq!(record.unregister(id(2)), Departure::Stale);
     assert_eq!(seats(&record), [id(1)]);
-    reserve_in(&mut record, 3, 1).unwrap();
+    reserve(&mut record, 3, 1).unwrap();
     assert_eq!(seats(&record), [id(3)], "one from since the move counts");
 }
 
 #[test]
 fn a_restored_seat_brings_back_the_state_and_with_it_the_rule() {
     let (mut record, laptop) = (Ownership::default(), candidate(2, "laptop", "b"));
-    reserve(&mut record, 1).unwrap();
+    reserve(&mut record, 1, 0).unwrap();
     let refused = record.admits(&laptop, SecondLogin::Refuse, false);
     assert_eq!(refused, Err(Denial::SecondLogin));
 
     let verdict = record.register(&laptop, Stamp(2)).unwrap();
     assert_eq!(verdict.retire, [displaced(1, 2)]);
-    let back = record.register(&candidate(3, "desktop", "a"), Stamp(3));
-    assert_eq!(back.unwrap().outcome, Outcome::StillDisplaced);
+    let back = join(&mut record, 3, "desktop", "a");
+    assert_eq!(back.outcome, Outcome::StillDisplaced);
 }
 
 #[test]
 fn no_seat_is_restored_past_another_owner_or_a_kick() {
     let mut record = with("laptop", "a");
-    assert_eq!(reserve(&mut record, 2), Err(CloseReason::Displaced));
+    assert_eq!(reserve(&mut record, 2, 0), Err(CloseReason::Displaced));
     assert_eq!(record, with("laptop", "a"));
 
     let mut record = Ownership::default();
-    reserve(&mut record, 1).unwrap();
+    reserve(&mut record, 1, 0).unwrap();
     record.mark_kicked(&[id(1)]);
-    assert_eq!(reserve(&mut record, 2), Err(CloseReason::Kicked));
+    assert_eq!(reserve(&mut record, 2, 0), Err(CloseReason::Kicked));
     assert_eq!(record.untold_kicks(&"desktop".into()), [id(1)]);
     let laptop = candidate(3, "laptop", "a");
     assert_eq!(record.admits(&laptop, SecondLogin::Refuse, false), Ok(()));
@@ -103,7 +97,7 @@ fn no_seat_is_restored_past_another_owner_or_a_kick() {
 #[test]
 fn a_lost_seat_is_put_back_unless_another_instance_has_logged_in() {
     let mut remembered = Ownership::default();
-    reserve(&mut remembered, 2).unwrap();
+    reserve(&mut remembered, 2, 0).unwrap();
     let (mut same, mut other) = (with("desktop", "a"), with("laptop", "a"));
     same.restore(&remembered, |_| true);
     assert_eq!(seats(&same), [id(2)]);
@@ -116,8 +110,7 @@ fn a_seat_that_follows_the_user_outlasts_a_displacement() {
     let (mut record, mut seat) = (Ownership::default(), seat(1, 0));
     seat.follows_user = true;
     record.reserve(&seat, &"desktop".into()).unwrap();
-    let verdict = record.register(&candidate(2, "laptop", "a"), Stamp(2));
-    assert_eq!(verdict.unwrap().retire, []);
+    assert_eq!(join(&mut record, 2, "laptop", "a").retire, []);
     assert_eq!(seats(&record), [id(1)]);
     assert_eq!(record.reserve(&seat, &"desktop".into()), Ok(Some(id(2))));
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::rules::close::CloseReason::{
-    BadMessage, ClientClosed, ConnectionLost, Displaced, ShuttingDown, TimedOut, TokenExpired,
+    self, BadMessage, ClientClosed, ConnectionLost, Displaced, ShuttingDown, TimedOut, TokenExpired,
 };
 use crate::rules::session::{Effect, InputEnd, Phase, Progress, SessionState, Timeouts};
 
@@ -31,13 +31,16 @@ pub(super) fn serving(now: Instant) -> SessionState {
     session
 }
 
+fn retired(reason: CloseReason) -> Progress {
+    Progress {
+        retired: Some(reason),
+        ..Progress::default()
+    }
+}
+
 fn displaced(now: Instant) -> SessionState {
     let mut session = serving(now);
-    let progress = Progress {
-        retired: Some(Displaced),
-        ..Progress::default()
-    };
-    assert_eq!(session.poll_progress(progress, now), None);
+    assert_eq!(session.poll_progress(retired(Displaced), now), None);
     session
 }
 
@@ -48,24 +51,24 @@ fn wait(session: &mut SessionState, start: Instant) -> (u64, Option<Effect>) {
     ((deadline - start).as_secs(), session.poll_timeout(deadline))
 }
 
+/// Checks that `effect` is the next thing due, this many seconds after `start`.
+#[track_caller]
+fn expect(session: &mut SessionState, start: Instant, after: u64, effect: Effect) {
+    assert_eq!(wait(session, start), (after, Some(effect)));
+}
+
 #[test]
 fn a_handshake_and_a_registration_each_have_a_deadline() {
     let start = Instant::now();
     let mut silent = SessionState::new(TIMEOUTS.into(), start);
-    assert_eq!(
-        wait(&mut silent, start),
-        (15, Some(Effect::CancelHandshake))
-    );
+    expect(&mut silent, start, 15, Effect::CancelHandshake);
 
     let mut waiting = registering(start);
     assert!(waiting.wants_input(true));
     assert_eq!(waiting.poll_progress(Progress::default(), start), None);
-    assert_eq!(wait(&mut waiting, start), (10, Some(Effect::AnswerEarly)));
-    assert_eq!(wait(&mut waiting, start), (25, Some(Effect::Ping)));
-    assert_eq!(
-        wait(&mut waiting, start),
-        (29, Some(Effect::CancelRegistration))
-    );
+    expect(&mut waiting, start, 10, Effect::AnswerEarly);
+    expect(&mut waiting, start, 25, Effect::Ping);
+    expect(&mut waiting, start, 29, Effect::CancelRegistration);
 }
 
 #[test]
@@ -74,12 +77,9 @@ fn a_client_is_pinged_and_times_out_after_its_last_message() {
     let mut session = serving(start);
     session.handle_message(start + seconds(5));
 
-    assert_eq!(wait(&mut session, start), (15, Some(Effect::Ping)));
-    assert_eq!(wait(&mut session, start), (30, Some(Effect::Ping)));
-    assert_eq!(
-        wait(&mut session, start),
-        (35, Some(Effect::Retire(TimedOut)))
-    );
+    expect(&mut session, start, 15, Effect::Ping);
+    expect(&mut session, start, 30, Effect::Ping);
+    expect(&mut session, start, 35, Effect::Retire(TimedOut));
     assert_eq!(session.poll_timeout(start + seconds(35)), None);
 }
 
@@ -90,10 +90,7 @@ fn a_token_life_ends_the_connection() {
     session.handle_accepted(Some(seconds(4)), start);
     session.handle_ping();
     let mut renewed = session.clone();
-    assert_eq!(
-        wait(&mut session, start),
-        (4, Some(Effect::Retire(TokenExpired)))
-    );
+    expect(&mut session, start, 4, Effect::Retire(TokenExpired));
     assert_eq!(session.poll_timeout(start + seconds(4)), None);
 
     renewed.handle_new_token(None, start);
@@ -112,7 +109,7 @@ fn a_displaced_client_has_three_seconds_and_is_then_closed() {
     assert_eq!(wait(&mut session, start), (3, None));
     assert_eq!(session.phase(), Phase::Closing(Displaced));
     session.handle_close_sent(start + seconds(3));
-    assert_eq!(wait(&mut session, start), (4, Some(Effect::HangUp)));
+    expect(&mut session, start, 4, Effect::HangUp);
 
     session.handle_hang_up(start);
     let mut progress = Progress::default();
@@ -192,7 +189,7 @@ fn a_pong_counts_only_from_a_client_that_never_pings() {
     for (pings, timed_out_at) in [(false, 40), (true, 30)] {
         let mut session = registering(start);
         session.handle_accepted(None, start);
-        assert_eq!(wait(&mut session, start), (15, Some(Effect::Probe)));
+        expect(&mut session, start, 15, Effect::Probe);
         assert!(session.is_mute());
         if pings {
             session.handle_ping();
@@ -215,12 +212,12 @@ fn a_client_is_probed_sooner_if_it_can_resume_or_has_little_time_to_answer() {
     timeouts.client = seconds(10);
     let mut session = SessionState::new(timeouts.into(), start);
     session.handle_accepted(None, start);
-    assert_eq!(wait(&mut session.clone(), start), (5, Some(Effect::Probe)));
+    expect(&mut session.clone(), start, 5, Effect::Probe);
     assert!(!session.awaits_first_ping());
 
     session.allow_resume();
     assert!(session.awaits_first_ping());
-    assert_eq!(wait(&mut session, start), (1, Some(Effect::Probe)));
+    expect(&mut session, start, 1, Effect::Probe);
     assert!(!session.awaits_first_ping());
     assert_eq!(session.next_deadline(), start + timeouts.client);
 }
@@ -239,7 +236,7 @@ fn a_lost_link_is_waited_for_until_the_grace_ends() {
     let start = Instant::now();
     let mut session = away(start);
     assert!(session.may_resume() && !session.wants_input(true));
-    assert_eq!(wait(&mut session, start), (7, Some(Effect::HangUp)));
+    expect(&mut session, start, 7, Effect::HangUp);
     session.handle_hang_up(start);
     assert!(!session.may_resume());
 }
@@ -248,11 +245,7 @@ fn a_lost_link_is_waited_for_until_the_grace_ends() {
 fn a_connection_retired_while_away_waits_only_if_its_client_must_not_reconnect() {
     let now = Instant::now();
     for (reason, effect) in [(Displaced, None), (TokenExpired, Some(Effect::HangUp))] {
-        let progress = Progress {
-            retired: Some(reason),
-            ..Progress::default()
-        };
-        assert_eq!(away(now).poll_progress(progress, now), effect);
+        assert_eq!(away(now).poll_progress(retired(reason), now), effect);
     }
 }
 
@@ -262,7 +255,7 @@ fn a_client_that_does_not_answer_its_close_may_resume_to_be_told() {
     let mut session = serving(start);
     session.allow_resume();
     session.handle_close_sent(start);
-    assert_eq!(wait(&mut session, start), (1, Some(Effect::Suspend)));
+    expect(&mut session, start, 1, Effect::Suspend);
 }
 
 #[test]
@@ -308,9 +301,8 @@ fn a_close_waits_for_the_last_call_to_be_answered() {
         (false, Phase::Closing(TokenExpired)),
     ] {
         let progress = Progress {
-            retired: Some(TokenExpired),
             finishing,
-            ..Progress::default()
+            ..retired(TokenExpired)
         };
         for session in [&mut session, &mut serving(now)] {
             session.poll_progress(progress, now);
