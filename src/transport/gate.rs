@@ -41,6 +41,14 @@ pub(crate) struct Gate {
     wake_queues: DashMap<ThreadId, WakeQueue>,
 }
 
+/// One request at the gate. Its checks only give a refusal, which [`Gate::visit`] then reports.
+pub(super) struct Visit<'a> {
+    pub gate: &'a Gate,
+    pub head: &'a RequestHead,
+    /// Whose request it is, as far as the checks have come.
+    user: Option<UserId>,
+}
+
 impl Gate {
     pub fn new(
         env: Arc<Environment>,
@@ -65,51 +73,16 @@ impl Gate {
         }
     }
 
-    /// Makes every check on a request for a new connection. A refusal is logged and counted.
-    pub(super) async fn approve(&self, head: &RequestHead) -> Result<NewSession, Refusal> {
-        let hub = self.hub_at(head)?;
-        self.check_origin(head)?;
-
-        let arrived = self.env.clock.now();
-        let Applicant {
-            claims,
-            address,
-            attachment,
-        } = self.authorize(head, hub).await?;
-        let refuse = |refusal| self.refuse(head, Some(&claims), refusal);
-        let instance = request::instance(head, &claims).map_err(refuse)?;
-        // A burst passes the earlier check together, before any of it is counted.
-        let arriving = self.arrivals.add(claims.user()).map_err(refuse)?;
-        self.check_room(claims.user()).await.map_err(refuse)?;
-        let permit = self.connections.clone().try_acquire_owned();
-        let permit = permit.map_err(|_| refuse(Refusal::Full))?;
-
-        let opened = self.env.clock.now();
-        let wake_queue = self.wake_queues.entry(thread::current().id());
-        let login = Login {
-            id: ConnectionId {
-                opened,
-                node: self.backplane.node_id(),
-            },
-            hub: hub.info.clone(),
-            instance,
-            address,
-            began: negotiate::began(head).map_or(arrived, |began| began.min(arrived)),
-            opened_with: request::parameter(head, "id")
-                .map_or(0, |id| refresh::fingerprint_of(&id)),
-            first_claims: claims,
-            refreshed: Mutex::default(),
-            attachment,
-            wake_queue: wake_queue.or_insert_with(WakeQueue::start).clone(),
-        };
-        Ok(NewSession {
-            hub: hub.clone(),
-            login: Arc::new(login),
-            permit,
-            resumable: false,
-            sticky_entry: None,
-            arriving,
-        })
+    /// Serves a request. A refusal is logged and counted.
+    pub(super) async fn visit<T>(
+        &self,
+        head: &RequestHead,
+        serve: impl AsyncFnOnce(&mut Visit<'_>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (gate, user) = (self, None);
+        let mut visit = Visit { gate, head, user };
+        let served = serve(&mut visit).await;
+        served.map_err(|refusal| self.refuse(head, visit.user.as_ref(), refusal))
     }
 
     /// Starts an approved session on this thread.
@@ -117,100 +90,13 @@ impl Gate {
         SessionActor::spawn(self.env.clone(), self.supervisor.clone(), session, link)
     }
 
-    pub fn hub_at(&self, head: &RequestHead) -> Result<&Arc<Endpoint>, Refusal> {
-        let prefix = self.env.config.path_prefix.as_deref();
-        let hub = paths::find(&self.hubs, |hub| hub.path, prefix, head.uri.path());
-        hub.ok_or_else(|| self.refuse(head, None, Refusal::NoSuchHub))
-    }
-
-    pub(super) fn check_transport(
-        &self,
-        head: &RequestHead,
-        transport: Transport,
-    ) -> Result<(), Refusal> {
-        match self.env.config.transport.allows(transport) {
-            true => Ok(()),
-            false => Err(self.refuse(head, None, Refusal::TransportOff)),
-        }
-    }
-
-    pub(super) fn check_origin(&self, head: &RequestHead) -> Result<(), Refusal> {
-        request::check_origin(head, &self.env.config.allow_origin)
-            .map_err(|refusal| self.refuse(head, None, refusal))
-    }
-
-    /// The claims of the request's token.
-    pub(super) async fn verify(
-        &self,
-        head: &RequestHead,
-        rules: TokenRules,
-    ) -> Result<Arc<Claims>, Refusal> {
-        let refuse = |refusal| self.refuse(head, None, refusal);
-        let token = request::bearer_token(head).ok_or_else(|| refuse(Refusal::NoToken))?;
-        let verified = self.auth.verifier.verify(&token, rules).await;
-        let claims = verified.map_err(|error| refuse(error.into()))?;
-        if let Some(from) = head.peer_addr {
-            self.pending_sockets.identify(from, claims.user());
-        }
-        Ok(claims)
-    }
-
-    /// Who the request's token says that it is from.
-    pub(super) async fn identify(
-        &self,
-        head: &RequestHead,
-        hub: &Endpoint,
-    ) -> Result<Applicant, Refusal> {
-        Ok(Applicant {
-            claims: self.verify(head, hub.tokens).await?,
-            address: request::client_address(head, &self.env.config.trusted_proxy),
-            attachment: None,
-        })
-    }
-
-    /// The checks that a negotiate and an upgrade share.
-    pub(super) async fn authorize(
-        &self,
-        head: &RequestHead,
-        hub: &Endpoint,
-    ) -> Result<Applicant, Refusal> {
-        let mut applicant = self.identify(head, hub).await?;
-        let checks = async {
-            request::instance(head, &applicant.claims)?;
-            // The server's checks come first, so that a full or banned login costs the hub nothing.
-            let subject = applicant.claims.user().clone();
-            if !subject.as_str().is_empty() {
-                self.admit(&applicant.claims).await?;
-            }
-            hub.authorize(&head.headers, &mut applicant).await?;
-            if *applicant.claims.user() != subject {
-                self.admit(&applicant.claims).await?;
-            }
-            Ok(())
-        };
-        match checks.await {
-            Ok(()) => Ok(applicant),
-            Err(refusal) => Err(self.refuse(head, Some(&applicant.claims), refusal)),
-        }
-    }
-
-    /// The checks on a token that is to stand for an open connection. Neither a drain nor a full
-    /// server refuses it, since the connection is not new.
-    pub(super) async fn check_new_token(
-        &self,
-        head: &RequestHead,
-        hub: &Endpoint,
-        applicant: &mut Applicant,
-    ) -> Result<(), Refusal> {
-        hub.authorize(&head.headers, applicant).await?;
-        self.auth
-            .denylist
-            .check(&applicant.claims, self.env.clock.now())
+    pub(super) fn check_denylist(&self, claims: &Claims) -> Result<(), Refusal> {
+        self.auth.denylist.check(claims, self.env.clock.now())
     }
 
     /// Registration checks again, and decides. A refusal here has a status, which balancers read.
     async fn admit(&self, claims: &Claims) -> Result<(), Refusal> {
-        self.auth.denylist.check(claims, self.env.clock.now())?;
+        self.check_denylist(claims)?;
         if self.connections.available_permits() == 0 {
             return Err(Refusal::Full);
         }
@@ -243,10 +129,10 @@ impl Gate {
 
     /// Logs and counts a refusal, and gives it back. The log also gets what a proxy may have
     /// changed.
-    pub(crate) fn refuse(
+    pub(super) fn refuse(
         &self,
         head: &RequestHead,
-        claims: Option<&Claims>,
+        user: Option<&UserId>,
         refusal: Refusal,
     ) -> Refusal {
         let from = request::client_address(head, &self.env.config.trusted_proxy);
@@ -265,7 +151,117 @@ impl Gate {
             _ => refusal.to_string(),
         };
         let journal = &self.env.journal;
-        journal.refused(refusal.label(), &cause, from, claims.map(Claims::user));
+        journal.refused(refusal.label(), &cause, from, user);
         refusal
+    }
+}
+
+impl<'a> Visit<'a> {
+    /// Makes every check on a request for a new connection.
+    pub async fn approve(&mut self) -> Result<NewSession, Refusal> {
+        let (gate, head, hub) = (self.gate, self.head, self.hub()?);
+        self.check_origin()?;
+
+        let arrived = gate.env.clock.now();
+        let applicant = self.authorize(hub).await?;
+        let instance = request::instance(head, &applicant.claims)?;
+        // A burst passes the earlier check together, before any of it is counted.
+        let arriving = gate.arrivals.add(applicant.claims.user())?;
+        gate.check_room(applicant.claims.user()).await?;
+        let permit = gate.connections.clone().try_acquire_owned();
+        let permit = permit.map_err(|_| Refusal::Full)?;
+
+        let opened = gate.env.clock.now();
+        let wake_queue = gate.wake_queues.entry(thread::current().id());
+        let login = Login {
+            id: ConnectionId {
+                opened,
+                node: gate.backplane.node_id(),
+            },
+            hub: hub.info.clone(),
+            instance,
+            address: applicant.address,
+            began: negotiate::began(head).map_or(arrived, |began| began.min(arrived)),
+            opened_with: request::parameter(head, "id")
+                .map_or(0, |id| refresh::fingerprint_of(&id)),
+            first_claims: applicant.claims,
+            refreshed: Mutex::default(),
+            attachment: applicant.attachment,
+            wake_queue: wake_queue.or_insert_with(WakeQueue::start).clone(),
+        };
+        Ok(NewSession {
+            hub: hub.clone(),
+            login: Arc::new(login),
+            permit,
+            resumable: false,
+            sticky_entry: None,
+            arriving,
+        })
+    }
+
+    /// The hub whose own path this is.
+    pub fn hub(&self) -> Result<&'a Arc<Endpoint>, Refusal> {
+        let prefix = self.gate.env.config.path_prefix.as_deref();
+        let (hubs, path) = (&self.gate.hubs, self.head.uri.path());
+        paths::find(hubs, |hub| hub.path, prefix, path).ok_or(Refusal::NoSuchHub)
+    }
+
+    pub fn check_transport(&self, transport: Transport) -> Result<(), Refusal> {
+        let is_allowed = self.gate.env.config.transport.allows(transport);
+        is_allowed.then_some(()).ok_or(Refusal::TransportOff)
+    }
+
+    pub fn check_origin(&self) -> Result<(), Refusal> {
+        request::check_origin(self.head, &self.gate.env.config.allow_origin)
+    }
+
+    /// Who the request's token says that it is from.
+    pub async fn identify(&mut self, rules: TokenRules) -> Result<Applicant, Refusal> {
+        let (gate, head) = (self.gate, self.head);
+        let token = request::bearer_token(head).ok_or(Refusal::NoToken)?;
+        let claims = gate.auth.verifier.verify(&token, rules).await?;
+        self.user = Some(claims.user().clone());
+        if let Some(from) = head.peer_addr {
+            gate.pending_sockets.identify(from, claims.user());
+        }
+        Ok(Applicant {
+            claims,
+            address: request::client_address(head, &gate.env.config.trusted_proxy),
+            attachment: None,
+        })
+    }
+
+    /// The checks that a negotiate and an upgrade share.
+    pub async fn authorize(&mut self, hub: &Endpoint) -> Result<Applicant, Refusal> {
+        let mut applicant = self.identify(hub.tokens).await?;
+        request::instance(self.head, &applicant.claims)?;
+        // The server's checks come first, so that a full or banned login costs the hub nothing.
+        let subject = applicant.claims.user().clone();
+        if !subject.as_str().is_empty() {
+            self.gate.admit(&applicant.claims).await?;
+        }
+        self.ask_hub(hub, &mut applicant).await?;
+        if *applicant.claims.user() != subject {
+            self.gate.admit(&applicant.claims).await?;
+        }
+        Ok(applicant)
+    }
+
+    /// The checks on a token that is to stand for an open connection. Neither a drain nor a full
+    /// server refuses it, since the connection is not new.
+    pub async fn check_new_token(
+        &mut self,
+        hub: &Endpoint,
+        applicant: &mut Applicant,
+    ) -> Result<(), Refusal> {
+        self.ask_hub(hub, applicant).await?;
+        self.gate.check_denylist(&applicant.claims)
+    }
+
+    /// The hub may name another user, even when it goes on to refuse.
+    async fn ask_hub(&mut self, hub: &Endpoint, applicant: &mut Applicant) -> Result<(), Refusal> {
+        let verdict = hub.authorize(&self.head.headers, applicant).await;
+        self.user = Some(applicant.claims.user().clone());
+        verdict
     }
 }

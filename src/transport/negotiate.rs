@@ -11,12 +11,12 @@ use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::Method;
 use actix_web::middleware::{Condition, Next, from_fn};
 use actix_web::web::{self, Data, ServiceConfig};
-use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use actix_web::{HttpRequest, HttpResponse};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::gate::Gate;
+use super::gate::{Gate, Visit};
 use super::route_tokens::dev_token;
 use super::sticky::StickyId;
 use super::{polling, refresh, request};
@@ -33,6 +33,8 @@ const OFFERS: [(Transport, &str); 3] = [
     (Transport::LongPolling, r#"{"transport":"LongPolling","transferFormats":["Text","Binary"]}"#),
 ];
 const PREFLIGHT_LIFE_SECONDS: usize = 600;
+
+pub(super) type Answer = Result<HttpResponse, Refusal>;
 
 /// The routes that come before an author's, so that a catch-all of theirs cannot hide a hub.
 pub(crate) fn routes(gate: &Gate, app: &mut ServiceConfig) {
@@ -60,14 +62,12 @@ pub(crate) fn fallback_routes(gate: &Gate, app: &mut ServiceConfig) {
     }
 }
 
-pub(crate) async fn no_such_path(gate: Data<Gate>, request: HttpRequest) -> HttpResponse {
-    gate.refuse(request.head(), None, Refusal::NoSuchHub)
-        .error_response()
+pub(crate) async fn no_such_path(gate: Data<Gate>, request: HttpRequest) -> Answer {
+    Err(gate.refuse(request.head(), None, Refusal::NoSuchHub))
 }
 
-async fn not_a_post(gate: Data<Gate>, request: HttpRequest) -> HttpResponse {
-    gate.refuse(request.head(), None, Refusal::NotPost)
-        .error_response()
+async fn not_a_post(gate: Data<Gate>, request: HttpRequest) -> Answer {
+    Err(gate.refuse(request.head(), None, Refusal::NotPost))
 }
 
 /// CORS alone would stop a page at its preflight, and leave the operator no trace of why.
@@ -76,7 +76,8 @@ async fn check_origin(
     request: ServiceRequest,
     next: Next<impl MessageBody>,
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
-    gate.check_origin(request.head())?;
+    let checking = gate.visit(request.head(), async |visit| visit.check_origin());
+    checking.await?;
     next.call(request).await
 }
 
@@ -95,15 +96,12 @@ fn cors(gate: &Gate) -> Condition<Cors> {
     Condition::new(enabled, cors)
 }
 
-async fn negotiate(
-    gate: Data<Gate>,
-    hub: Data<Endpoint>,
-    request: HttpRequest,
-) -> Result<HttpResponse, Refusal> {
-    let claims = gate.authorize(request.head(), &hub).await?.claims;
-    let version = request::parameter(request.head(), "negotiateVersion");
+async fn negotiate(gate: Data<Gate>, hub: Data<Endpoint>, request: HttpRequest) -> Answer {
+    let head = request.head();
+    let authorizing = gate.visit(head, async |visit| visit.authorize(&hub).await);
+    let claims = authorizing.await?.claims;
     let (config, now) = (&gate.env.config.transport, gate.env.clock.now());
-    let asks_to_resume = request::parameter(request.head(), "useStatefulReconnect");
+    let asks_to_resume = request::parameter(head, "useStatefulReconnect");
     let resumable = config.stateful_reconnect
         && asks_to_resume.is_some_and(|it| it.eq_ignore_ascii_case("true"));
     let id = match resumable || config.has_http_transport() {
@@ -114,16 +112,17 @@ async fn negotiate(
         false => negotiation_id(now),
     };
     let offers = OFFERS.iter().filter(|(it, _)| config.allows(*it));
-    let offers = offers
-        .map(|(_, offer)| *offer)
-        .collect::<Vec<_>>()
-        .join(",");
-    let grant = if resumable {
-        r#","useStatefulReconnect":true"#
-    } else {
-        ""
+    let offers = Vec::from_iter(offers.map(|(_, offer)| *offer)).join(",");
+    let grant = match resumable {
+        true => r#","useStatefulReconnect":true"#,
+        false => "",
+    };
+    let refuse = |error| {
+        let refusal = gate.refuse(head, Some(claims.user()), Refusal::NegotiateVersion(error));
+        json!({ "error": refusal.to_string() }).to_string()
     };
     let lifetime = gate.token_lifetime(&claims);
+    let version = request::parameter(head, "negotiateVersion");
     let body = match version.map_or(Ok(0), |version| version.parse::<i32>()) {
         Ok(0) => format!(
             r#"{{"negotiateVersion":0,"connectionId":"{id}","availableTransports":[{offers}]{grant}}}"#
@@ -132,20 +131,10 @@ async fn negotiate(
             r#"{{"negotiateVersion":1,"connectionId":"{}","connectionToken":"{id}","availableTransports":[{offers}],"tokenLifetimeSeconds":{lifetime}{grant}}}"#,
             negotiation_id(now)
         ),
-        other => {
-            let error = match other {
-                Ok(version) => format!(
-                    "The client requested version '{version}', but the server does not support this version."
-                ),
-                Err(_) => "The client requested a non-integer protocol version.".into(),
-            };
-            let refusal = gate.refuse(
-                request.head(),
-                Some(&claims),
-                Refusal::NegotiateVersion(error),
-            );
-            json!({ "error": refusal.to_string() }).to_string()
-        }
+        Ok(version) => refuse(format!(
+            "The client requested version '{version}', but the server does not support this version."
+        )),
+        Err(_) => refuse("The client requested a non-integer protocol version.".into()),
     };
     Ok(HttpResponse::Ok()
         .content_type("application/json")
@@ -173,7 +162,7 @@ async fn not_an_upgrade(
     hub: Data<Endpoint>,
     request: HttpRequest,
     body: web::Payload,
-) -> Result<HttpResponse, Refusal> {
+) -> Answer {
     let head = request.head();
     let was_upgrade = head.headers.contains_key(SEC_WEBSOCKET_KEY);
     let has_http_transport = gate.env.config.transport.has_http_transport();
@@ -182,10 +171,11 @@ async fn not_an_upgrade(
         _ if was_upgrade => Refusal::NoUpgrade,
         None => Refusal::NoConnectionId,
         Some(_) if has_http_transport && is_of_transport => {
-            return polling::serve(&gate, &request, body).await;
+            let serve = async |visit: &mut Visit<'_>| polling::serve(visit, &request, body).await;
+            return gate.visit(head, serve).await;
         }
         Some(_) => Refusal::NoUpgrade,
     };
-    let claims = gate.authorize(head, &hub).await?.claims;
-    Err(gate.refuse(head, Some(&claims), refusal))
+    let refuse = async |visit: &mut Visit<'_>| visit.authorize(&hub).await.and(Err(refusal));
+    gate.visit(head, refuse).await
 }

@@ -14,7 +14,8 @@ use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
-use super::gate::Gate;
+use super::gate::{Gate, Visit};
+use super::negotiate::Answer;
 use super::pending::PendingPlace;
 use super::request;
 use super::sticky::{ENDED, Handle, StickyId};
@@ -29,32 +30,28 @@ const QUIET_LIMIT: Duration = Duration::from_secs(10);
 const COMMENT: Bytes = Bytes::from_static(b":\r\n");
 
 /// Answers a request to a hub's own path that names a connection.
-pub(super) async fn serve(
-    gate: &Gate,
-    request: &HttpRequest,
-    body: Payload,
-) -> Result<HttpResponse, Refusal> {
-    let (head, id) = (request.head(), StickyId::of(request.head()));
+pub(super) async fn serve(visit: &mut Visit<'_>, request: &HttpRequest, body: Payload) -> Answer {
+    let (gate, head, id) = (visit.gate, visit.head, StickyId::of(visit.head));
     if request::header(head, UPGRADE).is_some_and(|to| to.eq_ignore_ascii_case("websocket")) {
         // The listener has then taken the socket away from HTTP, and would read no body.
-        return Err(gate.refuse(head, None, Refusal::StrayUpgrade));
+        return Err(Refusal::StrayUpgrade);
     }
     let found = match id {
-        Some(id) => gate.find_sticky(head, id).await?,
+        Some(id) => visit.find_sticky(id).await?,
         None => None,
     };
     let Some((entry, claims)) = found else {
         if let Some(id) = id.filter(|_| head.method == Method::GET) {
             return match gate.sticky.has_ended(id) {
                 true => Ok(HttpResponse::NoContent().finish()),
-                false => open(gate, request, id).await,
+                false => open(visit, request, id).await,
             };
         }
-        let claims = gate.authorize(head, gate.hub_at(head)?).await?.claims;
-        return Err(gate.refuse(head, Some(&claims), gate.sticky.why_unknown(id)));
+        visit.authorize(visit.hub()?).await?;
+        return Err(gate.sticky.why_unknown(id));
     };
     gate.adopt_if_newer(&entry.login, &claims);
-    let answer = match (entry.handle, &head.method) {
+    match (entry.handle, &head.method) {
         (Some(Handle::Http(pipe)), &Method::POST) => receive(&pipe, request, body).await,
         (Some(Handle::Http(pipe)), &Method::DELETE) => {
             pipe.end(InputEnd::CloseFrame);
@@ -66,8 +63,7 @@ pub(super) async fn serve(
             Ok(poll(gate, &pipe, request).await)
         }
         _ => Err(Refusal::InUse),
-    };
-    answer.map_err(|refusal| gate.refuse(head, Some(&claims), refusal))
+    }
 }
 
 fn transport_of(get: &HttpRequest) -> Transport {
@@ -79,10 +75,10 @@ fn transport_of(get: &HttpRequest) -> Transport {
 }
 
 /// Starts a session for the first GET. A first poll is answered at once, with nothing.
-async fn open(gate: &Gate, request: &HttpRequest, id: StickyId) -> Result<HttpResponse, Refusal> {
-    let (head, transport) = (request.head(), transport_of(request));
-    gate.check_transport(head, transport)?;
-    let session = gate.approve_sticky(head, id).await?;
+async fn open(visit: &mut Visit<'_>, request: &HttpRequest, id: StickyId) -> Answer {
+    let (gate, transport) = (visit.gate, transport_of(request));
+    visit.check_transport(transport)?;
+    let session = visit.approve_sticky(id).await?;
     give_up_place(request);
     let pipe = Pipe::new(transport);
     gate.start(session, pipe.link());
@@ -157,11 +153,7 @@ fn event(messages: &[u8]) -> Bytes {
 }
 
 /// Hands a POST's body to the session, no faster than the session reads.
-async fn receive(
-    pipe: &Arc<Pipe>,
-    request: &HttpRequest,
-    mut body: Payload,
-) -> Result<HttpResponse, Refusal> {
+async fn receive(pipe: &Arc<Pipe>, request: &HttpRequest, mut body: Payload) -> Answer {
     let _only_sender = pipe.sender.try_lock().map_err(|_| Refusal::InUse)?;
     let mut guard = BreakOnDrop(Some(pipe));
     while let Some(bytes) = body.next().await {

@@ -12,6 +12,7 @@ use aws_lc_rs::digest;
 use serde_json::json;
 
 use super::gate::Gate;
+use super::negotiate::Answer;
 use super::request;
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
@@ -28,27 +29,21 @@ pub(super) fn fingerprint_of(id: &str) -> Fingerprint {
     Fingerprint::from_be_bytes(std::array::from_fn(|i| hash.as_ref()[i]))
 }
 
-pub(super) async fn refresh(
-    gate: Data<Gate>,
-    hub: Data<Endpoint>,
-    request: HttpRequest,
-) -> Result<HttpResponse, Refusal> {
+pub(super) async fn refresh(gate: Data<Gate>, hub: Data<Endpoint>, request: HttpRequest) -> Answer {
     let head = request.head();
-    let mut applicant = gate.identify(head, &hub).await?;
-    let refreshing = async {
+    let refreshing = gate.visit(head, async |visit| {
+        let mut applicant = visit.identify(hub.tokens).await?;
         let id = request::header(head, CONNECTION_HEADER).ok_or(Refusal::NoConnectionId)?;
-        gate.check_new_token(head, &hub, &mut applicant).await?;
+        visit.check_new_token(&hub, &mut applicant).await?;
         let refresh = Refresh {
             hub: hub.info.name.clone(),
             opened_with: fingerprint_of(id),
             claims: Claims::clone(&applicant.claims),
         };
-        gate.refresh_anywhere(refresh).await
-    };
-    let refreshed = refreshing.await;
-    refreshed.map_err(|refusal| gate.refuse(head, Some(&applicant.claims), refusal))?;
-    let lifetime = gate.token_lifetime(&applicant.claims);
-    Ok(HttpResponse::Ok().json(json!({ "tokenLifetimeSeconds": lifetime })))
+        gate.refresh_anywhere(refresh).await?;
+        Ok(gate.token_lifetime(&applicant.claims))
+    });
+    Ok(HttpResponse::Ok().json(json!({ "tokenLifetimeSeconds": refreshing.await? })))
 }
 
 impl Gate {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use actix_web::dev::Payload;
 use actix_web::error::ErrorInternalServerError;
+use actix_web::http::StatusCode;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest, HttpResponse};
 use futures_util::future::LocalBoxFuture;
@@ -24,37 +25,34 @@ impl FromRequest for Claims {
         Box::pin(async move {
             let elsewhere = || ErrorInternalServerError("only Server::routes can take Claims");
             let gate = request.app_data::<Data<Gate>>().ok_or_else(elsewhere)?;
-            let claims = gate.verify(request.head(), TokenRules::new()).await?;
-            let allowed = gate.auth.denylist.check(&claims, gate.env.clock.now());
-            allowed.map_err(|refusal| gate.refuse(request.head(), Some(&claims), refusal))?;
-            Ok(Arc::unwrap_or_clone(claims))
+            let checking = gate.visit(request.head(), async |visit| {
+                let claims = visit.identify(TokenRules::new()).await?.claims;
+                gate.check_denylist(&claims).map(|()| claims)
+            });
+            Ok(Arc::unwrap_or_clone(checking.await?))
         })
     }
 }
 
 /// Every parameter but `user` becomes a claim: JSON if it reads as such, and otherwise text.
 pub(super) async fn dev_token(gate: Data<Gate>, request: HttpRequest) -> HttpResponse {
-    let (mut response, text) = match (
-        &gate.auth.issuer,
-        request::parameter(request.head(), "user"),
-    ) {
-        _ if !request::names_loopback(request.head()) => (
-            HttpResponse::Forbidden(),
-            "--dev hands out tokens at localhost and loopback addresses only".into(),
-        ),
-        (Some(issuer), Some(user)) => {
-            let mut claims = gate.env.config.tokens.required_claims();
-            let parameters = form_urlencoded::parse(request.query_string().as_bytes());
-            for (name, text) in parameters.filter(|(name, _)| name != "user") {
-                let value = text.parse().unwrap_or_else(|_| Value::from(text));
-                claims.insert(name.into(), value);
-            }
-            (HttpResponse::Ok(), issuer.issue(&user, claims))
-        }
-        _ => (
-            HttpResponse::BadRequest(),
-            "name a user: /dev/token?user=13".into(),
-        ),
+    let answer = |status, text: &str| {
+        let mut response = HttpResponse::build(status);
+        response.content_type("text/plain").body(text.to_owned())
     };
-    response.content_type("text/plain").body(text)
+    if !request::names_loopback(request.head()) {
+        let refusal = "--dev hands out tokens at localhost and loopback addresses only";
+        return answer(StatusCode::FORBIDDEN, refusal);
+    }
+    let user = request::parameter(request.head(), "user");
+    let Some((issuer, user)) = gate.auth.issuer.as_ref().zip(user) else {
+        return answer(StatusCode::BAD_REQUEST, "name a user: /dev/token?user=13");
+    };
+    let mut claims = gate.env.config.tokens.required_claims();
+    let parameters = form_urlencoded::parse(request.query_string().as_bytes());
+    for (name, text) in parameters.filter(|(name, _)| name != "user") {
+        let value = text.parse().unwrap_or_else(|_| Value::from(text));
+        claims.insert(name.into(), value);
+    }
+    answer(StatusCode::OK, &issuer.issue(&user, claims))
 }

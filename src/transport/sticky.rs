@@ -14,7 +14,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
 
-use super::gate::Gate;
+use super::gate::Visit;
 use super::request;
 use crate::actors::session::{NewSession, Pipe, SessionActor};
 use crate::auth::Claims;
@@ -151,7 +151,7 @@ impl StickyConnections {
         Ok(Entered(self.table.clone(), id))
     }
 
-    /// Completes the entry that [`Gate::approve_sticky`] made, once its session has started.
+    /// Completes the entry that [`Visit::approve_sticky`] made, once its session has started.
     pub(super) fn attach(&self, id: StickyId, handle: Handle) {
         if let Some(Some(entry)) = self.table.lock().entries.get_mut(&id) {
             entry.handle = Some(handle);
@@ -172,52 +172,38 @@ impl Table {
     }
 }
 
-impl Gate {
+impl Visit<'_> {
     /// Makes every check on the request that first uses `id`, and enters the id.
-    pub(super) async fn approve_sticky(
-        &self,
-        head: &RequestHead,
-        id: StickyId,
-    ) -> Result<NewSession, Refusal> {
+    pub async fn approve_sticky(&mut self, id: StickyId) -> Result<NewSession, Refusal> {
         // These come first, so that a balancer takes a draining server's 503 to the right server.
-        let session = self.approve(head).await?;
-        match self.sticky.enter(id, &session.login, self.env.clock.now()) {
-            Ok(entered) => Ok(NewSession {
-                sticky_entry: Some(Box::new(entered)),
-                ..session
-            }),
-            Err(refusal) => Err(self.refuse(head, Some(&session.login.claims()), refusal)),
-        }
+        let mut session = self.approve().await?;
+        let now = self.gate.env.clock.now();
+        session.sticky_entry = Some(Box::new(self.gate.sticky.enter(id, &session.login, now)?));
+        Ok(session)
     }
 
     /// The connection that has used `id`, if the request is its user's.
-    pub(super) async fn find_sticky(
-        &self,
-        head: &RequestHead,
+    pub async fn find_sticky(
+        &mut self,
         id: StickyId,
     ) -> Result<Option<(Entry, Arc<Claims>)>, Refusal> {
-        let Some(Some(entry)) = self.sticky.table.lock().entries.get(&id).cloned() else {
+        let Some(Some(entry)) = self.gate.sticky.table.lock().entries.get(&id).cloned() else {
             return Ok(None);
         };
-        let hub = self.hub_at(head)?;
-        self.check_origin(head)?;
-        let mut applicant = self.identify(head, hub).await?;
-        let checks = async {
-            // The connection's own token passes even after a ban, of which its client must be told.
-            if applicant.claims.fingerprint() != entry.login.claims().fingerprint() {
-                self.check_new_token(head, hub, &mut applicant).await?;
-                if applicant.claims.user() != entry.login.user() {
-                    return Err(OF_ANOTHER_USER);
-                }
+        let hub = self.hub()?;
+        self.check_origin()?;
+        let mut applicant = self.identify(hub.tokens).await?;
+        // The connection's own token passes even after a ban, of which its client must be told.
+        if applicant.claims.fingerprint() != entry.login.claims().fingerprint() {
+            self.check_new_token(hub, &mut applicant).await?;
+            if applicant.claims.user() != entry.login.user() {
+                return Err(OF_ANOTHER_USER);
             }
-            (hub.info.name == entry.login.hub.name)
-                .then_some(())
-                .ok_or(OF_ANOTHER_USER)
-        };
-        match checks.await {
-            Ok(()) => Ok(Some((entry, applicant.claims))),
-            Err(refusal) => Err(self.refuse(head, Some(&applicant.claims), refusal)),
         }
+        if hub.info.name != entry.login.hub.name {
+            return Err(OF_ANOTHER_USER);
+        }
+        Ok(Some((entry, applicant.claims)))
     }
 }
 

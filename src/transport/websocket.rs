@@ -3,11 +3,10 @@
 use actix::Addr;
 use actix_http::RequestHead;
 
-use super::gate::Gate;
+use super::gate::{Gate, Visit};
 use super::request;
-use super::sticky::{ENDED, Entry, Handle, StickyId};
+use super::sticky::{ENDED, Handle, StickyId};
 use crate::actors::session::{ByteStream, MayResume, NewSession, Resume, SessionActor, Socket};
-use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
 use crate::config::Transport;
 
@@ -25,23 +24,7 @@ pub(crate) enum Upgrade {
 impl Gate {
     /// Makes every check on an upgrade. A refusal is logged and counted.
     pub async fn approve_upgrade(&self, head: &RequestHead) -> Result<Upgrade, Refusal> {
-        self.check_transport(head, Transport::WebSockets)?;
-        let Some(id) = StickyId::of(head).filter(|id| id.resumable) else {
-            return Ok(Upgrade::New(self.approve(head).await?, None));
-        };
-        let Some((entry, claims)) = self.find_sticky(head, id).await? else {
-            let session = self.approve_sticky(head, id).await?;
-            return Ok(Upgrade::New(
-                NewSession {
-                    resumable: true,
-                    ..session
-                },
-                Some(id),
-            ));
-        };
-        let resumed = approve_resume(head, &claims, &entry).await;
-        let resumed = resumed.inspect(|_| self.adopt_if_newer(&entry.login, &claims));
-        resumed.map_err(|refusal| self.refuse(head, Some(&claims), refusal))
+        self.visit(head, approve).await
     }
 
     /// Starts a session on this thread, or hands the socket to the one that it resumes. `unread`
@@ -68,22 +51,28 @@ impl Gate {
     }
 }
 
-async fn approve_resume(
-    head: &RequestHead,
-    claims: &Claims,
-    entry: &Entry,
-) -> Result<Upgrade, Refusal> {
+async fn approve(visit: &mut Visit<'_>) -> Result<Upgrade, Refusal> {
+    visit.check_transport(Transport::WebSockets)?;
+    let Some(id) = StickyId::of(visit.head).filter(|id| id.resumable) else {
+        return Ok(Upgrade::New(visit.approve().await?, None));
+    };
+    let Some((entry, claims)) = visit.find_sticky(id).await? else {
+        let mut session = visit.approve_sticky(id).await?;
+        session.resumable = true;
+        return Ok(Upgrade::New(session, Some(id)));
+    };
     // With no id of its own, an instance is named after its first token, which a refresh replaces.
     let has_same_token = claims.fingerprint() == entry.login.claims().fingerprint();
     let is_refreshed = has_same_token && entry.login.refreshed.lock().is_some();
-    if request::instance(head, claims)? != entry.login.instance && !is_refreshed {
+    if request::instance(visit.head, &claims)? != entry.login.instance && !is_refreshed {
         return Err(Refusal::NoConnection("it is for another client instance"));
     }
-    let Some(Handle::Resumable(session)) = entry.handle.clone() else {
+    let Some(Handle::Resumable(session)) = entry.handle else {
         return Err(Refusal::InUse);
     };
-    match session.send(MayResume).await {
-        Ok(true) => Ok(Upgrade::Resume(session)),
-        Ok(false) | Err(_) => Err(ENDED),
+    if !session.send(MayResume).await.unwrap_or(false) {
+        return Err(ENDED);
     }
+    visit.gate.adopt_if_newer(&entry.login, &claims);
+    Ok(Upgrade::Resume(session))
 }
