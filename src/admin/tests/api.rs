@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{ask, request, send, start};
+use super::{ask, ok, request, send, start};
 use crate::CloseReason;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -14,18 +14,18 @@ async fn a_look_up_says_who_displaced_whom_after_both_are_gone() {
     let server = start().await;
     let device = |instance| server.login("13").with_instance(Some(instance));
     let mut desktop = device("desktop").join("a").await;
-    assert!(ask(&server, "GET /users/13").await.ok()["last_logout"].is_null());
+    assert!(ok(&server, "GET /users/13").await["last_logout"].is_null());
     let laptop = device("laptop").join("b").await;
     desktop.expect_closed(CloseReason::Displaced).await;
     server.advance(MINUTE).await;
 
-    let user = ask(&server, "GET /users/13").await.ok();
+    let user = ok(&server, "GET /users/13").await;
     assert_eq!(user["instance"], "laptop");
     assert_eq!(user["connections"][0]["hub"], "BHub");
     laptop.close().await;
     server.expect_nothing_left().await;
 
-    let user = ask(&server, "GET /users/13").await.ok();
+    let user = ok(&server, "GET /users/13").await;
     assert_eq!(user["connections"], json!([]));
     let history = user["history"].as_array().unwrap().iter();
     let history: Vec<_> = history
@@ -44,10 +44,7 @@ async fn a_look_up_says_who_displaced_whom_after_both_are_gone() {
         user["last_logout"]["explanation"],
         "instance desktop at 127.0.0.1 was displaced by instance laptop at 127.0.0.1"
     );
-    assert_eq!(
-        ask(&server, "GET /displacements").await.ok()[0]["user"],
-        "13"
-    );
+    assert_eq!(ok(&server, "GET /displacements").await[0]["user"], "13");
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -62,7 +59,7 @@ async fn the_last_logout_outlasts_the_rest_of_the_history() {
         server.advance(MINUTE).await;
         device("restarted").join("a").await.close().await;
     }
-    let user = ask(&server, "GET /users/13").await.ok();
+    let user = ok(&server, "GET /users/13").await;
     assert_eq!(user["history"].as_array().unwrap().len(), 32);
     assert_eq!(
         user["last_logout"]["explanation"],
@@ -88,22 +85,16 @@ async fn a_kick_logs_one_user_out_of_every_hub_and_lets_them_return() {
         server.login("14").join("a").await,
     );
 
-    assert_eq!(
-        ask(&server, "POST /users/13/kick").await.ok()["disconnected"],
-        2
-    );
+    assert_eq!(ok(&server, "POST /users/13/kick").await["disconnected"], 2);
     for mut client in kicked {
         client.expect_closed(CloseReason::Kicked).await;
     }
     other.expect_no_events().await;
     assert_eq!(
-        ask(&server, "GET /users/13").await.ok()["last_logout"]["reason"],
+        ok(&server, "GET /users/13").await["last_logout"]["reason"],
         "kicked"
     );
-    assert_eq!(
-        ask(&server, "POST /users/13/kick").await.ok()["disconnected"],
-        0
-    );
+    assert_eq!(ok(&server, "POST /users/13/kick").await["disconnected"], 0);
     device.join("a").await.expect_open().await;
 }
 
@@ -113,11 +104,11 @@ async fn a_ban_lasts_for_its_duration_or_until_lifted() {
     let device = server.login("13");
     let mut client = device.join("a").await;
 
-    let ban = ask(&server, "PUT /users/13/ban?duration=1h+30m").await.ok();
+    let ban = ok(&server, "PUT /users/13/ban?duration=1h+30m").await;
     assert_eq!(ban["disconnected"], 1);
     assert!(ban["until"].is_string());
     assert_eq!(
-        ask(&server, "GET /users/13").await.ok()["ban"]["until"],
+        ok(&server, "GET /users/13").await["ban"]["until"],
         ban["until"]
     );
     client.expect_closed(CloseReason::Banned).await;
@@ -126,10 +117,10 @@ async fn a_ban_lasts_for_its_duration_or_until_lifted() {
     server.advance(MINUTE).await;
     device.join("a").await.close().await;
 
-    assert!(ask(&server, "PUT /users/13/ban").await.ok()["until"].is_null());
+    assert!(ok(&server, "PUT /users/13/ban").await["until"].is_null());
     server.advance(600 * MINUTE).await;
     assert_eq!(device.try_join("a").await.unwrap_err().status, Some(403));
-    ask(&server, "DELETE /users/13/ban").await.ok();
+    ok(&server, "DELETE /users/13/ban").await;
     device.join("a").await.expect_open().await;
 }
 
@@ -141,13 +132,13 @@ async fn a_revocation_covers_one_token_and_not_its_user() {
     let mut fresh = leaked.clone().with_new_token(json!({})).join("b").await;
 
     assert_eq!(
-        ask(&server, "PUT /tokens/a%2Fb/revocation").await.ok()["disconnected"],
+        ok(&server, "PUT /tokens/a%2Fb/revocation").await["disconnected"],
         1
     );
     old.expect_closed(CloseReason::TokenRevoked).await;
     fresh.expect_no_events().await;
     assert_eq!(leaked.try_join("a").await.unwrap_err().status, Some(401));
-    ask(&server, "DELETE /tokens/a%2Fb/revocation").await.ok();
+    ok(&server, "DELETE /tokens/a%2Fb/revocation").await;
     leaked.join("a").await.expect_open().await;
 }
 
@@ -177,7 +168,7 @@ async fn a_duration_that_cannot_be_read_bans_nobody() {
         ask(&server, line).await.expect_error(400, "no parameters");
     }
     client.expect_no_events().await;
-    assert!(ask(&server, "GET /users/13").await.ok()["ban"].is_null());
+    assert!(ok(&server, "GET /users/13").await["ban"].is_null());
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -195,12 +186,10 @@ async fn a_user_id_is_any_text() {
     ] {
         let mut client = server.login(id).join("a").await;
         assert_eq!(
-            ask(&server, &format!("GET /users/{segment}")).await.ok()["user"],
+            ok(&server, &format!("GET /users/{segment}")).await["user"],
             id
         );
-        ask(&server, &format!("POST /users/{segment}/kick"))
-            .await
-            .ok();
+        ok(&server, &format!("POST /users/{segment}/kick")).await;
         client.expect_closed(CloseReason::Kicked).await;
     }
 }
@@ -230,13 +219,13 @@ async fn status_says_what_a_drain_waits_for_and_for_how_long() {
     let _idle = server.login("idler").join_all_hubs().await;
     let mut player = server.login("player").join("a").await;
     player.call_ok("Play", ()).await;
-    let status = ask(&server, "GET /status").await.ok();
+    let status = ok(&server, "GET /status").await;
     assert_eq!(status["connections"], json!({ "AHub": 2, "BHub": 1 }));
     assert!(status["drain"].is_null());
     let database = json!({ "name": "Database", "fault": "it is read-only", "unstored": 3 });
     assert_eq!(status["services"], json!([database]));
 
-    let drain = &ask(&server, "POST /drain").await.ok()["drain"];
+    let drain = &ok(&server, "POST /drain").await["drain"];
     assert_eq!(drain["seconds_left"], 6 * 3600);
     assert_eq!(drain["waiting_for"]["idle_users"], 1);
     assert_eq!(ask(&server, "GET /readyz").await.status, 503);
@@ -244,13 +233,13 @@ async fn status_says_what_a_drain_waits_for_and_for_how_long() {
 
     // Asking again neither restarts the drain nor ends it.
     server.advance(MINUTE).await;
-    let drain = &ask(&server, "POST /drain").await.ok()["drain"];
+    let drain = &ok(&server, "POST /drain").await["drain"];
     assert_eq!(drain["seconds_left"], 6 * 3600 - 61);
     assert_eq!(drain["waiting_for"]["idle_users"], 0);
     assert_eq!(drain["waiting_for"]["working_user_ids"], json!(["player"]));
     assert!(!server.has_exited().await);
 
-    ask(&server, "POST /users/player/kick").await.ok();
+    ok(&server, "POST /users/player/kick").await;
     server.advance(MINUTE).await;
     assert!(server.has_exited().await);
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{ask, game, start};
+use super::{ask, game, ok, start};
 use crate::auth::denylist::Subject;
 use crate::backplane::store::Store;
 use crate::testing::{TestCluster, TestServer};
@@ -27,13 +27,13 @@ async fn bans_revocations_and_lifts_outlast_the_server() {
         "PUT /tokens/a:b/revocation",
         "DELETE /users/14/ban",
     ] {
-        ask(&first, line).await.ok();
+        ok(&first, line).await;
     }
-    let bans = ask(&first, "GET /bans").await.ok();
+    let bans = ok(&first, "GET /bans").await;
     assert_eq!(bans["total"], 3);
 
     let second = start_on(&store).await;
-    assert_eq!(ask(&second, "GET /bans").await.ok(), bans);
+    assert_eq!(ok(&second, "GET /bans").await, bans);
     let refused = second.login("13").try_join("a").await.unwrap_err();
     assert_eq!(refused.status, Some(403));
     second.login("14").join("a").await.expect_open().await;
@@ -43,7 +43,7 @@ async fn bans_revocations_and_lifts_outlast_the_server() {
 async fn a_change_that_cannot_be_stored_is_not_made_and_names_the_cause() {
     let store = Store::in_memory();
     let server = start_on(&store).await;
-    ask(&server, "PUT /users/14/ban").await.ok();
+    ok(&server, "PUT /users/14/ban").await;
     let mut client = server.login("13").join("a").await;
     let frozen = store.write(|it| it.pragma_update(None, "query_only", true));
     frozen.await.unwrap();
@@ -54,7 +54,7 @@ async fn a_change_that_cannot_be_stored_is_not_made_and_names_the_cause() {
         assert!(reply.headers.contains_key("Retry-After"));
     }
     client.expect_no_events().await;
-    assert_eq!(ask(&server, "GET /bans").await.ok()["items"][0]["id"], "14");
+    assert_eq!(ok(&server, "GET /bans").await["items"][0]["id"], "14");
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -70,11 +70,11 @@ async fn a_ban_beyond_the_limit_is_stored_nowhere() {
         }
         let refused = ask(server, "PUT /users/extra/ban").await;
         refused.expect_error(503, "lift some first");
-        ask(server, "PUT /users/7/ban?duration=1h").await.ok();
+        ok(server, "PUT /users/7/ban?duration=1h").await;
     }
     for later in [start_on(&store).await, cluster.start(game()).await] {
-        assert!(ask(&later, "GET /users/extra").await.ok()["ban"].is_null());
-        assert!(ask(&later, "GET /users/7").await.ok()["ban"].is_object());
+        assert!(ok(&later, "GET /users/extra").await["ban"].is_null());
+        assert!(ok(&later, "GET /users/7").await["ban"].is_object());
     }
 }
 
@@ -82,9 +82,9 @@ async fn a_ban_beyond_the_limit_is_stored_nowhere() {
 async fn a_change_says_what_was_there_before() {
     let server = start().await;
     let (ban, lift) = ("PUT /users/13/ban", "DELETE /users/13/ban");
-    assert_eq!(ask(&server, lift).await.ok()["lifted"], false);
-    assert!(ask(&server, ban).await.ok()["replaced"].is_null());
-    let shorter = ask(&server, "PUT /users/13/ban?duration=1d").await.ok();
+    assert_eq!(ok(&server, lift).await["lifted"], false);
+    assert!(ok(&server, ban).await["replaced"].is_null());
+    let shorter = ok(&server, "PUT /users/13/ban?duration=1d").await;
     assert_eq!(shorter["replaced"], json!({ "until": null }));
-    assert_eq!(ask(&server, lift).await.ok()["lifted"], true);
+    assert_eq!(ok(&server, lift).await["lifted"], true);
 }

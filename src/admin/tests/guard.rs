@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ask, request, send, start};
+use super::{ok, request, send, start};
 use crate::Config;
 use crate::backplane::store::Store;
 use crate::server::node::Node;
@@ -169,10 +169,7 @@ async fn the_console_may_reach_the_hubs_only_under_dev() {
     assert!(policy(production).await.contains("connect-src 'self';"));
 
     let dev = start().await;
-    assert_eq!(
-        ask(&dev, "GET /playground").await.ok()["hubs"][1]["path"],
-        "/b"
-    );
+    assert_eq!(ok(&dev, "GET /playground").await["hubs"][1]["path"], "/b");
     assert!(policy(dev.node).await.contains(" ws://127.0.0.1:8080;"));
 }
 

@@ -7,7 +7,7 @@ use actix::dev::channel::{AddressReceiver, channel};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{ask, game, start};
+use super::{ask, game, ok, start, start_two};
 use crate::CloseReason;
 use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::Operator;
@@ -23,7 +23,7 @@ fn column(page: &Value, name: &str) -> Vec<Value> {
 }
 
 async fn id_of(server: &TestServer) -> String {
-    let status = ask(server, "GET /status").await.ok();
+    let status = ok(server, "GET /status").await;
     status["node"].as_str().unwrap().to_owned()
 }
 
@@ -59,7 +59,7 @@ async fn pages_hold_each_user_of_a_cluster_once_and_in_order() {
         let (mut seen, mut after) = (Vec::new(), Some(String::new()));
         while let Some(key) = after {
             let line = format!("GET /users?limit={limit}&after={key}");
-            let page = ask(&nodes[1], &line).await.ok();
+            let page = ok(&nodes[1], &line).await;
             assert!((1..=limit).contains(&items(&page).len()));
             seen.extend(column(&page, "user"));
             after = page["next"].as_str().map(str::to_owned);
@@ -67,7 +67,7 @@ async fn pages_hold_each_user_of_a_cluster_once_and_in_order() {
         assert_eq!(seen, Vec::from_iter((1..=25).map(|id| id.to_string())));
     }
 
-    let page = ask(&nodes[0], "GET /users?search=+7+").await.ok();
+    let page = ok(&nodes[0], "GET /users?search=+7+").await;
     assert_eq!(column(&page, "user"), ["7", "17"]);
     assert_eq!(page["total"], 2);
     let both = [id_of(&nodes[0]).await, id_of(&nodes[1]).await];
@@ -78,16 +78,15 @@ async fn pages_hold_each_user_of_a_cluster_once_and_in_order() {
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_list_names_the_node_that_did_not_answer() {
     for list in ["users", "rooms", "nodes"] {
-        let cluster = TestCluster::new();
-        let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+        let (cluster, east, west) = start_two().await;
         let mut near = east.login("13").join("a").await;
         let mut far = west.login("14").join("a").await;
         near.call_ok("Open", ["near"]).await;
         far.call_ok("Open", ["far"]).await;
         let line = format!("GET /{list}");
-        assert_eq!(items(&ask(&east, &line).await.ok()).len(), 2);
+        assert_eq!(items(&ok(&east, &line).await).len(), 2);
         cluster.pause_link(&west);
-        let page = ask(&east, &line).await.ok();
+        let page = ok(&east, &line).await;
         assert_eq!(items(&page).len(), 1);
         assert_eq!(page["unanswered_nodes"], json!([id_of(&west).await]));
     }
@@ -95,8 +94,7 @@ async fn a_list_names_the_node_that_did_not_answer() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (cluster, east, west) = start_two().await;
     let both = [id_of(&east).await, id_of(&west).await];
     let (stuck, _never_read) = stuck_operator(&east);
     cluster.pause_link(&west);
@@ -107,8 +105,7 @@ async fn a_look_up_waits_for_neither_its_own_node_nor_another() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_kick_and_a_ban_reach_other_nodes_while_their_own_is_stuck() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (_cluster, east, west) = start_two().await;
     let silent = format!("node {} did not answer", id_of(&east).await);
     let (stuck, _never_read) = stuck_operator(&east);
     let patience = Duration::from_secs(6);
@@ -126,23 +123,22 @@ async fn a_kick_and_a_ban_reach_other_nodes_while_their_own_is_stuck() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn rooms_are_found_on_whichever_node_they_live() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (cluster, east, west) = start_two().await;
     let mut near = east.login("Ann").join("a").await;
     let mut far = west.login("Bob").join("a").await;
     near.call_ok("Open", ["Friday"]).await;
     far.call_ok("Open", ["Sunday"]).await;
 
-    let page = ask(&east, "GET /rooms?limit=1").await.ok();
+    let page = ok(&east, "GET /rooms?limit=1").await;
     assert_eq!(column(&page, "name"), ["Friday"]);
     let after = format!("after={}", page["next"].as_str().unwrap());
     let mut id = Value::Null;
     for query in [&after, "search=SUN", "search=Bob"] {
-        let page = ask(&east, &format!("GET /rooms?{query}")).await.ok();
+        let page = ok(&east, &format!("GET /rooms?{query}")).await;
         assert_eq!(column(&page, "name"), ["Sunday"], "{query}");
         id = page["items"][0]["id"].clone();
     }
-    let room = ask(&east, &format!("GET /rooms/%23{id}")).await.ok();
+    let room = ok(&east, &format!("GET /rooms/%23{id}")).await;
     assert_eq!(
         [&room["state"], &room["members"][0]["user"]],
         ["Open", "Bob"]
@@ -163,17 +159,15 @@ async fn a_room_is_found_by_its_id_as_reports_write_it() {
     let server = start().await;
     let mut player = server.login("13").join("a").await;
     player.call_ok("Open", ["Friday"]).await;
-    let page = ask(&server, "GET /rooms?search=%231").await.ok();
+    let page = ok(&server, "GET /rooms?search=%231").await;
     assert_eq!(column(&page, "name"), ["Friday"]);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_node_that_leaves_is_remembered_and_so_is_the_gap_in_the_history() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (cluster, east, west) = start_two().await;
     let (killed, west_id) = (cluster.start(game()).await, id_of(&west).await);
-    let gap =
-        async |server| ask(server, "GET /users/13").await.ok()["history_incomplete_before"].take();
+    let gap = async |server| ok(server, "GET /users/13").await["history_incomplete_before"].take();
     assert!(gap(&east).await.is_null());
 
     cluster.kill(&killed).await;
@@ -181,7 +175,7 @@ async fn a_node_that_leaves_is_remembered_and_so_is_the_gap_in_the_history() {
     west.node.backplane.exit().await;
     let newcomer = cluster.start(game()).await;
 
-    let departed = ask(&east, "GET /status").await.ok()["departed_nodes"].take();
+    let departed = ok(&east, "GET /status").await["departed_nodes"].take();
     assert_eq!(departed[0]["node"], west_id);
     assert_eq!(
         [&departed[0]["exited"], &departed[1]["exited"]],
@@ -192,36 +186,34 @@ async fn a_node_that_leaves_is_remembered_and_so_is_the_gap_in_the_history() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn bans_are_listed_on_every_node_while_they_last() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
-    ask(&east, "PUT /users/Zo%C3%8B:1/ban").await.ok();
-    ask(&east, "PUT /users/13/ban?duration=3s").await.ok();
-    ask(&east, "PUT /tokens/13/revocation").await.ok();
+    let (_cluster, east, west) = start_two().await;
+    ok(&east, "PUT /users/Zo%C3%8B:1/ban").await;
+    ok(&east, "PUT /users/13/ban?duration=3s").await;
+    ok(&east, "PUT /tokens/13/revocation").await;
 
-    let page = ask(&west, "GET /bans?limit=2").await.ok();
+    let page = ok(&west, "GET /bans?limit=2").await;
     assert_eq!(column(&page, "kind"), ["user", "token"]);
     assert_eq!(page["next"], "token:13");
     let zoe = json!([{ "kind": "user", "id": "ZoË:1", "until": null }]);
     for query in ["after=token:13", "search=zo%C3%AB"] {
-        let page = ask(&west, &format!("GET /bans?{query}")).await.ok();
+        let page = ok(&west, &format!("GET /bans?{query}")).await;
         assert_eq!(page["items"], zoe);
     }
-    assert_eq!(ask(&west, "GET /bans?search=user").await.ok()["total"], 0);
+    assert_eq!(ok(&west, "GET /bans?search=user").await["total"], 0);
     west.advance(Duration::from_secs(4)).await;
-    assert_eq!(ask(&west, "GET /bans").await.ok()["total"], 2);
+    assert_eq!(ok(&west, "GET /bans").await["total"], 2);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn one_node_drains_another_by_its_id() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (cluster, east, west) = start_two().await;
     let bystander = cluster.start(game()).await;
     let mut player = west.login("13").join("a").await;
     player.call_ok("Play", ()).await;
 
     let order = format!("POST /nodes/{}/drain", id_of(&west).await);
-    ask(&east, &order).await.ok();
-    let nodes = ask(&bystander, "GET /nodes").await.ok();
+    ok(&east, &order).await;
+    let nodes = ok(&bystander, "GET /nodes").await;
     assert_eq!(
         json!(column(&nodes, "not_ready")),
         json!([null, null, "draining"])

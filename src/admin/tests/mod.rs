@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::server::node::Node;
-use crate::testing::TestServer;
+use crate::testing::{TestCluster, TestServer};
 use crate::{Config, Connection, Entity, Hub, HubError, Members, Methods, Server, UserId, Work};
 
 /// Hub `a` or `b`, whose methods begin work, join a group and open a room.
@@ -85,6 +85,13 @@ async fn start() -> TestServer {
     TestServer::start(game()).await
 }
 
+/// Two such servers, as the nodes of a cluster.
+async fn start_two() -> (TestCluster, TestServer, TestServer) {
+    let cluster = TestCluster::new();
+    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    (cluster, east, west)
+}
+
 fn game() -> Server {
     let server = Server::new(Config::default()).service("Database", || crate::ServiceState {
         fault: Some("it is read-only".into()),
@@ -134,4 +141,9 @@ async fn send(node: &Arc<Node>, request: TestRequest) -> Reply {
 
 async fn ask(server: &TestServer, line: &str) -> Reply {
     send(&server.node, request(line)).await
+}
+
+/// The JSON of a request that must succeed.
+async fn ok(server: &TestServer, line: &str) -> Value {
+    ask(server, line).await.ok()
 }

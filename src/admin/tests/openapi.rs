@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::{ask, request, send, start};
+use super::{ok, request, send, start};
 use crate::CloseReason;
 use crate::admin::{OPENAPI, api};
 
@@ -93,8 +93,8 @@ async fn every_answer_is_as_described() {
     player.call_ok("Open", ["Friday"]).await;
     let mut stays = server.login("14").join("a").await;
     stays.call_ok("Play", ()).await;
-    ask(&server, "PUT /users/15/ban?duration=1h").await.ok();
-    let node = ask(&server, "POST /drain").await.ok()["node"].clone();
+    ok(&server, "PUT /users/15/ban?duration=1h").await;
+    let node = ok(&server, "POST /drain").await["node"].clone();
 
     let mut guarded = Vec::from_iter(operations().filter(|(_, operation)| !is_open(operation)));
     guarded.sort_by_key(|(line, _)| !line.starts_with("GET"));

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Reply, game, request, send, start};
+use super::{Reply, request, send, start, start_two};
 use crate::encoding::Protocol;
-use crate::testing::{Client, TestCluster, TestServer};
+use crate::testing::{Client, TestServer};
 
 async fn publish(server: &TestServer, body: impl ToString) -> Reply {
     let request = request("POST /publish").set_payload(body.to_string());
@@ -18,8 +18,7 @@ async fn received(client: &mut Client) -> Vec<String> {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn events_reach_their_audience_on_every_node_in_order() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (_cluster, east, west) = start_two().await;
     let mut near = east.login("13").join("a").await;
     let mut far = west.login("14").join("a").await;
     let mut other_hub = west.login("15").join("b").await;
@@ -101,8 +100,7 @@ async fn a_bad_or_oversized_entry_stops_the_whole_request() {
 
 #[tokio::test(flavor = "local", start_paused = true)]
 async fn a_draining_node_publishes_and_one_without_redis_refuses() {
-    let cluster = TestCluster::new();
-    let (east, west) = (cluster.start(game()).await, cluster.start(game()).await);
+    let (cluster, east, west) = start_two().await;
     let (mut near, mut far) = (
         east.login("13").join("a").await,
         west.login("14").join("a").await,

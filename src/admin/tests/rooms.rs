@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Game, ask, game};
+use super::{Game, game, ok};
 use crate::testing::TestServer;
 use crate::{Entity, EntityId, HubError, Members, SavedEntity, UserId};
 
@@ -48,7 +48,7 @@ async fn a_room_shows_when_it_was_saved_and_moved_or_why_it_cannot_be_read() {
         .handle()
         .ask_or_create(EntityId(7), || Hall::<2>(0), ());
     made.await.unwrap();
-    let room = ask(&server, "GET /rooms/7").await.ok();
+    let room = ok(&server, "GET /rooms/7").await;
     assert!(
         room["saved_at"].is_string() && room["moved_at"].is_null(),
         "{room}"
@@ -56,13 +56,13 @@ async fn a_room_shows_when_it_was_saved_and_moved_or_why_it_cannot_be_read() {
 
     let server = server.restart(game().saved::<Hall<2>>()).await;
     server.advance(Duration::from_secs(10)).await;
-    let room = ask(&server, "GET /rooms/7").await.ok();
+    let room = ok(&server, "GET /rooms/7").await;
     assert!(room["moved_at"].is_string(), "{room}");
-    assert_eq!(room["node"], ask(&server, "GET /status").await.ok()["node"]);
+    assert_eq!(room["node"], ok(&server, "GET /status").await["node"]);
 
     let server = server.restart(game().saved::<Hall<1>>()).await;
     server.advance(Duration::from_secs(10)).await;
-    let page = ask(&server, "GET /rooms?search=unreadable").await.ok();
+    let page = ok(&server, "GET /rooms?search=unreadable").await;
     assert_eq!(page["items"][0]["id"], 7);
     assert!(page["items"][0]["unreadable"].is_string(), "{page}");
 }
