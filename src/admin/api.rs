@@ -3,24 +3,22 @@
 use std::future::ready;
 use std::time::Duration;
 
-use actix_web::Route;
 use actix_web::http::Method;
 use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::{HttpRequest, Route};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::error::ApiError;
-use super::input::{BanDuration, Id, NoInput, Wait};
 use super::operator::{Operator, Restriction, Status, UserReport};
-use super::{console, lists, publish, rooms};
-use crate::auth::denylist::Subject;
+use super::{console, input, lists, publish, rooms};
 use crate::telemetry::HistoryReport;
 
 /// An exit that falls between two waiting requests for the status stays this long for the second.
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);
 
-type Answer<T> = Result<Json<T>, ApiError>;
+pub(super) type Answer<T> = Result<Json<T>, ApiError>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Kicked {
@@ -60,8 +58,8 @@ pub(super) fn table() -> Vec<(&'static str, Vec<(Method, Route)>)> {
         ("/users",                   vec![(get(), to(lists::users))]),
         ("/users/{id}",              vec![(get(), to(user))]),
         ("/users/{id}/kick",         vec![(post(), to(kick))]),
-        ("/users/{id}/ban",          vec![(put(), to(ban)), (delete(), to(lift_ban))]),
-        ("/tokens/{jti}/revocation", vec![(put(), to(revoke)), (delete(), to(lift_revocation))]),
+        ("/users/{id}/ban",          vec![(put(), to(deny)), (delete(), to(lift))]),
+        ("/tokens/{jti}/revocation", vec![(put(), to(deny)), (delete(), to(lift))]),
         ("/bans",                    vec![(get(), to(lists::bans))]),
         ("/rooms",                   vec![(get(), to(rooms::list))]),
         ("/rooms/{id}",              vec![(get(), to(rooms::show))]),
@@ -90,9 +88,10 @@ pub(super) fn routes(app: &mut ServiceConfig) {
 /// the console tells an orderly exit from a crash. `awaited` holds what the exit waits for.
 async fn status(
     operator: Data<Operator>,
-    Wait(wait): Wait,
+    request: HttpRequest,
     awaited: Option<Data<TaskTracker>>,
-) -> Json<Status> {
+) -> Answer<Status> {
+    let wait = input::wait(&request)?;
     if let Some(wait) = wait {
         let _ = timeout(wait, operator.env.shutdown.finished.cancelled()).await;
     }
@@ -100,57 +99,27 @@ async fn status(
     if let Some(awaited) = awaited.filter(|_| wait.is_some() && !status.exiting) {
         awaited.spawn_local(sleep(NEXT_REQUEST_GRACE));
     }
-    Json(status)
+    Ok(Json(status))
 }
 
 async fn displacements(operator: Data<Operator>) -> Json<Vec<HistoryReport>> {
     Json(operator.env.journal.displacements())
 }
 
-async fn user(operator: Data<Operator>, Id(user): Id) -> Json<UserReport> {
-    Json(operator.look_up(&user.as_str().into()).await)
+async fn user(operator: Data<Operator>, request: HttpRequest) -> Answer<UserReport> {
+    let user = input::id(&request)?;
+    Ok(Json(operator.look_up(&user.as_str().into()).await))
 }
 
-async fn kick(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Kicked> {
+async fn kick(operator: Data<Operator>, request: HttpRequest) -> Answer<Kicked> {
+    let user = input::id(&request)?;
+    input::nothing(&request)?;
     let disconnected = operator.kick(&user.as_str().into()).await?;
     Ok(Json(Kicked { disconnected }))
 }
 
-async fn ban(operator: Data<Operator>, Id(user): Id, duration: BanDuration) -> Answer<Denied> {
-    deny(&operator, Subject::User(user.as_str().into()), duration).await
-}
-
-async fn lift_ban(operator: Data<Operator>, Id(user): Id, _: NoInput) -> Answer<Lifted> {
-    lift(&operator, Subject::User(user.as_str().into())).await
-}
-
-async fn revoke(operator: Data<Operator>, Id(jti): Id, duration: BanDuration) -> Answer<Denied> {
-    deny(&operator, Subject::Token(jti), duration).await
-}
-
-async fn lift_revocation(operator: Data<Operator>, Id(jti): Id, _: NoInput) -> Answer<Lifted> {
-    lift(&operator, Subject::Token(jti)).await
-}
-
-async fn drain(operator: Data<Operator>, _: NoInput) -> Json<Status> {
-    log::info!("an operator asked for a drain");
-    operator.supervisor.begin_drain().await;
-    Json(operator.status().await)
-}
-
-async fn drain_node(operator: Data<Operator>, Id(node): Id, _: NoInput) -> Answer<Done> {
-    log::info!(node = node.as_str(); "an operator asked for a drain");
-    match operator.drain(&node).await? {
-        true => Ok(Json(Done {})),
-        false => Err(ApiError::NotFound(format!("there is no node {node}"))),
-    }
-}
-
-async fn deny(
-    operator: &Operator,
-    subject: Subject,
-    BanDuration(duration): BanDuration,
-) -> Answer<Denied> {
+async fn deny(operator: Data<Operator>, request: HttpRequest) -> Answer<Denied> {
+    let (subject, duration) = (input::subject(&request)?, input::ban_duration(&request)?);
     let replaced = operator.restriction(&subject);
     let (restriction, disconnected) = operator.deny(subject, duration).await?;
     Ok(Json(Denied {
@@ -160,8 +129,27 @@ async fn deny(
     }))
 }
 
-async fn lift(operator: &Operator, subject: Subject) -> Answer<Lifted> {
+async fn lift(operator: Data<Operator>, request: HttpRequest) -> Answer<Lifted> {
+    let subject = input::subject(&request)?;
+    input::nothing(&request)?;
     let lifted = operator.restriction(&subject).is_some();
     operator.allow(subject).await?;
     Ok(Json(Lifted { lifted }))
+}
+
+async fn drain(operator: Data<Operator>, request: HttpRequest) -> Answer<Status> {
+    input::nothing(&request)?;
+    log::info!("an operator asked for a drain");
+    operator.supervisor.begin_drain().await;
+    Ok(Json(operator.status().await))
+}
+
+async fn drain_node(operator: Data<Operator>, request: HttpRequest) -> Answer<Done> {
+    let node = input::id(&request)?;
+    input::nothing(&request)?;
+    log::info!(node = node.as_str(); "an operator asked for a drain");
+    match operator.drain(&node).await? {
+        true => Ok(Json(Done {})),
+        false => Err(ApiError::NotFound(format!("there is no node {node}"))),
+    }
 }

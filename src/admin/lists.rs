@@ -1,10 +1,12 @@
 //! The lists that cover a cluster: its users, bans and nodes.
 
+use actix_web::HttpRequest;
 use actix_web::web::{Data, Json};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::input::{NoInput, Paging};
+use super::api::Answer;
+use super::input;
 use super::operator::{Operator, Restriction};
 use crate::actors::supervisor::{NodeReport, UserSummary};
 use crate::auth::denylist::Until;
@@ -38,45 +40,50 @@ struct Denial(SmolStr, Until);
 
 pub(super) async fn users(
     operator: Data<Operator>,
-    Paging(request): Paging,
-) -> Json<Listing<UserSummary>> {
-    let here = operator.supervisor.page_of_users(&request);
-    let (pages, unanswered_nodes) = operator
-        .ask_all(here, Request::ListUsers(request.clone()))
-        .await;
-    let Page { items, total, next } = request.merge(pages, UserSummary::absorb);
-    Json(Listing {
+    request: HttpRequest,
+) -> Answer<Listing<UserSummary>> {
+    let paging = input::paging(&request)?;
+    let here = operator.supervisor.page_of_users(&paging);
+    let elsewhere = Request::ListUsers(paging.clone());
+    let (pages, unanswered_nodes) = operator.ask_all(here, elsewhere).await;
+    let Page { items, total, next } = paging.merge(pages, UserSummary::absorb);
+    Ok(Json(Listing {
         items,
         total: Some(total),
         next,
         unanswered_nodes,
-    })
+    }))
 }
 
 /// Every node has the whole denylist, so no other is asked.
-pub(super) async fn bans(operator: Data<Operator>, Paging(request): Paging) -> Json<Listing<Ban>> {
+pub(super) async fn bans(operator: Data<Operator>, request: HttpRequest) -> Answer<Listing<Ban>> {
+    let paging = input::paging(&request)?;
     let (denylist, now) = (operator.denylist.clone(), operator.env.clock.now());
-    let page = request.select(move |offer| {
+    let page = paging.select(move |offer| {
         denylist.for_each(now, |subject, until| offer(Denial(subject.name(), until)));
     });
     let Page { items, total, next } = page.await;
-    Json(Listing {
+    Ok(Json(Listing {
         items: items.iter().map(Denial::report).collect(),
         total: Some(total),
         next,
         unanswered_nodes: Vec::new(),
-    })
+    }))
 }
 
 /// All on one page, this node first.
-pub(super) async fn nodes(operator: Data<Operator>, _: NoInput) -> Json<Listing<NodeReport>> {
+pub(super) async fn nodes(
+    operator: Data<Operator>,
+    request: HttpRequest,
+) -> Answer<Listing<NodeReport>> {
+    input::nothing(&request)?;
     let (items, unanswered_nodes) = operator.ask_all(operator.report(), Request::Report).await;
-    Json(Listing {
+    Ok(Json(Listing {
         total: Some(items.len()),
         items,
         next: None,
         unanswered_nodes,
-    })
+    }))
 }
 
 impl Denial {

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use actix_web::HttpRequest;
 use actix_web::http::header::ContentLength;
 use actix_web::web::{Data, Header, Json, Payload};
 use serde::de::IgnoredAny;
@@ -12,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue as RawJson;
 use tokio::sync::Semaphore;
 
+use super::api::Answer;
 use super::error::ApiError;
-use super::input::NoParameters;
+use super::input;
 use super::operator::{Operator, OperatorError};
 use crate::auth::MAX_ID_BYTES;
 use crate::delivery::groups::{GroupKey, GroupName};
@@ -64,11 +66,14 @@ impl Default for Intake {
 
 pub(super) async fn publish(
     operator: Data<Operator>,
-    _: NoParameters,
+    request: HttpRequest,
     intake: Data<Intake>,
     length: Option<Header<ContentLength>>,
     body: Payload,
-) -> Result<Json<Published>, ApiError> {
+) -> Answer<Published> {
+    if !request.query_string().is_empty() {
+        return input::bad("this route takes a body, and no parameters");
+    }
     let length = length.map_or(MAX_BODY_BYTES, |length| MAX_BODY_BYTES.min(length.0.0));
     let _turn = intake.0.acquire_many(length as u32).await;
     let body = body.to_bytes_limited(MAX_BODY_BYTES).await;

@@ -1,10 +1,12 @@
 //! The rooms and other entities of a cluster. Each shows only what its own summary says.
 
+use actix_web::HttpRequest;
 use actix_web::web::{Data, Json};
 use serde::{Deserialize, Serialize};
 
+use super::api::Answer;
 use super::error::ApiError;
-use super::input::{Id, Paging};
+use super::input;
 use super::lists::Listing;
 use super::operator::{Operator, OperatorError};
 use crate::backplane::{EntityQuery, EntityReport};
@@ -31,14 +33,12 @@ impl From<EntityReport> for Room {
     }
 }
 
-pub(super) async fn list(
-    operator: Data<Operator>,
-    Paging(request): Paging,
-) -> Result<Json<Listing<Room>>, ApiError> {
+pub(super) async fn list(operator: Data<Operator>, request: HttpRequest) -> Answer<Listing<Room>> {
+    let paging = input::paging(&request)?;
     let query = EntityQuery {
-        search: Some(request.search).filter(|search| !search.is_empty()),
-        after: request.after.as_deref().map(room_id).transpose()?,
-        limit: request.limit,
+        search: Some(paging.search).filter(|search| !search.is_empty()),
+        after: paging.after.as_deref().map(room_id).transpose()?,
+        limit: paging.limit,
         ..EntityQuery::default()
     };
     let found = operator.backplane.list_entities(query).await;
@@ -50,7 +50,8 @@ pub(super) async fn list(
     }))
 }
 
-pub(super) async fn show(operator: Data<Operator>, Id(id): Id) -> Result<Json<Room>, ApiError> {
+pub(super) async fn show(operator: Data<Operator>, request: HttpRequest) -> Answer<Room> {
+    let id = input::id(&request)?;
     let query = EntityQuery {
         id: Some(room_id(&id)?),
         ..EntityQuery::default()
