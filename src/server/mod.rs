@@ -33,7 +33,7 @@ use crate::backplane::store::Store;
 use crate::cluster;
 use crate::config::Config;
 use crate::error::server::ServerError;
-use crate::hub::{Endpoint, Hub, HubContext, SavedEntity, SavedKind, ServerHandle};
+use crate::hub::{Endpoint, Hub, HubContext, SavedEntity, SavedKind};
 use crate::telemetry::{Service, ServiceState};
 use crate::transport::listener;
 use crate::transport::tls::Tls;
@@ -139,20 +139,6 @@ impl Server {
     ) -> Self {
         let state = Box::new(state);
         self.services.push(Service { name, state });
-        self
-    }
-
-    /// Runs `task` on this node, from when it starts serving until it exits. If the task panics,
-    /// that is logged under `name`, and it starts again a second later.
-    ///
-    /// A task shares its thread with connections, so it must not block.
-    pub fn task(
-        mut self,
-        name: &'static str,
-        task: impl AsyncFn(ServerHandle) + Send + 'static,
-    ) -> Self {
-        let code = Box::new(task);
-        self.tasks.push(Task { name, code });
         self
     }
 
@@ -282,7 +268,7 @@ impl BoundServer {
         let finish = node.env.shutdown.finished.clone().drop_guard();
         node.backplane.directory().add_this_thread();
         for task in tasks.into_inner() {
-            task.spawn(node.handle.clone());
+            (task.spawn)(node.handle.clone());
         }
         let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let workers = TaskTracker::new();

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{LocalBoxFuture, select};
+use futures_util::future::select;
 use tokio::time::{interval, sleep};
 
 use super::Server;
@@ -20,41 +20,29 @@ const RESTART_DELAY: Duration = Duration::from_secs(1);
 const CLAIM_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct Task {
-    pub name: &'static str,
-    pub code: Box<dyn TaskCode>,
-}
-
-pub(crate) trait TaskCode: Send {
-    fn start(&self, server: ServerHandle) -> LocalBoxFuture<'_, ()>;
-}
-
-impl<F: AsyncFn(ServerHandle) + Send> TaskCode for F {
-    fn start(&self, server: ServerHandle) -> LocalBoxFuture<'_, ()> {
-        Box::pin(self(server))
-    }
-}
-
-impl Task {
+    name: &'static str,
     /// Runs the task on this thread until the server has finished.
-    pub fn spawn(self, server: ServerHandle) {
-        actix::spawn(async move {
-            let finished = &server.context.env.shutdown.finished;
-            finished.run_until_cancelled(self.run(&server)).await;
-        });
-    }
-
-    /// Runs the task's code until it returns, and starts it again after a panic.
-    async fn run(&self, server: &ServerHandle) {
-        let attempt = || AssertUnwindSafe(self.code.start(server.clone())).catch_unwind();
-        while let Err(panic) = attempt().await {
-            let (name, message) = (self.name, panic_message(&*panic));
-            log::error!("the task {name} panicked, and will start again: {message}");
-            sleep(RESTART_DELAY).await;
-        }
-    }
+    pub spawn: Box<dyn FnOnce(ServerHandle) + Send>,
 }
 
 impl Server {
+    /// Runs `task` on this node, from when it starts serving until it exits. If the task panics,
+    /// that is logged under `name`, and it starts again a second later.
+    ///
+    /// A task shares its thread with connections, so it must not block.
+    pub fn task(
+        mut self,
+        name: &'static str,
+        task: impl AsyncFn(ServerHandle) + Send + 'static,
+    ) -> Self {
+        let spawn = Box::new(move |server: ServerHandle| {
+            let finished = server.context.env.shutdown.finished.clone();
+            actix::spawn(finished.run_until_cancelled_owned(run(name, task, server)));
+        });
+        self.tasks.push(Task { name, spawn });
+        self
+    }
+
     /// As [`task`](Self::task), but on one node of the cluster at a time.
     ///
     /// The task is dropped when its node loses Redis, or drains while another node does not. It
@@ -76,11 +64,20 @@ impl Server {
     }
 }
 
+/// Runs a task until it returns, and starts it again after a panic.
+async fn run(name: &str, task: impl AsyncFn(ServerHandle), server: ServerHandle) {
+    while let Err(panic) = AssertUnwindSafe(task(server.clone())).catch_unwind().await {
+        let message = panic_message(&*panic);
+        log::error!("the task {name} panicked, and will start again: {message}");
+        sleep(RESTART_DELAY).await;
+    }
+}
+
 /// Runs a task whenever this node can claim its name.
 ///
 /// One node that is not draining claims a second name, as the standby. A draining node keeps the
 /// task until there is one.
-async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle) {
+async fn run_when_claimed(name: &str, task: &impl AsyncFn(ServerHandle), server: &ServerHandle) {
     let backplane = &server.context.backplane;
     let entities = backplane.entities();
     let [id, standby_id] =
@@ -99,7 +96,7 @@ async fn run_when_claimed(name: &str, task: &dyn TaskCode, server: &ServerHandle
                 standby = None;
                 log::info!("running the task {name} on this node");
                 // A task that has returned keeps its claim, or another node would repeat it.
-                let code = task.start(server.clone()).then(|()| pending());
+                let code = task(server.clone()).then(|()| pending());
                 let relief = async {
                     while !is_relieved().await {
                         sleep(CLAIM_INTERVAL).await;

@@ -86,7 +86,7 @@ impl TestServer {
         let tasks = std::mem::take(&mut server.tasks);
         let node = Node::start(server, test).await.expect("the server starts");
         for task in tasks {
-            task.spawn(node.handle.clone());
+            (task.spawn)(node.handle.clone());
         }
         Self { node, store }
     }
