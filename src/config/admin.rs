@@ -26,13 +26,6 @@ impl AdminConfig {
     pub(crate) fn publisher_token(&self) -> Option<&str> {
         trimmed(self.publish_token.as_deref()?)
     }
-
-    pub(crate) fn check(&self) -> Result<(), &'static str> {
-        match self.token().is_some() && self.token() == self.publisher_token() {
-            true => Err("the publish token is the same as the admin token; give each its own"),
-            false => Ok(()),
-        }
-    }
 }
 
 /// Less the line break that a secret read from a file ends in.

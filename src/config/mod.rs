@@ -185,21 +185,15 @@ impl Default for Config {
 }
 
 impl Config {
-    /// Does for a config that was built in code what the flags' parsers do.
+    /// Does for a config that was built in code what the flags' parsers do, and checks the
+    /// settings against each other.
     pub(crate) fn normalize(&mut self) -> Result<(), String> {
-        let Self {
-            drain_notice,
-            drain_timeout,
-            http_keep_alive,
-            transport,
-            limits,
-            ..
-        } = self;
+        let limits = &mut self.limits;
         for time in [
-            drain_notice,
-            drain_timeout,
-            http_keep_alive,
-            &mut transport.stateful_reconnect_grace,
+            &mut self.drain_notice,
+            &mut self.drain_timeout,
+            &mut self.http_keep_alive,
+            &mut self.transport.stateful_reconnect_grace,
             &mut limits.handshake_timeout,
             &mut limits.cleanup_timeout,
         ] {
@@ -233,6 +227,11 @@ impl Config {
         for typed in &mut self.allow_origin {
             *typed = origin_pattern(typed)
                 .map_err(|error| format!("allow_origin has {typed}: {error}"))?;
+        }
+        if self.admin.token().is_some() && self.admin.token() == self.admin.publisher_token() {
+            return Err(
+                "the publish token is the same as the admin token; give each its own".into(),
+            );
         }
         Ok(())
     }

@@ -80,15 +80,8 @@ pub(super) async fn serve_clients(
             Box::pin(upgrade::take_socket(gate, app, request, framed))
         }))
         .h1(fn_factory(move || ready(Ok::<_, ()>(app.clone()))));
-    serve(
-        env,
-        listener,
-        gate.pending_sockets.clone(),
-        keep_alive,
-        tls,
-        http,
-    )
-    .await
+    let pending = gate.pending_sockets.clone();
+    serve(env, listener, pending, keep_alive, tls, http).await
 }
 
 pub(super) async fn serve_operators(

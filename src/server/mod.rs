@@ -186,7 +186,6 @@ impl Server {
     pub(crate) async fn check(&self) -> Result<(), ServerError> {
         self.addresses()?;
         self.config.clone().normalize().map_err(ServerError::new)?;
-        self.config.admin.check().map_err(ServerError::new)?;
         Tls::load(&self.config.transport)?;
         if cluster::client(&self.config.cluster)?.is_none() {
             let store = Store::in_folder(&self.config.data_dir).map_err(ServerError::system)?;
@@ -238,7 +237,7 @@ impl BoundServer {
     /// If a thread or a listener cannot be started.
     pub fn run(self) -> impl Future<Output = Result<(), ServerError>> {
         // Before the first poll, so that a caller can announce the server in between.
-        let (signals, supervisor) = (Signals::listen(), self.node.supervisor.clone());
+        let (signals, supervisor) = (Signals::listen(), self.node.operator.supervisor.clone());
         async move {
             let mut signals = signals.map_err(ServerError::system)?;
             let signalled = async {
@@ -258,16 +257,10 @@ impl BoundServer {
     ///
     /// If a thread or a listener cannot be started.
     pub async fn run_until(self, drain: impl Future<Output = ()>) -> Result<(), ServerError> {
-        let Self {
-            node,
-            tasks,
-            public,
-            tls,
-            admin,
-        } = self;
+        let (node, public, tls) = (self.node, self.public, self.tls);
         let finish = node.env.shutdown.finished.clone().drop_guard();
         node.backplane.directory().add_this_thread();
-        for task in tasks.into_inner() {
+        for task in self.tasks.into_inner() {
             (task.spawn)(node.handle.clone());
         }
         let cores = || thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
@@ -297,12 +290,12 @@ impl BoundServer {
         }
         let draining = async {
             drain.await;
-            node.supervisor.begin_drain().await;
+            node.operator.supervisor.begin_drain().await;
             std::future::pending().await
         };
         let serving = try_join(
             http::serve_clients(node.clone(), public, tls),
-            http::serve_operators(node.operator.clone(), admin),
+            http::serve_operators(node.operator.clone(), self.admin),
         );
         let served = when_woken(async {
             tokio::select! {

@@ -25,7 +25,6 @@ use crate::transport::gate::Gate;
 pub(crate) struct Node {
     pub env: Arc<Environment>,
     pub backplane: Arc<dyn Backplane>,
-    pub supervisor: Supervisor,
     pub handle: ServerHandle,
     /// Behind the clients' listener.
     pub gate: Arc<Gate>,
@@ -42,28 +41,18 @@ pub(crate) struct TestNode {
 
 impl Node {
     /// Starts the supervisor on this thread, and joins the cluster if there is one.
-    pub async fn start(server: Server, test: Option<TestNode>) -> Result<Arc<Self>, ServerError> {
-        let Server {
-            mut config,
-            hubs,
-            saved_kinds,
-            issuer,
-            mut routes,
-            mut admin_routes,
-            metrics,
-            services,
-            store,
-            ..
-        } = server;
-        config.normalize().map_err(ServerError::new)?;
-        config.admin.check().map_err(ServerError::new)?;
-        let auth = Authenticator::start(&config, issuer).await?;
+    pub async fn start(
+        mut server: Server,
+        test: Option<TestNode>,
+    ) -> Result<Arc<Self>, ServerError> {
+        server.config.normalize().map_err(ServerError::new)?;
+        let auth = Authenticator::start(&server.config, server.issuer).await?;
         let denylist = auth.denylist.clone();
         let env = Arc::new(Environment {
-            services,
-            ..Environment::new(config)
+            services: server.services,
+            ..Environment::new(server.config)
         });
-        env.metrics.added.get_or_init(|| metrics);
+        env.metrics.added.get_or_init(|| server.metrics);
 
         // A capacity of zero lets operators' requests through however busy the supervisor is.
         let (address, mailbox) = channel(0);
@@ -75,12 +64,13 @@ impl Node {
                 .map(|client| prepare(Arc::new(client), NodeId(rand::random()))),
         };
         // No other process reaches the test kit's store.
-        let is_store_shared = store.is_none();
+        let is_store_shared = server.store.is_none();
         let (backplane, store): (Arc<dyn Backplane>, _) = match &cluster {
             Some(unstarted) => (unstarted.cluster.clone(), None),
             None => {
-                let store = store.map_or_else(|| Store::in_folder(&env.config.data_dir), Ok);
-                let store = store.map_err(ServerError::system)?;
+                let in_folder =
+                    || Store::in_folder(&env.config.data_dir).map_err(ServerError::system);
+                let store = server.store.map_or_else(in_folder, Ok)?;
                 (Arc::new(SingleNode::new(&env, store.clone())), Some(store))
             }
         };
@@ -90,12 +80,10 @@ impl Node {
             backplane: backplane.clone(),
             users: Arc::new(supervisor.clone()),
             supervisor: supervisor.0.clone().recipient(),
-            saved_kinds: saved_kinds.into(),
+            saved_kinds: server.saved_kinds.into(),
         };
-        let hubs: Vec<_> = hubs
-            .into_iter()
-            .map(|make| Arc::new(make(context.clone())))
-            .collect();
+        let makers = server.hubs.into_iter();
+        let hubs = Vec::from_iter(makers.map(|make| Arc::new(make(context.clone()))));
         check_hubs(&hubs)?;
 
         if !context.saved_kinds.is_empty() {
@@ -104,8 +92,8 @@ impl Node {
         }
         let handle = ServerHandle { context };
         let extractable = extractable(handle.clone(), hubs.clone());
-        routes.insert(0, extractable.clone());
-        admin_routes.insert(0, extractable);
+        server.routes.insert(0, extractable.clone());
+        server.admin_routes.insert(0, extractable);
 
         let actor = SupervisorActor::new(env.clone(), backplane.clone(), denylist.clone());
         Context::with_receiver(mailbox).run(actor);
@@ -119,7 +107,7 @@ impl Node {
             supervisor: supervisor.clone(),
             denylist,
             hubs: hubs.clone(),
-            routes: admin_routes,
+            routes: server.admin_routes,
         });
         if let Some(store) = store {
             let bans = StoredBans::load(store, operator.clone()).await;
@@ -129,20 +117,13 @@ impl Node {
             }
         }
         backplane.entities().start().await;
-        let gate = Gate::new(
-            env.clone(),
-            backplane.clone(),
-            supervisor.clone(),
-            auth,
-            hubs,
-        );
+        let gate = Gate::new(env.clone(), backplane.clone(), supervisor, auth, hubs);
         Ok(Arc::new(Self {
             env,
             backplane,
-            supervisor,
             handle,
             gate: Arc::new(gate),
-            routes,
+            routes: server.routes,
             operator,
         }))
     }

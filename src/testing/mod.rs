@@ -111,7 +111,7 @@ impl TestServer {
         node.env.shutdown.finished.cancel();
         node.backplane.directory().tell_all(NodeNews::Abandoned);
         let evict = Evict::all(CloseReason::ClusterLost);
-        node.supervisor.evict(None, evict).await;
+        node.operator.supervisor.evict(None, evict).await;
         settle().await;
     }
 
@@ -143,7 +143,7 @@ impl TestServer {
 
     /// Begins a drain, as SIGTERM does.
     pub async fn drain(&self) {
-        self.node.supervisor.begin_drain().await;
+        self.node.operator.supervisor.begin_drain().await;
         settle().await;
     }
 
