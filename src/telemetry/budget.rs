@@ -1,7 +1,6 @@
 //! How much of the log a client can take up.
 
 use std::fmt;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -14,47 +13,38 @@ const COMPLAINTS: TokenBucket = TokenBucket::new(120, Duration::from_millis(500)
 const COMPLAINT_LENGTH: usize = 400;
 
 /// For the errors that a client can cause in code that has no [`Journal`](super::Journal).
-pub(crate) static STRAY_ERRORS: LazyLock<Budget> = LazyLock::new(Budget::default);
+pub(crate) static STRAY_ERRORS: Budget = Budget::new();
 
-pub(crate) struct Budget {
-    spent: Mutex<Spent>,
-}
+pub(crate) struct Budget(Mutex<Spent>);
 
 struct Spent {
     allowance: TokenBucket,
+    /// The complaints refused since the last one that was logged.
     withheld: u64,
 }
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self {
-            spent: Mutex::new(Spent {
-                allowance: COMPLAINTS,
-                withheld: 0,
-            }),
-        }
-    }
-}
-
 impl Budget {
+    pub const fn new() -> Self {
+        Self(Mutex::new(Spent {
+            allowance: COMPLAINTS,
+            withheld: 0,
+        }))
+    }
+
     /// The text to log, if the budget allows.
     pub fn spend(&self, complaint: fmt::Arguments<'_>) -> Option<String> {
-        let withheld = self.take_turn()?;
+        let mut spent = self.0.lock();
+        if !spent.allowance.try_take(1, Instant::now()) {
+            spent.withheld += 1;
+            return None;
+        }
+        let withheld = std::mem::take(&mut spent.withheld);
+        drop(spent);
         let text = format!("{:.COMPLAINT_LENGTH$}", complaint.to_string());
         Some(match withheld {
             0 => text,
             _ => format!("{text} ({withheld} earlier complaints were not logged)"),
         })
-    }
-
-    /// Gives the number of turns refused since the last.
-    fn take_turn(&self) -> Option<u64> {
-        let mut spent = self.spent.lock();
-        if spent.allowance.try_take(1, Instant::now()) {
-            return Some(std::mem::take(&mut spent.withheld));
-        }
-        spent.withheld += 1;
-        None
     }
 }
 
@@ -64,7 +54,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn complaints_are_cut_short_and_those_left_out_are_counted() {
-        let (budget, long) = (Budget::default(), "é".repeat(1000));
+        let (budget, long) = (Budget::new(), "é".repeat(1000));
         let logged: Vec<_> = (0..125)
             .filter_map(|_| budget.spend(format_args!("{long}")))
             .collect();

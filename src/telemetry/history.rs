@@ -8,7 +8,7 @@ use std::time::Duration;
 use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
-use super::ConnectionInfo;
+use super::{ConnectionInfo, Journal};
 use crate::clock::rfc3339;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::ids::{ConnectionId, HubName, InstanceId, NodeId, Stamp, UserId};
@@ -72,9 +72,9 @@ pub(crate) struct DepartedNode {
 
 pub(super) struct History {
     users: LruCache<UserId, VecDeque<Entry>>,
+    /// Newest first, as are the nodes.
     displacements: VecDeque<(UserId, Entry)>,
-    /// Newest first.
-    pub departed_nodes: VecDeque<DepartedNode>,
+    departed_nodes: VecDeque<DepartedNode>,
 }
 
 impl History {
@@ -122,27 +122,39 @@ impl History {
         entries.push_back(entry);
         dropped.is_none_or(|dropped| at.since(dropped.at) >= NOISY_WITHIN)
     }
+}
 
-    pub fn record_departure(&mut self, node: NodeId, exited: bool, at: Stamp) {
-        let (node, at) = (node.to_string(), rfc3339(at));
-        self.departed_nodes.truncate(MAX_DEPARTED_NODES - 1);
-        self.departed_nodes
-            .push_front(DepartedNode { node, at, exited });
+impl Journal {
+    /// Another node has left the cluster: it `exited` in order, or else its lease ran out.
+    pub fn node_left(&self, node: NodeId, exited: bool) {
+        match exited {
+            true => log::info!("node {node} has left the cluster"),
+            false => log::warn!("node {node} has left the cluster without a goodbye"),
+        }
+        let departed = &mut self.history.lock().departed_nodes;
+        let (node, at) = (node.to_string(), rfc3339(self.clock.now()));
+        departed.truncate(MAX_DEPARTED_NODES - 1);
+        departed.push_front(DepartedNode { node, at, exited });
     }
 
-    pub fn of(&self, user: &UserId) -> UserHistory {
-        let entries = self.users.peek(user).into_iter().flatten();
+    /// The nodes that left most recently, newest first.
+    pub fn departed_nodes(&self) -> Vec<DepartedNode> {
+        self.history.lock().departed_nodes.clone().into()
+    }
+
+    pub fn history_of(&self, user: &UserId) -> UserHistory {
+        let history = self.history.lock();
+        let entries = history.users.peek(user).into_iter().flatten();
         UserHistory {
             events: entries.map(|entry| entry.report(user)).collect(),
-            incomplete_before: self.departed_nodes.front().map(|last| last.at.clone()),
+            incomplete_before: history.departed_nodes.front().map(|last| last.at.clone()),
         }
     }
 
+    /// The latest logins on this node that displaced another instance, newest first.
     pub fn displacements(&self) -> Vec<HistoryReport> {
-        self.displacements
-            .iter()
-            .map(|(user, entry)| entry.report(user))
-            .collect()
+        let latest = &self.history.lock().displacements;
+        Vec::from_iter(latest.iter().map(|(user, entry)| entry.report(user)))
     }
 }
 

@@ -11,17 +11,17 @@ use log::Level;
 use parking_lot::Mutex;
 
 use super::budget::Budget;
-use super::history::{DepartedNode, History, HistoryEvent, HistoryReport, UserHistory};
+use super::history::{History, HistoryEvent};
 use super::{ConnectionInfo, Metrics};
 use crate::clock::Clock;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{NodeId, UserId};
+use crate::rules::ids::UserId;
 use crate::rules::ownership::{Departure, Outcome};
 
 pub(crate) struct Journal {
-    clock: Arc<Clock>,
+    pub(super) clock: Arc<Clock>,
     metrics: Arc<Metrics>,
-    history: Mutex<History>,
+    pub(super) history: Mutex<History>,
     /// One for errors and one for the rest, so that noise cannot hide a panic.
     budgets: [Budget; 2],
 }
@@ -32,7 +32,7 @@ impl Journal {
             clock,
             metrics,
             history: Mutex::new(History::new()),
-            budgets: Default::default(),
+            budgets: [Budget::new(), Budget::new()],
         }
     }
 
@@ -131,31 +131,6 @@ impl Journal {
             (Some(text), None) => log::log!(level, "{text}"),
             (None, _) => {}
         }
-    }
-
-    /// Another node has left the cluster: it `exited` in order, or else its lease ran out.
-    pub fn node_left(&self, node: NodeId, exited: bool) {
-        match exited {
-            true => log::info!("node {node} has left the cluster"),
-            false => log::warn!("node {node} has left the cluster without a goodbye"),
-        }
-        self.history
-            .lock()
-            .record_departure(node, exited, self.clock.now());
-    }
-
-    /// The nodes that left most recently, newest first.
-    pub fn departed_nodes(&self) -> Vec<DepartedNode> {
-        self.history.lock().departed_nodes.clone().into()
-    }
-
-    pub fn history_of(&self, user: &UserId) -> UserHistory {
-        self.history.lock().of(user)
-    }
-
-    /// The latest logins on this node that displaced another instance, newest first.
-    pub fn displacements(&self) -> Vec<HistoryReport> {
-        self.history.lock().displacements()
     }
 
     /// Whether the lines were logged.
