@@ -13,15 +13,20 @@ use crate::telemetry::STRAY_ERRORS;
 pub(crate) const RETRY_AFTER: u32 = 3;
 
 /// The failure of a call. The connection stays open.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct HubError(pub(crate) Failure);
 
 /// What crosses nodes. `HubError` is not serialisable, so that no hidden cause reaches a client.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub(crate) enum Failure {
+    #[error("{kind}: {message}")]
     Shown { kind: String, message: String },
+    #[error("{cause}")]
     Hidden { cause: String },
+    #[error("HubException: {message}")]
     Unavailable { message: String },
+    #[error("ServerShuttingDownException: Server is shutting down.")]
     ShuttingDown,
 }
 
@@ -90,21 +95,6 @@ impl HubError {
         }
     }
 }
-
-impl fmt::Display for HubError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Failure::Shown { kind, message } => write!(f, "{kind}: {message}"),
-            Failure::Hidden { cause } => f.write_str(cause),
-            Failure::Unavailable { message } => write!(f, "HubException: {message}"),
-            Failure::ShuttingDown => {
-                f.write_str("ServerShuttingDownException: Server is shutting down.")
-            }
-        }
-    }
-}
-
-impl std::error::Error for HubError {}
 
 /// Lets an HTTP route use `?`. A refusal is 400 with its message, an outage or a drain is 503
 /// with `Retry-After`, and a hidden failure is 500 with its cause in the log.
