@@ -151,9 +151,8 @@ impl Device {
     ///
     /// If `client` did not connect [with stateful reconnect](Self::with_stateful_reconnect).
     pub async fn resume(&self, client: &mut Client) -> Result<(), Refused> {
-        let target = client
-            .resume_target()
-            .expect("a client with stateful reconnect");
+        let target = client.resume_target.clone();
+        let target = target.expect("a client with stateful reconnect");
         client.resume_on(self.upgrade(&target).await?);
         Ok(())
     }
@@ -190,19 +189,12 @@ impl Device {
 
     /// Takes the first step of connecting, so that other things can happen before the rest.
     pub fn negotiate(&self, path: &str) -> Negotiation {
-        let (path, now) = (
-            format!("/{}", path.trim_start_matches('/')),
-            self.gate.env.clock.now(),
-        );
-        let hub = self.gate.hubs.iter().find(|hub| hub.path == path);
+        let path = format!("/{}", path.trim_start_matches('/'));
+        let (gate, user) = (&self.gate, self.user.as_str().into());
+        let now = gate.env.clock.now();
+        let hub = gate.hubs.iter().find(|hub| hub.path == path);
         let id = match hub.filter(|_| self.resumes) {
-            Some(hub) => {
-                let user = self.user.as_str().into();
-                self.gate
-                    .sticky
-                    .issue(now, &user, &hub.info.name, true)
-                    .encode()
-            }
+            Some(hub) => gate.sticky.issue(now, &user, &hub.info.name, true).encode(),
             None => negotiate::negotiation_id(now),
         };
         Negotiation {
@@ -232,16 +224,10 @@ impl Negotiation {
 
     /// Upgrades only. The test sends the handshake with [`Client::send_bytes`].
     pub async fn upgrade(self) -> Result<Client, Refused> {
-        let socket = self.device.upgrade(&self.target).await?;
-        let mut client = Client::new(
-            socket,
-            self.device.protocol,
-            self.device.user_group(&self.target),
-        );
-        if self.device.resumes {
-            client.allow_resume(self.target);
-        }
-        Ok(client)
+        let Self { device, target } = self;
+        let socket = device.upgrade(&target).await?;
+        let (group, resumed_at) = (device.user_group(&target), device.resumes.then_some(target));
+        Ok(Client::new(socket, device.protocol, group, resumed_at))
     }
 }
 

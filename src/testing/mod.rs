@@ -167,18 +167,10 @@ impl TestServer {
     pub async fn expect_nothing_left(&self) {
         let mut status = self.node.operator.status().await;
         for _ in 0..100 {
-            let counts = [
-                status.report.users,
-                status.report.sockets,
-                status.report.rooms,
-                status.report.work,
-                status.groups as i64,
-            ];
-            if counts
-                .iter()
-                .chain(status.connections.values())
-                .all(|count| *count == 0)
-            {
+            let node = &status.report;
+            let counts = [node.users, node.sockets, node.rooms, node.work];
+            let mut counts = counts.iter().chain(status.connections.values());
+            if status.groups == 0 && counts.all(|count| *count == 0) {
                 return;
             }
             self.advance(Duration::from_millis(100)).await;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use actix_http::ws;
 use bytes::Bytes;
+use bytestring::ByteString;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -21,7 +22,8 @@ use super::{PATIENCE, settle};
 use crate::backplane::Backplane;
 use crate::delivery::groups::GroupKey;
 use crate::rules::close::{ClosePolicy, CloseReason};
-use crate::signalr::{Invocation, Layout, MAX_DEPTH, Protocol, write};
+use crate::rules::ledger::Ledger;
+use crate::signalr::{Invocation, Layout, MAX_DEPTH, Payload, Protocol, write};
 
 /// A connection that reads and pings by itself. Dropping it imitates a lost network: the socket
 /// ends with no Close message.
@@ -35,12 +37,22 @@ pub struct Client {
     last_call: u64,
     /// Finds the connection in the server, to see whether events are held for it.
     user_group: Option<(Arc<dyn Backplane>, GroupKey)>,
+    /// The path and id to upgrade with, if the client has stateful reconnect.
+    pub(super) resume_target: Option<String>,
 }
 
 /// A call that was sent, for [`Client::finish_call`].
 #[must_use]
 #[derive(Debug)]
 pub struct PendingCall(String);
+
+impl PendingCall {
+    /// Removes the first of `received` that has this call's id.
+    fn take_from<T>(&self, received: &mut Vec<(ByteString, T)>) -> Option<T> {
+        let index = received.iter().position(|(id, _)| *id == self.0)?;
+        Some(received.remove(index).1)
+    }
+}
 
 /// An event that a client received.
 #[derive(Clone)]
@@ -93,14 +105,17 @@ impl Client {
         socket: DuplexStream,
         protocol: Protocol,
         user_group: Option<(Arc<dyn Backplane>, GroupKey)>,
+        resume_target: Option<String>,
     ) -> Self {
         let shared = Rc::new(Shared::default());
+        shared.state.borrow_mut().ledger = resume_target.is_some().then(Ledger::new);
         Self {
             task: actix::spawn(shared.clone().run(socket, protocol)),
             protocol,
             shared,
             last_call: 0,
             user_group,
+            resume_target,
         }
     }
 
@@ -117,7 +132,7 @@ impl Client {
     /// Calls a method that must succeed, and ignores its result.
     pub async fn call_ok(&mut self, method: &str, arguments: impl Serialize) {
         let call = self.start_call(method, arguments);
-        if let Err(error) = self.completion(&call.0).await {
+        if let Err(error) = self.completion(&call).await {
             panic!("{method} failed: {error}");
         }
     }
@@ -135,7 +150,7 @@ impl Client {
         &mut self,
         call: PendingCall,
     ) -> Result<R, String> {
-        let result = self.completion(&call.0).await?;
+        let result = self.completion(&call).await?;
         Ok(result.decode().expect("the result has this type"))
     }
 
@@ -148,7 +163,7 @@ impl Client {
     pub fn send_bytes(&mut self, bytes: &[u8]) {
         let bytes = Bytes::copy_from_slice(bytes);
         self.shared.update(|state| {
-            state.count_output(&bytes);
+            state.count_output(self.protocol, &bytes);
             state.unsent.push(ws::Message::Binary(bytes));
         });
     }
@@ -158,23 +173,23 @@ impl Client {
         self.send_bytes(&call.expect("the arguments are a tuple or an array"));
     }
 
-    async fn completion(&mut self, id: &str) -> Result<crate::signalr::Payload, String> {
-        let completion = self.wait("a completion", |state| {
-            let index = state
-                .completions
-                .iter()
-                .position(|(completed, _)| completed == id)?;
-            Some(state.completions.remove(index).1)
-        });
-        completion
-            .await
-            .unwrap_or_else(|| Err("the connection ended".to_owned()))
+    async fn completion(&self, call: &PendingCall) -> Result<Payload, String> {
+        let completed = |state: &mut State| call.take_from(&mut state.completions);
+        self.wait_for_answer("a completion", completed).await
     }
 
-    pub(super) async fn handshake(&mut self) -> Result<(), String> {
-        let answer = self
-            .wait("the handshake's answer", |state| state.handshake.clone())
-            .await;
+    pub(super) async fn handshake(&self) -> Result<(), String> {
+        let answered = |state: &mut State| state.handshake.clone();
+        self.wait_for_answer("the handshake's answer", answered)
+            .await
+    }
+
+    async fn wait_for_answer<T>(
+        &self,
+        what: &str,
+        find: impl FnMut(&mut State) -> Option<Result<T, String>>,
+    ) -> Result<T, String> {
+        let answer = self.wait(what, find).await;
         answer.unwrap_or_else(|| Err("the connection ended".to_owned()))
     }
 }

@@ -7,17 +7,8 @@ use tokio::time::Instant;
 
 use super::Client;
 use super::task::State;
-use crate::rules::ledger::Ledger;
 use crate::signalr::{Message, Protocol, Reader, write};
 use crate::testing::settle;
-
-/// What a client with stateful reconnect keeps through a cut.
-pub(super) struct Resumption {
-    /// The path and id to upgrade with.
-    target: String,
-    protocol: Protocol,
-    ledger: Ledger<Bytes>,
-}
 
 impl Client {
     /// Loses the network, and lets the server see that. The client can still be given calls, which
@@ -28,50 +19,30 @@ impl Client {
         settle().await;
     }
 
-    pub(in crate::testing) fn allow_resume(&mut self, target: String) {
-        let (protocol, ledger) = (self.protocol, Ledger::new());
-        self.shared.state.borrow_mut().resumption = Some(Resumption {
-            target,
-            protocol,
-            ledger,
-        });
-    }
-
-    pub(in crate::testing) fn resume_target(&self) -> Option<String> {
-        let state = self.shared.state.borrow();
-        Some(state.resumption.as_ref()?.target.clone())
-    }
-
     pub(in crate::testing) fn resume_on(&mut self, socket: DuplexStream) {
         self.task.abort();
         self.resume();
-        self.shared.state.borrow_mut().replay();
+        self.shared.state.borrow_mut().replay(self.protocol);
         self.task = actix::spawn(self.shared.clone().run(socket, self.protocol));
     }
 }
 
 impl State {
-    fn replay(&mut self) {
-        if let Some(Resumption {
-            protocol, ledger, ..
-        }) = &mut self.resumption
-        {
+    fn replay(&mut self, protocol: Protocol) {
+        if let Some(ledger) = &mut self.ledger {
             let (first, unacknowledged) = ledger.handle_resume();
-            let messages = [write::sequence(*protocol, first)].into_iter();
+            let messages = [write::sequence(protocol, first)].into_iter();
             let messages = messages.chain(unacknowledged.cloned());
             (self.unsent, self.ended) = (messages.map(ws::Message::Binary).collect(), false);
         }
     }
 
     /// Keeps a frame that holds one message, if that is of a kind to be repeated.
-    pub(super) fn count_output(&mut self, frame: &Bytes) {
-        if let Some(Resumption {
-            protocol, ledger, ..
-        }) = &mut self.resumption
-        {
+    pub(super) fn count_output(&mut self, protocol: Protocol, frame: &Bytes) {
+        if let Some(ledger) = &mut self.ledger {
             let mut reader = Reader::default();
             reader.push(frame.clone());
-            if matches!(reader.message(*protocol, usize::MAX), Ok(Some(it)) if it.is_numbered()) {
+            if matches!(reader.message(protocol, usize::MAX), Ok(Some(it)) if it.is_numbered()) {
                 ledger.handle_sent(frame.clone());
             }
         }
@@ -79,7 +50,7 @@ impl State {
 
     /// Accounts for a message from the server, and gives whether to act on it.
     pub(super) fn count_input(&mut self, message: &Message) -> bool {
-        let Some(Resumption { ledger, .. }) = &mut self.resumption else {
+        let Some(ledger) = &mut self.ledger else {
             return true;
         };
         match *message {
@@ -92,17 +63,15 @@ impl State {
     }
 
     pub(super) fn ack_due(&self) -> Option<Instant> {
-        Some(self.resumption.as_ref()?.ledger.ack_due()?.into())
+        Some(self.ledger.as_ref()?.ack_due()?.into())
     }
 
-    pub(super) fn queue_ack(&mut self) {
-        if let Some(Resumption {
-            protocol, ledger, ..
-        }) = &mut self.resumption
+    pub(super) fn queue_ack(&mut self, protocol: Protocol) {
+        if let Some(ledger) = &mut self.ledger
             && let Some(id) = ledger.poll_ack(Instant::now().into_std())
         {
             self.unsent
-                .push(ws::Message::Binary(write::ack(*protocol, id)));
+                .push(ws::Message::Binary(write::ack(protocol, id)));
         }
     }
 }

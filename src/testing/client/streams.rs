@@ -30,16 +30,13 @@ impl Client {
         &mut self,
         call: &PendingCall,
     ) -> Result<Option<T>, String> {
-        let next = self.wait("a stream's item", |state| {
-            if let Some(index) = state.items.iter().position(|(id, _)| *id == call.0) {
-                return Some(Ok(Some(state.items.remove(index)?.1)));
+        let next = self.wait_for_answer("a stream's item", |state| {
+            match call.take_from(&mut state.items) {
+                Some(item) => Some(Ok(Some(item))),
+                None => Some(call.take_from(&mut state.completions)?.map(|_| None)),
             }
-            let index = state.completions.iter().position(|(id, _)| *id == call.0)?;
-            Some(state.completions.remove(index).1.map(|_| None))
         });
-        let item = next
-            .await
-            .unwrap_or_else(|| Err("the connection ended".into()))?;
+        let item = next.await?;
         Ok(item.map(|item| item.decode().expect("the item has this type")))
     }
 

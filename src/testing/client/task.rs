@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use actix_codec::Framed;
 use actix_http::ws::{self, ProtocolError};
+use bytes::Bytes;
 use bytestring::ByteString;
 use tokio::io::DuplexStream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::Event;
-use super::resume::Resumption;
 use crate::outbound::hub_client::{HubClient, MAX_MESSAGE_BYTES, ReadError, Received};
+use crate::rules::ledger::Ledger;
 use crate::signalr::{Message, Payload, Protocol};
 
 /// The official clients' interval.
@@ -41,14 +42,15 @@ pub(super) struct State {
     // The task sets these, and the test looks at them.
     pub handshake: Option<Result<(), String>>,
     pub events: VecDeque<Event>,
-    pub items: VecDeque<(ByteString, Payload)>,
+    pub items: Vec<(ByteString, Payload)>,
     pub completions: Vec<(ByteString, Result<Payload, String>)>,
     /// The Close message's error, and whether it allows reconnecting.
     pub close: Option<(Option<String>, bool)>,
     pub ended: bool,
     pub received: Vec<u8>,
 
-    pub resumption: Option<Resumption>,
+    /// What a client with stateful reconnect keeps through a cut.
+    pub ledger: Option<Ledger<Bytes>>,
 }
 
 impl Shared {
@@ -71,7 +73,7 @@ impl Shared {
                 biased;
                 () = self.wake_task.notified() => {}
                 () = sleep_until(ack_due.unwrap_or_else(Instant::now)), if ack_due.is_some() => {
-                    self.state.borrow_mut().queue_ack();
+                    self.state.borrow_mut().queue_ack(protocol);
                 }
                 received = client.receive() => {
                     self.state.borrow_mut().record(received);
@@ -111,7 +113,7 @@ impl State {
         }
         match message {
             Message::Invocation(event) => self.events.push_back(Event(event)),
-            Message::Item { id, item } => self.items.push_back((id, item)),
+            Message::Item { id, item } => self.items.push((id, item)),
             Message::Completion { id, outcome } => self.completions.push((id, outcome)),
             Message::Close {
                 error,
