@@ -16,8 +16,6 @@ mod output;
 mod sentry;
 #[cfg(feature = "osu")]
 mod serve;
-#[cfg(feature = "osu")]
-mod serving;
 mod settings;
 
 use std::io::Write;
@@ -28,7 +26,7 @@ use clap::{Args, Command, CommandFactory, FromArgMatches, Parser};
 use self::admin::Admin;
 use self::connect::Connect;
 #[cfg(feature = "osu")]
-use self::serving::Serving;
+use self::serve::Serving;
 
 /// The error that ends a command, worded for the person who ran it.
 type Failure = Box<dyn std::error::Error>;

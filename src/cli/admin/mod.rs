@@ -14,7 +14,7 @@ use self::lists::ListOptions;
 use self::publish::Publish;
 use super::Failure;
 use super::output::say;
-use crate::admin::operator::Status;
+use crate::admin::operator::{Restriction, Status};
 use crate::admin::{Denied, Kicked, Lifted};
 use crate::config;
 
@@ -60,18 +60,14 @@ pub(super) enum Admin {
         /// The user's id
         id: String,
         #[command(flatten)]
-        term: BanOptions,
-        #[command(flatten)]
-        options: AdminOptions,
+        ban: BanOptions,
     },
     /// Log out whoever uses a token, and refuse it from now on
     Revoke {
         /// The token's id, which `oneseat user` shows
         jti: String,
         #[command(flatten)]
-        term: BanOptions,
-        #[command(flatten)]
-        options: AdminOptions,
+        ban: BanOptions,
     },
     /// List the bans and revocations in force, or search their ids
     Bans(ListOptions),
@@ -96,6 +92,9 @@ pub(super) struct BanOptions {
     /// End it instead
     #[arg(long, conflicts_with = "duration")]
     lift: bool,
+
+    #[command(flatten)]
+    options: AdminOptions,
 }
 
 impl Admin {
@@ -126,15 +125,13 @@ impl Admin {
                 };
                 options.show(Method::POST, &path, report).await
             }
-            Self::Ban { id, term, options } => {
+            Self::Ban { id, ban } => {
                 let path = format!("/users/{}/ban", segment(&id)?);
-                term.apply(options, &path, &format!("User {id}"), "banned")
-                    .await
+                ban.apply(&path, &format!("User {id}"), "banned").await
             }
-            Self::Revoke { jti, term, options } => {
+            Self::Revoke { jti, ban } => {
                 let path = format!("/tokens/{}/revocation", segment(&jti)?);
-                term.apply(options, &path, &format!("Token {jti}"), "revoked")
-                    .await
+                ban.apply(&path, &format!("Token {jti}"), "revoked").await
             }
             Self::Drain { no_wait, options } => {
                 let client = options.client()?;
@@ -151,38 +148,27 @@ impl Admin {
 }
 
 impl BanOptions {
-    async fn apply(
-        self,
-        options: AdminOptions,
-        path: &str,
-        subject: &str,
-        denied: &str,
-    ) -> Result<(), Failure> {
+    async fn apply(self, path: &str, subject: &str, denied: &str) -> Result<(), Failure> {
         if self.lift {
             let report = |answer: &Lifted| match answer.lifted {
                 true => say(format_args!("{subject} is not {denied} now.")),
                 false => say(format_args!("{subject} was not {denied}.")),
             };
-            return options.show(Method::DELETE, path, report).await;
+            return self.options.show(Method::DELETE, path, report).await;
         }
         let path = match self.duration {
             Some(duration) => format!("{path}?duration={}ms", duration.as_millis()),
             None => path.to_owned(),
         };
         let report = |answer: &Denied| {
-            let (end, told) = (
-                answer.restriction.end(),
-                show::told_to_log_out(answer.disconnected),
-            );
+            let end = answer.restriction.end();
+            let told = show::told_to_log_out(answer.disconnected);
             say(format_args!("{subject} is {denied} until {end}. {told}"));
-            if let Some(earlier) = &answer.replaced {
-                say(format_args!(
-                    "This replaces one that lasted until {}.",
-                    earlier.end()
-                ));
+            if let Some(end) = answer.replaced.as_ref().map(Restriction::end) {
+                say(format_args!("This replaces one that lasted until {end}."));
             }
         };
-        options.show(Method::PUT, &path, report).await
+        self.options.show(Method::PUT, &path, report).await
     }
 }
 

@@ -14,11 +14,8 @@ pub(super) fn status(status: &Status) {
     let hubs = status.connections.iter();
     let hubs: Vec<_> = hubs.map(|(hub, count)| format!("{hub} {count}")).collect();
     let status = &status.report;
-    let (node, version, uptime) = (
-        &status.node,
-        &status.version,
-        duration(status.uptime_seconds),
-    );
+    let (node, version) = (&status.node, &status.version);
+    let uptime = duration(status.uptime_seconds);
     let mut facts = vec![
         fact("State", status.not_ready.as_deref().unwrap_or("ready")),
         fact("Node", format!("{node}, version {version}, up {uptime}")),

@@ -134,12 +134,8 @@ impl HubConnection {
         Ok(())
     }
 
-    async fn call(
-        &mut self,
-        Call {
-            method, arguments, ..
-        }: Call,
-    ) -> Result<(), Ending> {
+    async fn call(&mut self, call: Call) -> Result<(), Ending> {
+        let (method, arguments) = (call.method, call.arguments);
         self.calls_made += 1;
         // The id comes back with the answer, and so says what was called.
         let id = format!("{}:{method}", self.calls_made);

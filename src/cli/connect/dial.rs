@@ -25,20 +25,14 @@ pub(super) struct Instance {
     id: String,
 }
 
-/// Who to log in as.
-pub(super) enum Login {
-    Token(String),
-    /// A user of a server that hands out tokens.
-    DevUser(String),
-}
-
 impl Instance {
-    pub async fn new(url: String, login: Login) -> Result<Self, String> {
+    /// With no `token`, asks a server that hands out tokens for one of `user`.
+    pub async fn new(url: String, token: Option<String>, user: &str) -> Result<Self, String> {
         let client = http_client::new()?;
-        let token = match login {
-            Login::Token(token) => token,
-            Login::DevUser(user) => {
-                let request = client.get(format!("{url}/dev/token?user={}", encode(&user)));
+        let token = match token {
+            Some(token) => token,
+            None => {
+                let request = client.get(format!("{url}/dev/token?user={}", encode(user)));
                 let missing =
                     "the server hands out no tokens: start it with --dev, or pass --token";
                 text(send(request, &url, missing).await?, &url).await?

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use self::call::Call;
 use self::connection::{Ending, HubConnection};
+use self::dial::Instance;
 pub(super) use self::dial::parse_url;
-use self::dial::{Instance, Login};
 use super::Failure;
 use super::output::{complain, say};
 use crate::config::value::{Redacted, text, word};
@@ -53,11 +53,8 @@ pub(super) struct Connect {
 
 impl Connect {
     pub async fn run(self) -> Result<(), Failure> {
-        let login = match self.token {
-            Some(token) => Login::Token(token),
-            None => Login::DevUser(self.user.unwrap_or_default()),
-        };
-        let instance = Instance::new(self.url, login).await?;
+        let user = self.user.unwrap_or_default();
+        let instance = Instance::new(self.url, self.token, &user).await?;
         let mut hubs = Hubs::join(&instance, &self.hub).await?;
         let sample = match hubs.calls.iter().any(|(hub, _)| hub == "metadata") {
             true => ", such as: metadata UpdateStatus 2",
