@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 
 use super::database::sql;
 use super::revocations::Revocations;
-use super::service::ServiceError;
+use super::service::Outcome;
 use super::writes::{Write, Writer, Writes};
 use super::{Database, Variables};
 use crate::ServerHandle;
@@ -62,7 +62,7 @@ impl Write for Login {
     const LIMIT: i64 = 16_384;
     type Target = Database;
 
-    async fn store(&self, database: &Database, is_repeat: bool) -> Result<(), ServiceError> {
+    async fn store(&self, database: &Database, is_repeat: bool) -> Outcome {
         let row = (self.user, &self.address, self.at);
         // The table has no key that would refuse a repeat.
         let sql = sql!(
@@ -102,7 +102,7 @@ impl Write for Visibility {
         Some(format!("user {}", self.user))
     }
 
-    async fn store(&self, database: &Database, _: bool) -> Result<(), ServiceError> {
+    async fn store(&self, database: &Database, _: bool) -> Outcome {
         let sql = sql!("UPDATE phpbb_users SET user_allow_viewonline = ? WHERE user_id = ?");
         database.execute(sql, (self.shown, self.user)).await
     }
@@ -215,7 +215,10 @@ impl Accounts for WebAccounts {
 
     fn show_online(&self, user: i32, shown: bool) -> Answer<'_, ()> {
         let stored = self.visibilities.add(Visibility { user, shown });
-        Box::pin(async { Ok(timeout(STATUS_WAIT, stored).await.unwrap_or(Ok(()))?) })
+        Box::pin(async {
+            let stored = timeout(STATUS_WAIT, stored).await.unwrap_or(Ok(Ok(())));
+            Ok(stored.map_err(|_| "the server is stopping")??)
+        })
     }
 }
 

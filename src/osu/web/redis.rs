@@ -10,7 +10,7 @@ use tokio::sync::futures::Notified;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::service::{Health, ServiceError};
+use super::service::{Health, Outcome, ServiceError};
 
 /// How long a single command may take, and a new connection.
 const SHORT_DEADLINE: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ impl Redis {
     }
 
     /// Runs a command that is safe to repeat.
-    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, ServiceError> {
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Outcome<T> {
         let mut commands = redis::pipe();
         let answer = self.pipeline(commands.add_command(command.clone()));
         let (value,) = timeout(SHORT_DEADLINE, answer).await.map_err(failure)??;
@@ -54,7 +54,7 @@ impl Redis {
     }
 
     /// Runs commands that are safe to repeat. The second try is for a connection that had gone bad.
-    pub async fn pipeline<T: FromRedisValue>(&self, all: &Pipeline) -> Result<T, ServiceError> {
+    pub async fn pipeline<T: FromRedisValue>(&self, all: &Pipeline) -> Outcome<T> {
         let note = |_: &ServiceError| *self.0.last_failure.lock() = Some(Instant::now());
         match self.once(all).await.inspect_err(note) {
             Err(_) => self.once(all).await.inspect_err(note),
@@ -67,7 +67,7 @@ impl Redis {
     }
 
     /// Uses each command that rooms and replays need, on a key that it then deletes.
-    pub async fn try_every_command(&self) -> Result<(), ServiceError> {
+    pub async fn try_every_command(&self) -> Outcome {
         let (mut all, key) = (
             redis::pipe(),
             format!("{PROBE_KEY}:{}", rand::random::<u64>()),
@@ -104,7 +104,7 @@ impl Redis {
         self.0.reconnected.notified()
     }
 
-    async fn once<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, ServiceError> {
+    async fn once<T: FromRedisValue>(&self, commands: &Pipeline) -> Outcome<T> {
         let connected = timeout(SHORT_DEADLINE, self.connect()).await;
         let (mut connection, is_new) = connected.map_err(failure)?.map_err(failure)?;
         let answer = commands.query_async(&mut connection).await;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::database::{Database, Sql, sql};
-use super::service::{ServiceError, persistently};
+use super::service::{Outcome, persistently};
 use crate::ServerHandle;
 use crate::osu::access::TokenWatch;
 
@@ -78,7 +78,7 @@ impl Revocations {
         }
     }
 
-    async fn find(&self, database: &Database) -> Result<Vec<(String, i32)>, ServiceError> {
+    async fn find(&self, database: &Database) -> Outcome<Vec<(String, i32)>> {
         let users = {
             let mut users = self.0.lock();
             users.retain(|_, watch| watch.strong_count() > 0);

@@ -14,6 +14,9 @@ use super::writes::Writes;
 use crate::osu::retry::retry;
 use crate::{Server, ServiceState};
 
+/// What a request to a service gives.
+pub(super) type Outcome<T = ()> = Result<T, ServiceError>;
+
 /// A failure, sorted by what the caller can do about it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum ServiceError {
@@ -35,9 +38,7 @@ impl ServiceError {
 }
 
 /// Repeats what is safe to repeat, for as long as it fails for a temporary reason.
-pub(super) async fn persistently<T>(
-    attempt: impl AsyncFnMut() -> Result<T, ServiceError>,
-) -> Result<T, ServiceError> {
+pub(super) async fn persistently<T>(attempt: impl AsyncFnMut() -> Outcome<T>) -> Outcome<T> {
     retry(attempt, |error, _| error.is_temporary()).await
 }
 

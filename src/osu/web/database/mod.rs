@@ -10,7 +10,7 @@ use mysql_async::{Conn, Error, Params, Row, Transaction, TxOpts};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::pool::Pool;
-use super::service::{Health, ServiceError};
+use super::service::{Health, Outcome, ServiceError};
 use super::settings::MysqlSettings;
 use crate::osu::retry::retry;
 
@@ -109,7 +109,7 @@ impl Database {
     }
 
     /// Whether MySQL takes writes. `own` is the probe's connection, if it has one.
-    pub async fn probe(&self, own: &mut Option<Conn>) -> Result<(), ServiceError> {
+    pub async fn probe(&self, own: &mut Option<Conn>) -> Outcome {
         let probed = timeout(DEADLINE, self.pool.probe(own)).await;
         probed.unwrap_or_else(|_| Err(unavailable(silence())))
     }
@@ -129,7 +129,7 @@ impl Database {
     }
 
     /// Has MySQL check a statement, without running it. This tries once.
-    pub async fn prepare(&self, sql: &'static str) -> Result<(), ServiceError> {
+    pub async fn prepare(&self, sql: &'static str) -> Outcome {
         self.once(Instant::now() + DEADLINE, async |connection| {
             let statement = connection.prep(sql).await?;
             Ok(connection.close(statement).await?)
@@ -137,25 +137,17 @@ impl Database {
         .await
     }
 
-    pub async fn rows<T: FromRow>(
-        &self,
-        sql: Sql,
-        params: impl Into<Params>,
-    ) -> Result<Vec<T>, ServiceError> {
+    pub async fn rows<T: FromRow>(&self, sql: Sql, params: impl Into<Params>) -> Outcome<Vec<T>> {
         let params = params.into();
         self.insist(async |it| rows(it, sql, params.clone()).await.map_err(without_effect))
             .await
     }
 
-    pub async fn row<T: FromRow>(
-        &self,
-        sql: Sql,
-        params: impl Into<Params>,
-    ) -> Result<Option<T>, ServiceError> {
+    pub async fn row<T: FromRow>(&self, sql: Sql, params: impl Into<Params>) -> Outcome<Option<T>> {
         Ok(self.rows(sql, params).await?.into_iter().next())
     }
 
-    pub async fn execute(&self, sql: Sql, params: impl Into<Params>) -> Result<(), ServiceError> {
+    pub async fn execute(&self, sql: Sql, params: impl Into<Params>) -> Outcome {
         let params = params.into();
         self.insist(async |it| execute(it, sql, params.clone()).await)
             .await
@@ -164,8 +156,8 @@ impl Database {
     /// Commits what `work` does. It runs again if a try is known to have been rolled back.
     pub async fn transaction<T>(
         &self,
-        mut work: impl AsyncFnMut(&mut Transaction<'_>) -> Result<T, ServiceError>,
-    ) -> Result<T, ServiceError> {
+        mut work: impl AsyncFnMut(&mut Transaction<'_>) -> Outcome<T>,
+    ) -> Outcome<T> {
         self.insist(async |connection| {
             let begun = connection.start_transaction(TxOpts::new()).await;
             let mut transaction = begun.map_err(|error| without_effect(error.into()))?;
@@ -178,10 +170,7 @@ impl Database {
 
     /// Repeats what failed without an effect, until the deadline. In an outage that has already
     /// lasted so long, it tries once: callers would only pile up.
-    async fn insist<T>(
-        &self,
-        mut work: impl AsyncFnMut(&mut Conn) -> Result<T, ServiceError>,
-    ) -> Result<T, ServiceError> {
+    async fn insist<T>(&self, mut work: impl AsyncFnMut(&mut Conn) -> Outcome<T>) -> Outcome<T> {
         let deadline = Instant::now() + DEADLINE;
         let again = |error: &ServiceError, pause| {
             matches!(error, ServiceError::Unavailable(_))
@@ -194,8 +183,8 @@ impl Database {
     async fn once<T>(
         &self,
         deadline: Instant,
-        work: impl AsyncFnOnce(&mut Conn) -> Result<T, ServiceError>,
-    ) -> Result<T, ServiceError> {
+        work: impl AsyncFnOnce(&mut Conn) -> Outcome<T>,
+    ) -> Outcome<T> {
         let lent = timeout_at(deadline, Box::pin(self.pool.lend())).await;
         let mut lent = lent.map_err(|_| unavailable(silence()))??;
         let attempt = async move {
@@ -214,7 +203,7 @@ pub(super) async fn execute(
     connection: &mut impl Queryable,
     sql: Sql,
     params: impl Into<Params>,
-) -> Result<(), ServiceError> {
+) -> Outcome {
     Ok(connection.exec_drop(sql.0, params.into()).await?)
 }
 
@@ -224,7 +213,7 @@ pub(super) async fn rows<T: FromRow>(
     connection: &mut impl Queryable,
     Sql(sql): Sql,
     params: impl Into<Params>,
-) -> Result<Vec<T>, ServiceError> {
+) -> Outcome<Vec<T>> {
     let rows: Vec<Row> = connection.exec(sql, params.into()).await?;
     let unexpected = |_| ServiceError::Refused(format!("an unexpected value came from: {sql}"));
     let rows = rows.into_iter().map(T::from_row_opt);

@@ -17,7 +17,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use super::{cause, sql, unavailable};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::web::settings::MysqlSettings;
 
 /// The most connections to MySQL. One of them is the probe's.
@@ -85,7 +85,7 @@ impl Pool {
         self.options.ssl_opts().is_some() && !self.is_plain.load(Relaxed)
     }
 
-    pub async fn lend(&self) -> Result<Lent<'_>, ServiceError> {
+    pub async fn lend(&self) -> Outcome<Lent<'_>> {
         let place = self.places.clone().acquire_owned().await;
         let place = place.expect("the semaphore is never closed");
         let (idle, generation) = {
@@ -112,7 +112,7 @@ impl Pool {
 
     /// Tries a write that changes nothing, closes what has been idle for long, and frees the places
     /// of cut connections. `own` is the probe's connection, which it keeps only if all went well.
-    pub async fn probe(&self, own: &mut Option<Conn>) -> Result<(), ServiceError> {
+    pub async fn probe(&self, own: &mut Option<Conn>) -> Outcome {
         let mut connection = match own.take() {
             Some(connection) => connection,
             None => self.connect().await?,
@@ -138,7 +138,7 @@ impl Pool {
         Ok(())
     }
 
-    async fn connect(&self) -> Result<Conn, ServiceError> {
+    async fn connect(&self) -> Outcome<Conn> {
         let failed = |error: Error| {
             self.is_plain.store(false, Relaxed);
             unavailable(match error {

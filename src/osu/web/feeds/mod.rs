@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use self::room_scores::RoomStatistics;
 use super::database::{Database, Sql, sql};
 use super::processed::ProcessedScores;
-use super::service::ServiceError;
+use super::service::Outcome;
 use super::variables::Variables;
 use crate::osu::Answer;
 use crate::osu::feeds::Feeds;
@@ -91,10 +91,7 @@ impl WebFeeds {
         }
     }
 
-    async fn poll_daily_challenge(
-        &self,
-        clients: &Clients<MetadataHub>,
-    ) -> Result<(), ServiceError> {
+    async fn poll_daily_challenge(&self, clients: &Clients<MetadataHub>) -> Outcome {
         let room = self.database.row(DAILY_CHALLENGE, ()).await?;
         let new = room.map(|room_id| DailyChallenge { room_id });
         let mut current = self.daily_challenge.lock();
@@ -110,7 +107,7 @@ impl WebFeeds {
         &self,
         last: &mut Option<i32>,
         clients: &Clients<MetadataHub>,
-    ) -> Result<(), ServiceError> {
+    ) -> Outcome {
         let Some(last) = last else {
             *last = self.database.row(END_OF_CHANGES, ()).await?;
             return Ok(());
@@ -123,7 +120,7 @@ impl WebFeeds {
         Ok(())
     }
 
-    async fn changes_after(&self, queue_id: i32) -> Result<BeatmapUpdates, ServiceError> {
+    async fn changes_after(&self, queue_id: i32) -> Outcome<BeatmapUpdates> {
         let entries: Vec<(i32, i32)> = self.database.rows(CHANGES, (queue_id,)).await?;
         Ok(BeatmapUpdates {
             beatmap_set_ids: entries.iter().map(|&(_, set)| set).collect(),

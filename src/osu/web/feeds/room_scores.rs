@@ -14,7 +14,7 @@ use crate::Clients;
 use crate::osu::feeds::watchers_of_room;
 use crate::osu::metadata::MetadataHub;
 use crate::osu::web::database::{Database, Sql, sql};
-use crate::osu::web::service::{ServiceError, persistently};
+use crate::osu::web::service::{Outcome, persistently};
 use crate::osu::wire::metadata::{ItemStatistics, MetadataEvent, RoomScore};
 
 /// How many rooms' totals a node keeps.
@@ -83,11 +83,7 @@ impl RoomStatistics {
         Self(Mutex::new(LruCache::sparse(MAX_ROOMS)))
     }
 
-    pub async fn of(
-        &self,
-        room: i64,
-        database: &Database,
-    ) -> Result<Vec<ItemStatistics>, ServiceError> {
+    pub async fn of(&self, room: i64, database: &Database) -> Outcome<Vec<ItemStatistics>> {
         let items: Vec<i64> = database.rows(ITEMS, (room,)).await?;
         if items.is_empty() {
             return Ok(Vec::new());
@@ -149,7 +145,7 @@ pub(super) async fn announce(
     }
 }
 
-async fn look_up(score_id: i64, database: &Database) -> Result<Option<RoomScore>, ServiceError> {
+async fn look_up(score_id: i64, database: &Database) -> Outcome<Option<RoomScore>> {
     let Some((room_id, playlist_item_id, user_id, total_score, is_best)) =
         database.row(SCORE, (score_id,)).await?
     else {

@@ -10,7 +10,7 @@ use crate::osu::multiplayer::matchmaking::store::{Face, PoolRules, Rating, rate}
 use crate::osu::multiplayer::store::Item;
 use crate::osu::web::database::{Database, execute, rows, sql};
 use crate::osu::web::rooms::tables::{mods_from_json, mods_to_json};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::wire::ApiMod;
 
 /// A beatmap's id, set, checksum, ruleset and stars.
@@ -19,10 +19,7 @@ const MANIA: i32 = 3;
 
 /// The pool's own rows if it uses them, and every other ranked beatmap of a featured artist that
 /// suits the pool and lasts one to five minutes.
-pub(super) async fn candidates(
-    database: &Database,
-    rules: &PoolRules,
-) -> Result<Arc<[Face]>, ServiceError> {
+pub(super) async fn candidates(database: &Database, rules: &PoolRules) -> Outcome<Arc<[Face]>> {
     let (pool, mut faces) = (&rules.pool, Vec::new());
     if rules.has_own_beatmaps {
         let sql = sql!(
@@ -76,7 +73,7 @@ pub(super) async fn stored(
     tx: &mut Transaction<'_>,
     pool: i32,
     face: &Face,
-) -> Result<(String, Rating), ServiceError> {
+) -> Outcome<(String, Rating)> {
     let sql = sql!(
         "SELECT mods, rating, rating_sig FROM matchmaking_pool_beatmaps
          WHERE pool_id = ? AND beatmap_id = ?"
@@ -97,7 +94,7 @@ pub(super) async fn rate_beatmap(
     pool: i32,
     face: &Face,
     [one, other]: [(Rating, i64); 2],
-) -> Result<(), ServiceError> {
+) -> Outcome {
     let (mods, rating) = stored(tx, pool, face).await?;
     if rating != face.rating {
         return Ok(());

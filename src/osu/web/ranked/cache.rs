@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::{Outcome, ServiceError};
 
 /// How long a caller waits for earlier reads of the same key.
 const MAX_WAIT: Duration = Duration::from_secs(4);
@@ -28,11 +28,7 @@ impl<V: Clone> Cache<V> {
     }
 
     /// Runs `read` if the value is missing or too old. Other callers for this key wait for it.
-    pub async fn get(
-        &self,
-        key: i32,
-        read: impl Future<Output = Result<V, ServiceError>>,
-    ) -> Result<V, ServiceError> {
+    pub async fn get(&self, key: i32, read: impl Future<Output = Outcome<V>>) -> Outcome<V> {
         let entry = self.entries.lock().entry(key).or_default().clone();
         let mut cached = timeout(MAX_WAIT, entry.lock())
             .await

@@ -21,7 +21,7 @@ use crate::osu::multiplayer::matchmaking::store::{
 };
 use crate::osu::multiplayer::matchmaking::{Matchmaking, MatchmakingSettings};
 use crate::osu::web::database::sql;
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::wire::ranked::{Pool, PoolType};
 
 pub(super) fn matchmaking(
@@ -65,7 +65,7 @@ struct Tables {
 }
 
 impl Tables {
-    async fn read_pools(&self) -> Result<Arc<[PoolRules]>, ServiceError> {
+    async fn read_pools(&self) -> Outcome<Arc<[PoolRules]>> {
         let sql = sql!(
             "SELECT id, ruleset_id, variant_id, name,
                        type = 'ranked_play', active <> 0, use_dmr <> 0,

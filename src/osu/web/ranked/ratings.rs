@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::osu::BackendError;
 use crate::osu::multiplayer::matchmaking::store::{MatchKey, Rating, Settlement, rate};
 use crate::osu::web::database::{Database, Sql, execute, rows, sql};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::{Outcome, ServiceError};
 use crate::osu::wire::ranked::Pool;
 
 const READ: Sql = sql!(
@@ -36,7 +36,7 @@ impl EloData {
         }
     }
 
-    fn read(text: &str) -> Result<Self, ServiceError> {
+    fn read(text: &str) -> Outcome<Self> {
         let unreadable = |error| ServiceError::Refused(format!("elo_data cannot be read: {error}"));
         serde_json::from_str(text).map_err(unreadable)
     }
@@ -86,7 +86,7 @@ pub(super) async fn enrol(
 }
 
 /// The lowest of a pool's 100 best ratings, or 0 if nobody has played.
-pub(super) async fn elite(database: &Database, pool: i32) -> Result<i32, ServiceError> {
+pub(super) async fn elite(database: &Database, pool: i32) -> Outcome<i32> {
     let sql = sql!(
         "SELECT rating FROM matchmaking_user_stats WHERE pool_id = ? AND plays > 0
                ORDER BY rating DESC LIMIT 100"
@@ -94,10 +94,7 @@ pub(super) async fn elite(database: &Database, pool: i32) -> Result<i32, Service
     Ok(database.rows(sql, (pool,)).await?.pop().unwrap_or(0))
 }
 
-pub(super) async fn distribution(
-    database: &Database,
-    pool: i32,
-) -> Result<Vec<(i32, i32)>, ServiceError> {
+pub(super) async fn distribution(database: &Database, pool: i32) -> Outcome<Vec<(i32, i32)>> {
     let sql = sql!(
         "SELECT CAST(FLOOR(rating / 25) * 25 AS SIGNED) AS bucket, COUNT(*)
                FROM matchmaking_user_stats WHERE pool_id = ? AND plays > 0
@@ -111,7 +108,7 @@ pub(super) async fn settle(
     transaction: &mut mysql_async::Transaction<'_>,
     key: MatchKey,
     Settlement { pairing, state }: &Settlement,
-) -> Result<(), ServiceError> {
+) -> Outcome {
     let room = key.room;
     let sql = sql!("SELECT 1 FROM matchmaking_user_elo_history WHERE id > ? AND room_id = ?");
     if !pairing.rated

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{beatmaps, ratings};
 use crate::osu::multiplayer::matchmaking::store::{HistoryEntry, MatchKey, RankedWrite};
 use crate::osu::web::database::{Database, execute, rows, sql};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::web::writes::Write;
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ impl Write for MatchWrite {
         Some(format!("room {}", self.key.room))
     }
 
-    async fn store(&self, database: &Database, _: bool) -> Result<(), ServiceError> {
+    async fn store(&self, database: &Database, _: bool) -> Outcome {
         let stored = database.transaction(async |tx| {
             let sql = sql!("SELECT 1 FROM multiplayer_rooms WHERE id = ? FOR UPDATE");
             execute(tx, sql, (self.key.room,)).await?;
@@ -64,7 +64,7 @@ impl fmt::Display for MatchWrite {
     }
 }
 
-pub(super) async fn match_key(database: &Database, room: u64) -> Result<MatchKey, ServiceError> {
+pub(super) async fn match_key(database: &Database, room: u64) -> Outcome<MatchKey> {
     let sql = sql!(
         "SELECT (SELECT MAX(id) FROM matchmaking_room_events),
                 (SELECT MAX(id) FROM matchmaking_user_elo_history)"
@@ -79,11 +79,7 @@ pub(super) async fn match_key(database: &Database, room: u64) -> Result<MatchKey
 }
 
 /// No two entries of a match are alike.
-async fn add_history(
-    tx: &mut Transaction<'_>,
-    key: MatchKey,
-    entry: HistoryEntry,
-) -> Result<(), ServiceError> {
+async fn add_history(tx: &mut Transaction<'_>, key: MatchKey, entry: HistoryEntry) -> Outcome {
     let (kind, user, item, pool) = match entry {
         HistoryEntry::Created { pool } => ("room_created", None, None, Some(pool)),
         HistoryEntry::Joined { user } => ("user_join", Some(user), None, None),

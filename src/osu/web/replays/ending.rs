@@ -20,7 +20,7 @@ use super::{PlayId, Replays};
 use crate::Work;
 use crate::osu::recordings::OnProcessed;
 use crate::osu::web::database::{Database, Sql, sql};
-use crate::osu::web::service::{Health, ServiceError, persistently};
+use crate::osu::web::service::{Health, Outcome, ServiceError, persistently};
 use crate::osu::web::writes::Write;
 
 /// How long the game has to submit a score. The time starts again after an outage of MySQL.
@@ -102,12 +102,12 @@ impl Replays {
 
 impl FinishedPlay {
     /// `None` if the play does not count, or its player submits no score.
-    async fn score(&self, database: &Database) -> Result<Option<&Score>, ServiceError> {
+    async fn score(&self, database: &Database) -> Outcome<Option<&Score>> {
         let found = self.score.get_or_try_init(|| self.find_score(database));
         Ok(found.await?.as_ref())
     }
 
-    async fn find_score(&self, database: &Database) -> Result<Option<Score>, ServiceError> {
+    async fn find_score(&self, database: &Database) -> Outcome<Option<Score>> {
         let Self { play, track, .. } = self;
         let (Some(mut setup), Some(header)) = (track.setup.clone(), track.header.clone()) else {
             return Ok(None);
@@ -147,7 +147,7 @@ impl FinishedPlay {
         }))
     }
 
-    async fn encode(&self, replay: Arc<Replay>) -> Result<Bytes, ServiceError> {
+    async fn encode(&self, replay: Arc<Replay>) -> Outcome<Bytes> {
         let track = self.track.clone();
         let file = spawn_blocking(move || replay.encode(track.frames())).await;
         let file = file.unwrap_or_else(|panic| Err(panic.into()));
@@ -155,7 +155,7 @@ impl FinishedPlay {
             .map_err(|error| ServiceError::Refused(error.to_string()))
     }
 
-    async fn store_replay(&self, archive: &Archive) -> Result<(), ServiceError> {
+    async fn store_replay(&self, archive: &Archive) -> Outcome {
         let score = self.score(&archive.database).await?;
         let Some(Score { replay, .. }) = score.filter(|it| it.wants_replay) else {
             return Ok(());
@@ -192,7 +192,7 @@ impl Write for FinishedPlay {
     const AT_ONCE: usize = Self::LIMIT as usize;
     type Target = Arc<Archive>;
 
-    async fn store(&self, archive: &Arc<Archive>, _: bool) -> Result<(), ServiceError> {
+    async fn store(&self, archive: &Arc<Archive>, _: bool) -> Outcome {
         let outcome = self.store_replay(archive).await;
         if let Err(ServiceError::Refused(_)) = outcome {
             archive.lost.inc();

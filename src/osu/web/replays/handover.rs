@@ -23,7 +23,7 @@ use super::track::{Budget, Loss, Track};
 use crate::Work;
 use crate::encoding::{self, Layout, Protocol};
 use crate::osu::web::redis::Redis;
-use crate::osu::web::service::{ServiceError, persistently};
+use crate::osu::web::service::{Outcome, ServiceError, persistently};
 
 /// How long an interrupted play waits for its player.
 pub(super) const RETURN_WITHIN: Duration = Duration::from_secs(5 * 60);
@@ -165,7 +165,7 @@ impl Stretch {
 
     /// Adds the stretches that are known here to the play's set, and fetches the track of the
     /// others in it. It fails until the coverage is whole.
-    async fn look(&mut self, budget: &Arc<Budget>) -> Result<(), ServiceError> {
+    async fn look(&mut self, budget: &Arc<Budget>) -> Outcome {
         let local = self.earlier.iter().flat_map(|it| it.stretches.clone());
         let mut commands = self.adding(&Vec::from_iter(local.chain([self.id])));
         commands.smembers(self.key("stretches"));

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::osu::web::database::{Database, sql};
 use crate::osu::web::interop::{Interop, InteropError};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::web::writes::Write;
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl Write for ChatChange {
     }
 
     /// osu-web wants the password that is stored now, and the host may have changed it.
-    async fn store(&self, (interop, database): &Self::Target, _: bool) -> Result<(), ServiceError> {
+    async fn store(&self, (interop, database): &Self::Target, _: bool) -> Outcome {
         let mut password = self.password.clone();
         loop {
             let refusal = match self.send(interop, &password).await {

@@ -10,7 +10,7 @@ use super::rows::Rows;
 use super::tables::{self, RowState};
 use crate::osu::multiplayer::store::{History, RoomKey, Update};
 use crate::osu::web::database::{Database, execute, rows, sql};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::web::writes::{Write, Writer};
 
 /// No node has the room any more, so this may be stored however late.
@@ -23,7 +23,7 @@ pub(super) struct RoomEnd {
 
 impl RoomEnd {
     /// Returns the users who were still in the room.
-    async fn write(&self, tx: &mut Transaction<'_>) -> Result<Vec<i32>, ServiceError> {
+    async fn write(&self, tx: &mut Transaction<'_>) -> Outcome<Vec<i32>> {
         let (id, Some(mut state)) = (self.room.id, tables::lock(tx, self.room).await?) else {
             return Ok(Vec::new());
         };
@@ -67,7 +67,7 @@ impl Write for RoomEnd {
         Some(format!("room {}", self.room.id))
     }
 
-    async fn store(&self, (database, chat): &Self::Target, _: bool) -> Result<(), ServiceError> {
+    async fn store(&self, (database, chat): &Self::Target, _: bool) -> Outcome {
         let id = self.room.id;
         let had_members = database.transaction(async |tx| {
             let present = self.write(tx).await?;

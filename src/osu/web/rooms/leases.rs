@@ -16,7 +16,7 @@ use tokio::time::sleep;
 
 use crate::osu::multiplayer::store::RoomKey;
 use crate::osu::web::redis::Redis;
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 
 const LEASE_SECONDS: u64 = 15;
 const RENEWAL: Duration = Duration::from_secs(2);
@@ -107,7 +107,7 @@ impl Leases {
 
     /// Calls `end` for each room whose lease has run out, until it gives true. That includes the
     /// rooms that ended in the ordinary way, for which `end` finds nothing to do.
-    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Result<bool, ServiceError>) {
+    pub async fn keep_sweeping(&self, end: impl AsyncFn(RoomKey) -> Outcome<bool>) {
         loop {
             if !matches!(self.sweep(&end).await, Ok(BATCH)) {
                 sleep(RENEWAL).await;
@@ -116,10 +116,7 @@ impl Leases {
     }
 
     /// Returns how many leases it has removed.
-    async fn sweep(
-        &self,
-        end: &impl AsyncFn(RoomKey) -> Result<bool, ServiceError>,
-    ) -> Result<usize, ServiceError> {
+    async fn sweep(&self, end: &impl AsyncFn(RoomKey) -> Outcome<bool>) -> Outcome<usize> {
         let Some(until) = self.streak.lock().settled_until() else {
             return Ok(0);
         };
@@ -155,7 +152,7 @@ impl Leases {
     }
 
     /// Returns the time on Redis's clock.
-    async fn renew(&self, rooms: &[RoomKey]) -> Result<u64, ServiceError> {
+    async fn renew(&self, rooms: &[RoomKey]) -> Outcome<u64> {
         let (now, _micros): (u64, u64) = self.redis.query(&cmd("TIME")).await?;
         for batch in rooms.chunks(BATCH) {
             let mut add = cmd("ZADD");

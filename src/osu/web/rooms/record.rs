@@ -18,7 +18,7 @@ use crate::osu::multiplayer::store::{
     Listing, Password, RoomKey, RoomRecord, SaveError, Saved, Saving, Update,
 };
 use crate::osu::retry::retry;
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::{Outcome, ServiceError};
 
 pub(super) struct Record {
     key: RoomKey,
@@ -44,7 +44,7 @@ impl Record {
         tx: &mut Transaction<'_>,
         old: Option<&Rows>,
         update: &Update,
-    ) -> Result<Result<(Rows, Saved), SaveError>, ServiceError> {
+    ) -> Outcome<Result<(Rows, Saved), SaveError>> {
         match tables::lock(tx, self.key).await? {
             // An earlier attempt at the room's last update may be what has ended it.
             Some(state) if state != RowState::Ended || update.listing == Listing::Ended => {}

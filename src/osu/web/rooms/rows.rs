@@ -9,9 +9,10 @@ use std::time::{Duration, SystemTime};
 
 use mysql_async::Transaction;
 
-use super::tables::{self, ItemRow, Outcome, RoomRow};
+use super::tables::{self, ItemRow, RoomRow};
 use crate::osu::multiplayer::store::{Finished, History, Listing, Saved, Update};
 use crate::osu::web::database::{execute, rows, sql};
+use crate::osu::web::service::Outcome;
 
 /// What the tables hold of a room.
 pub(super) struct Rows {

@@ -11,10 +11,8 @@ use crate::osu::multiplayer::store::{
     History, Item, Lineup, Listing, MatchType, QueueMode, RoomKey, RoomState, Settings, Update,
 };
 use crate::osu::web::database::{execute, rows, sql};
-use crate::osu::web::service::ServiceError;
+use crate::osu::web::service::Outcome;
 use crate::osu::wire::ApiMod;
-
-pub(super) type Outcome<T = ()> = Result<T, ServiceError>;
 
 #[derive(PartialEq)]
 pub(super) enum RowState {

@@ -28,7 +28,7 @@ use tokio::time::{sleep, timeout};
 
 use self::shelf::{Kept, Shelf, Stamp};
 use super::check::Finding;
-use super::service::{Label, ServiceError, persistently};
+use super::service::{Label, Outcome, ServiceError, persistently};
 use crate::encoding::{self, Layout, Protocol};
 use crate::osu::BackendError;
 use crate::{Server, ServerHandle};
@@ -65,7 +65,7 @@ pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
     }
 
     /// Tries once. With `is_repeat`, an earlier try may have stored it, perhaps in another process.
-    async fn store(&self, target: &Self::Target, is_repeat: bool) -> Result<(), ServiceError>;
+    async fn store(&self, target: &Self::Target, is_repeat: bool) -> Outcome;
 }
 
 type Restore = Box<dyn Fn(&[u8], &Kept) -> Result<(), BackendError> + Send + Sync>;
@@ -196,18 +196,19 @@ impl<W: Write> Clone for Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
-    /// Begins to store a write, on this thread. That goes on if the result is dropped.
-    pub fn add(&self, write: W) -> Outcome {
+    /// Begins to store a write, on this thread. That goes on if the channel is dropped. It closes
+    /// without an outcome only if the server is stopping.
+    pub fn add(&self, write: W) -> oneshot::Receiver<Outcome> {
         self.start(write, self.0.writes.shelf.stamp(), None)
     }
 
-    fn start(&self, write: W, stamp: Stamp, kept: Option<Kept>) -> Outcome {
+    fn start(&self, write: W, stamp: Stamp, kept: Option<Kept>) -> oneshot::Receiver<Outcome> {
         let (kind, (reply, outcome)) = (self.0.clone(), oneshot::channel());
         if kind.unstored.get() >= W::LIMIT && kept.is_none() {
             let full = ServiceError::Refused(format!("{} such writes are waiting", W::LIMIT));
             kind.lose(&write, &full);
             let _ = reply.send(Err(full));
-            return Outcome(outcome);
+            return outcome;
         }
         kind.unstored.inc();
         let work = kind.writes.server.get().map(ServerHandle::hold_drain);
@@ -230,20 +231,7 @@ impl<W: Write> Writer<W> {
             let _ = (reply.send(outcome), done.send(()));
             drop(work);
         });
-        Outcome(outcome)
-    }
-}
-
-/// What became of a write. It can be awaited, or dropped.
-pub(super) struct Outcome(oneshot::Receiver<Result<(), ServiceError>>);
-
-impl IntoFuture for Outcome {
-    type Output = Result<(), ServiceError>;
-    type IntoFuture = futures_util::future::LocalBoxFuture<'static, Self::Output>;
-
-    fn into_future(self) -> Self::IntoFuture {
-        let stopped = |_| ServiceError::Unanswered("the server is stopping".into());
-        Box::pin(async move { self.0.await.map_err(stopped)? })
+        outcome
     }
 }
 
@@ -253,7 +241,7 @@ impl<W: Write> Kind<W> {
         log::error!("lost {write}: {cause}");
     }
 
-    async fn store(&self, write: &W, mut is_repeat: bool) -> Result<(), ServiceError> {
+    async fn store(&self, write: &W, mut is_repeat: bool) -> Outcome {
         persistently(async || {
             let _turn = self.turns.acquire().await;
             let outcome = write.store(&self.target, is_repeat).await;
@@ -278,7 +266,7 @@ struct Pending<W: Write> {
 }
 
 impl<W: Write> Pending<W> {
-    async fn run(&mut self, previous: Option<oneshot::Receiver<()>>) -> Result<(), ServiceError> {
+    async fn run(&mut self, previous: Option<oneshot::Receiver<()>>) -> Outcome {
         let (kind, write, stamp) = (&self.kind, &self.write, self.stamp);
         let is_restored = self.kept.is_some();
         let mut storing = pin!(async {

@@ -31,7 +31,7 @@ impl Write for Line {
         Some("all".into())
     }
 
-    async fn store(&self, service: &Arc<Service>, is_repeat: bool) -> Result<(), ServiceError> {
+    async fn store(&self, service: &Arc<Service>, is_repeat: bool) -> Outcome {
         service.failure.lock().clone().map_or(Ok(()), Err)?;
         let again = if is_repeat { " again" } else { "" };
         service.stored.lock().push(format!("{self}{again}"));
@@ -62,12 +62,12 @@ async fn writes_wait_in_order_up_to_their_limit_and_leave_no_file() {
     let folder = tempdir().unwrap();
     let (writer, service) = process(folder.path(), Some(ServiceError::Unanswered("".into())));
     let [_, _, third, fourth] = ["a", "b", "c", "d"].map(|it| writer.add(Line(it.into())));
-    assert!(fourth.await.is_err());
+    assert!(fourth.await.unwrap().is_err());
     sleep(Duration::from_mins(1)).await;
     assert_eq!((writer.0.unstored.get(), writer.0.lost.get()), (3, 1));
 
     *service.failure.lock() = None;
-    third.await.unwrap();
+    third.await.unwrap().unwrap();
     assert_eq!(*service.stored.lock(), ["a again", "b", "c"]);
     assert_eq!(writer.0.unstored.get(), 0);
     assert_eq!(writer.0.writes.shelf.root.read_dir().unwrap().count(), 0);
@@ -129,8 +129,8 @@ async fn a_write_does_not_overtake_one_whose_thread_stops_first() {
 async fn a_refused_write_is_counted_and_does_not_hold_up_its_queue() {
     let folder = tempdir().unwrap();
     let (writer, service) = process(folder.path(), Some(ServiceError::Refused("no".into())));
-    assert!(writer.add(Line("a".into())).await.is_err());
+    assert!(writer.add(Line("a".into())).await.unwrap().is_err());
     *service.failure.lock() = None;
-    writer.add(Line("b".into())).await.unwrap();
+    writer.add(Line("b".into())).await.unwrap().unwrap();
     assert_eq!(writer.0.lost.get(), 1);
 }
