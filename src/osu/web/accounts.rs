@@ -1,6 +1,5 @@
 //! Who may enter, by osu-web's tokens and builds, and the history of their logins.
 
-use std::fmt;
 use std::hash::Hash;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -50,17 +49,15 @@ struct Login {
     at: i64,
 }
 
-impl fmt::Display for Login {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { user, address, at } = self;
-        write!(f, "the login of user {user} from {address} at {at}")
-    }
-}
-
 impl Write for Login {
     const KIND: &str = "login";
     const LIMIT: i64 = 16_384;
     type Target = Database;
+
+    fn describe(&self) -> String {
+        let Self { user, address, at } = self;
+        format!("the login of user {user} from {address} at {at}")
+    }
 
     async fn store(&self, database: &Database, is_repeat: bool) -> Outcome {
         let row = (self.user, &self.address, self.at);
@@ -84,19 +81,17 @@ struct Visibility {
     shown: bool,
 }
 
-impl fmt::Display for Visibility {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { user, shown } = self;
-        write!(f, "user_allow_viewonline = {shown} for user {user}")
-    }
-}
-
 impl Write for Visibility {
     const KIND: &str = "visibility";
     const LIMIT: i64 = 16_384;
     /// The user may have changed it on the website since.
     const PATIENCE: Duration = Duration::from_hours(1);
     type Target = Database;
+
+    fn describe(&self) -> String {
+        let Self { user, shown } = self;
+        format!("user_allow_viewonline = {shown} for user {user}")
+    }
 
     fn queue(&self) -> Option<String> {
         Some(format!("user {}", self.user))

@@ -3,8 +3,6 @@
 //! A restored match gives all its writes again, perhaps while another node is still trying them.
 //! So each locks the match's room, and then looks whether it has been stored.
 
-use std::fmt;
-
 use mysql_async::Transaction;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +23,21 @@ impl Write for MatchWrite {
 
     type Target = Database;
 
+    fn describe(&self) -> String {
+        let what = match &self.write {
+            RankedWrite::History(entry) => format!("the history entry {entry:?}"),
+            RankedWrite::RateBeatmap(_, face, players) => {
+                let beatmap = face.item.beatmap_id;
+                format!("beatmap {beatmap}'s rating against {players:?}")
+            }
+            RankedWrite::Settle(it) => {
+                let winner = it.state.winning_user_id;
+                format!("the result of {:?} with the winner {winner:?}", it.pairing)
+            }
+        };
+        format!("{what} in ranked room {}", self.key.room)
+    }
+
     fn queue(&self) -> Option<String> {
         Some(format!("room {}", self.key.room))
     }
@@ -42,25 +55,6 @@ impl Write for MatchWrite {
             }
         });
         stored.await
-    }
-}
-
-impl fmt::Display for MatchWrite {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let what = match &self.write {
-            RankedWrite::History(entry) => format!("the history entry {entry:?}"),
-            RankedWrite::RateBeatmap(_, face, players) => {
-                format!(
-                    "beatmap {}'s rating against {players:?}",
-                    face.item.beatmap_id
-                )
-            }
-            RankedWrite::Settle(it) => {
-                let winner = it.state.winning_user_id;
-                format!("the result of {:?} with the winner {winner:?}", it.pairing)
-            }
-        };
-        write!(formatter, "{what} in ranked room {}", self.key.room)
     }
 }
 

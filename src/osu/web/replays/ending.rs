@@ -1,6 +1,5 @@
 //! What follows the end of a play: finding its score, storing its replay, and telling its player.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -179,18 +178,16 @@ impl FinishedPlay {
     }
 }
 
-impl fmt::Display for FinishedPlay {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "the replay of {}", self.play)
-    }
-}
-
 impl Write for FinishedPlay {
     const KIND: &str = "replay";
     const SERVICE: &str = "storage";
     /// Most of them only wait for their score.
     const AT_ONCE: usize = Self::LIMIT as usize;
     type Target = Arc<Archive>;
+
+    fn describe(&self) -> String {
+        format!("the replay of {}", self.play)
+    }
 
     async fn store(&self, archive: &Arc<Archive>, _: bool) -> Outcome {
         let outcome = self.store_replay(archive).await;

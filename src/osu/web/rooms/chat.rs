@@ -1,6 +1,5 @@
 //! Adds users to a room's chat channel and removes them.
 
-use std::fmt;
 use std::time::Duration;
 
 use reqwest::{Method, StatusCode};
@@ -58,6 +57,12 @@ impl Write for ChatChange {
 
     type Target = (Interop, Database);
 
+    fn describe(&self) -> String {
+        let change = if self.joins { "entry to" } else { "exit from" };
+        let Self { user, room, .. } = self;
+        format!("user {user}'s {change} the chat of room {room}")
+    }
+
     fn queue(&self) -> Option<String> {
         Some(format!("chat {}", self.room))
     }
@@ -76,13 +81,5 @@ impl Write for ChatChange {
             let changed = present.filter(|present| *present != password);
             password = changed.ok_or(refusal)?;
         }
-    }
-}
-
-impl fmt::Display for ChatChange {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let change = if self.joins { "entry to" } else { "exit from" };
-        let Self { user, room, .. } = self;
-        write!(formatter, "user {user}'s {change} the chat of room {room}")
     }
 }

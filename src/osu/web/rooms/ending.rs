@@ -1,7 +1,5 @@
 //! The last write of a room that did not end with a stored departure, or whose server is gone.
 
-use std::fmt;
-
 use mysql_async::Transaction;
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +61,14 @@ impl Write for RoomEnd {
 
     type Target = (Database, Writer<ChatChange>);
 
+    fn describe(&self) -> String {
+        let id = self.room.id;
+        match &self.last {
+            Some(last) => format!("the end of room {id}, with the history {:?}", last.history),
+            None => format!("the end of room {id}"),
+        }
+    }
+
     fn queue(&self) -> Option<String> {
         Some(format!("room {}", self.room.id))
     }
@@ -81,15 +87,5 @@ impl Write for RoomEnd {
             log::info!("ended room {id}, which was lost with its members");
         }
         Ok(())
-    }
-}
-
-impl fmt::Display for RoomEnd {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "the end of room {}", self.room.id)?;
-        let Some(last) = &self.last else {
-            return Ok(());
-        };
-        write!(formatter, ", with the history {:?}", last.history)
     }
 }

@@ -42,9 +42,8 @@ const SEARCH_PERIOD: Duration = Duration::from_secs(2);
 /// Longer than a process takes to stop all of its threads.
 const TIME_TO_EXIT: Duration = Duration::from_mins(1);
 
-/// Something to store. Later releases read its serialised form. Its text goes to the log if it is
-/// lost, so that should say all that an operator needs to make up for it, and no password.
-pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
+/// Something to store. Later releases read its serialised form.
+pub(super) trait Write: Serialize + DeserializeOwned + 'static {
     /// Its name in metrics and in the data folder.
     const KIND: &'static str;
     /// The label of the service that it waits for.
@@ -58,6 +57,10 @@ pub(super) trait Write: Serialize + DeserializeOwned + Display + 'static {
 
     /// What it is written to.
     type Target: Send + Sync + 'static;
+
+    /// This goes to the log if the write is lost, so it should say all that an operator needs to
+    /// make up for it, and no password.
+    fn describe(&self) -> String;
 
     /// The writes of one queue are stored in the order in which they were added, whatever their kind.
     fn queue(&self) -> Option<String> {
@@ -238,7 +241,7 @@ impl<W: Write> Writer<W> {
 impl<W: Write> Kind<W> {
     fn lose(&self, write: &W, cause: &dyn Display) {
         self.lost.inc();
-        log::error!("lost {write}: {cause}");
+        log::error!("lost {}: {cause}", write.describe());
     }
 
     async fn store(&self, write: &W, mut is_repeat: bool) -> Outcome {
@@ -246,7 +249,7 @@ impl<W: Write> Kind<W> {
             let _turn = self.turns.acquire().await;
             let outcome = write.store(&self.target, is_repeat).await;
             if let Some(error) = outcome.as_ref().err().filter(|it| it.is_temporary()) {
-                log::debug!("{write} must wait: {error}");
+                log::debug!("{} must wait: {error}", write.describe());
                 is_repeat |= matches!(error, ServiceError::Unanswered(_));
                 sleep(REST).await;
             }
@@ -331,7 +334,7 @@ impl<W: Write> Drop for Pending<W> {
         }
         let kept = self.kept.clone();
         match kept.map_or_else(|| Self::keeper(kind, write, self.stamp)(), Ok) {
-            Ok(kept) => log::warn!("{write} is not stored, and waits in {kept}"),
+            Ok(kept) => log::warn!("{} is not stored, and waits in {kept}", write.describe()),
             Err(error) => kind.lose(write, &format_args!("it cannot be kept: {error}")),
         }
     }

@@ -1,5 +1,3 @@
-use std::fmt;
-
 use serde::Deserialize;
 use tempfile::tempdir;
 use tokio::task::LocalSet;
@@ -16,16 +14,14 @@ struct Service {
 #[derive(Serialize, Deserialize)]
 struct Line(String);
 
-impl Display for Line {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 impl Write for Line {
     const KIND: &str = "line";
     const LIMIT: i64 = 3;
     type Target = Arc<Service>;
+
+    fn describe(&self) -> String {
+        self.0.clone()
+    }
 
     fn queue(&self) -> Option<String> {
         Some("all".into())
@@ -34,7 +30,7 @@ impl Write for Line {
     async fn store(&self, service: &Arc<Service>, is_repeat: bool) -> Outcome {
         service.failure.lock().clone().map_or(Ok(()), Err)?;
         let again = if is_repeat { " again" } else { "" };
-        service.stored.lock().push(format!("{self}{again}"));
+        service.stored.lock().push(format!("{}{again}", self.0));
         Ok(())
     }
 }
