@@ -1,7 +1,8 @@
 //! The hubs' questions about users and beatmaps, answered from osu-web's tables.
 
 use super::Database;
-use super::database::sql;
+use super::database::{Columns, sql};
+use super::service::Outcome;
 use crate::osu::{Answer, Backend, Beatmap, Relations, User};
 
 impl Backend for Database {
@@ -47,13 +48,18 @@ impl Backend for Database {
                    WHERE beatmap_id = ? AND deleted_at IS NULL AND checksum <> ''"
         );
         Box::pin(async move {
-            let row = self.row::<(_, _, _, f32)>(sql, (id,)).await?;
-            Ok(row.map(|(set_id, checksum, ruleset, stars)| Beatmap {
-                set_id,
-                checksum,
-                ruleset,
-                stars: stars.into(),
-            }))
+            let mut row = self.wide_rows(sql, (id,)).await?.pop();
+            Ok(row.as_mut().map(read_beatmap).transpose()?)
         })
     }
+}
+
+/// Reads the columns `beatmapset_id`, `checksum`, `playmode` and `difficultyrating`.
+pub(super) fn read_beatmap(row: &mut Columns) -> Outcome<Beatmap> {
+    Ok(Beatmap {
+        set_id: row.take()?,
+        checksum: row.take()?,
+        ruleset: row.take()?,
+        stars: row.take::<f32>()?.into(),
+    })
 }

@@ -5,8 +5,8 @@ mod pool;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Conn, Error, Params, Row, Transaction, TxOpts};
+use mysql_async::prelude::{FromRow, FromValue, Queryable};
+use mysql_async::{Conn, Error, Params, Row, Transaction, TxOpts, Value};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use self::pool::Pool;
@@ -147,6 +147,13 @@ impl Database {
         Ok(self.rows(sql, params).await?.into_iter().next())
     }
 
+    /// For rows that have too many columns for a tuple.
+    pub async fn wide_rows(&self, sql: Sql, params: impl Into<Params>) -> Outcome<Vec<Columns>> {
+        let rows = self.rows::<Row>(sql, params).await?.into_iter();
+        let columns = rows.map(|row| Columns(sql, row.unwrap_raw().into_iter()));
+        Ok(columns.collect())
+    }
+
     pub async fn execute(&self, sql: Sql, params: impl Into<Params>) -> Outcome {
         let params = params.into();
         self.insist(async |it| execute(it, sql, params.clone()).await)
@@ -211,11 +218,25 @@ pub(super) async fn execute(
 /// column of an unexpected type.
 pub(super) async fn rows<T: FromRow>(
     connection: &mut impl Queryable,
-    Sql(sql): Sql,
+    sql: Sql,
     params: impl Into<Params>,
 ) -> Outcome<Vec<T>> {
-    let rows: Vec<Row> = connection.exec(sql, params.into()).await?;
-    let unexpected = |_| ServiceError::Refused(format!("an unexpected value came from: {sql}"));
+    let rows: Vec<Row> = connection.exec(sql.0, params.into()).await?;
     let rows = rows.into_iter().map(T::from_row_opt);
-    rows.map(|row| row.map_err(unexpected)).collect()
+    rows.map(|row| row.map_err(|_| unexpected(sql))).collect()
+}
+
+fn unexpected(Sql(sql): Sql) -> ServiceError {
+    ServiceError::Refused(format!("an unexpected value came from: {sql}"))
+}
+
+/// The columns of a row that have not been read yet.
+pub(super) struct Columns(Sql, std::vec::IntoIter<Option<Value>>);
+
+impl Columns {
+    /// Reads the next column, from the left.
+    pub fn take<T: FromValue>(&mut self) -> Outcome<T> {
+        let value = self.1.next().flatten().map(T::from_value_opt);
+        value.and_then(Result::ok).ok_or_else(|| unexpected(self.0))
+    }
 }

@@ -5,16 +5,14 @@ use std::sync::Arc;
 
 use mysql_async::Transaction;
 
-use crate::osu::Beatmap;
 use crate::osu::multiplayer::matchmaking::store::{Face, PoolRules, Rating, rate};
 use crate::osu::multiplayer::store::Item;
-use crate::osu::web::database::{Database, execute, rows, sql};
+use crate::osu::web::backend::read_beatmap;
+use crate::osu::web::database::{Columns, Database, execute, rows, sql};
 use crate::osu::web::rooms::tables::{mods_from_json, mods_to_json};
 use crate::osu::web::service::Outcome;
 use crate::osu::wire::ApiMod;
 
-/// A beatmap's id, set, checksum, ruleset and stars.
-type Facts = (i32, i32, String, i32, f32);
 const MANIA: i32 = 3;
 
 /// The pool's own rows if it uses them, and every other ranked beatmap of a featured artist that
@@ -27,21 +25,16 @@ pub(super) async fn candidates(database: &Database, rules: &PoolRules) -> Outcom
              difficultyrating, mods, rating, rating_sig FROM matchmaking_pool_beatmaps
              JOIN osu_beatmaps USING (beatmap_id) WHERE pool_id = ? AND deleted_at IS NULL"
         );
-        type Row = (i32, i32, String, i32, f32, String, f64, f64);
-        for (id, set, checksum, ruleset, stars, mods, mu, sig) in
-            database.rows::<Row>(sql, (pool.id,)).await?
-        {
-            match read_mods(mods) {
-                Some(mods) => faces.push(face(
-                    (id, set, checksum, ruleset, stars),
-                    mods,
-                    Rating { mu, sig },
-                )),
-                None => log::warn!(
-                    "pool {} skips a row of beatmap {id}, whose mods cannot be read",
-                    pool.id
-                ),
-            }
+        for mut row in database.wide_rows(sql, (pool.id,)).await? {
+            let (mut face, mods) = (read_face(&mut row)?, row.take()?);
+            (face.rating.mu, face.rating.sig) = (row.take()?, row.take()?);
+            let Some(mods) = read_mods(mods) else {
+                let (pool, id) = (pool.id, face.item.beatmap_id);
+                log::warn!("pool {pool} skips a row of beatmap {id}, whose mods cannot be read");
+                continue;
+            };
+            face.item.required_mods = mods;
+            faces.push(face);
         }
     }
     let unmodded = faces.iter().filter(|it| it.item.required_mods.is_empty());
@@ -55,15 +48,12 @@ pub(super) async fn candidates(database: &Database, rules: &PoolRules) -> Outcom
              AND track_id IS NOT NULL AND download_disabled_url IS NULL"
     );
     let any_keys = pool.ruleset_id != MANIA;
-    let others = database
-        .rows::<Facts>(sql, (pool.ruleset_id, any_keys, pool.variant))
-        .await?;
-    for facts in others
-        .into_iter()
-        .filter(|facts| !listed.contains(&facts.0))
-    {
-        let rating = Rating::of_beatmap(facts.4.into());
-        faces.push(face(facts, Vec::new(), rating));
+    let params = (pool.ruleset_id, any_keys, pool.variant);
+    for mut row in database.wide_rows(sql, params).await? {
+        let face = read_face(&mut row)?;
+        if !listed.contains(&face.item.beatmap_id) {
+            faces.push(face);
+        }
     }
     Ok(faces.into())
 }
@@ -119,26 +109,18 @@ fn read_mods(column: String) -> Option<Vec<ApiMod>> {
     mods_from_json(Some(column).filter(|it| !it.is_empty())).ok()
 }
 
-fn face(
-    (beatmap_id, set_id, checksum, ruleset, stars): Facts,
-    required_mods: Vec<ApiMod>,
-    rating: Rating,
-) -> Face {
-    Face {
+/// Reads a beatmap's id and its own columns, as a card with no mods that is rated by its stars.
+fn read_face(row: &mut Columns) -> Outcome<Face> {
+    let (beatmap_id, beatmap) = (row.take()?, read_beatmap(row)?);
+    Ok(Face {
         item: Item {
             beatmap_id,
-            beatmap_checksum: checksum.clone(),
-            ruleset_id: ruleset,
-            required_mods,
-            star_rating: stars.into(),
+            beatmap_checksum: beatmap.checksum.clone().unwrap_or_default(),
+            ruleset_id: beatmap.ruleset,
+            star_rating: beatmap.stars,
             ..Item::default()
         },
-        beatmap: Beatmap {
-            set_id,
-            checksum: Some(checksum),
-            ruleset,
-            stars: stars.into(),
-        },
-        rating,
-    }
+        rating: Rating::of_beatmap(beatmap.stars),
+        beatmap,
+    })
 }

@@ -72,45 +72,30 @@ impl Tables {
                        rating_search_radius, rating_search_radius_max, rating_search_radius_exp
                    FROM matchmaking_pools ORDER BY id"
         );
-        type Row = (i32, i32, i32, String, bool, bool, bool, i32, i32, i32);
         let mut pools = Vec::new();
-        for row in self.database.rows::<Row>(sql, ()).await? {
-            let (
-                id,
-                ruleset_id,
-                variant,
-                name,
-                is_ranked,
-                active,
-                has_own_beatmaps,
-                first,
-                most,
-                doubling,
-            ) = row;
-            let r#type = if is_ranked {
-                PoolType::RankedPlay
-            } else {
-                PoolType::QuickPlay
-            };
+        for mut row in self.database.wide_rows(sql, ()).await? {
             let mut rules = PoolRules {
                 pool: Pool {
-                    id,
-                    ruleset_id,
-                    variant,
-                    name,
-                    r#type,
+                    id: row.take()?,
+                    ruleset_id: row.take()?,
+                    variant: row.take()?,
+                    name: row.take()?,
+                    r#type: match row.take()? {
+                        true => PoolType::RankedPlay,
+                        false => PoolType::QuickPlay,
+                    },
                 },
-                active,
+                active: row.take()?,
+                has_own_beatmaps: row.take()?,
                 radius: SearchRadius {
-                    first: first.into(),
-                    most: most.into(),
-                    doubling: doubling.into(),
+                    first: row.take::<i32>()?.into(),
+                    most: row.take::<i32>()?.into(),
+                    doubling: row.take::<i32>()?.into(),
                     elite: 0.0,
                 },
-                has_own_beatmaps,
             };
             if rules.is_open() {
-                rules.radius.elite = ratings::elite(&self.database, id).await?.into();
+                rules.radius.elite = ratings::elite(&self.database, rules.pool.id).await?.into();
             }
             pools.push(rules);
         }

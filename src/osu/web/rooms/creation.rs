@@ -13,6 +13,7 @@ use crate::HubError;
 use crate::osu::multiplayer::store::{
     Item, MatchType, NewRoom, Password, QueueMode, RoomKey, RoomStore, Settings, Snapshot,
 };
+use crate::osu::web::backend::read_beatmap;
 use crate::osu::web::database::{execute, sql};
 use crate::osu::web::interop::InteropError;
 use crate::osu::{BackendError, Beatmap};
@@ -79,20 +80,10 @@ impl Rooms {
                        UNIX_TIMESTAMP(starts_at)
                    FROM multiplayer_rooms WHERE id = ?"
         );
-        type Room = (
-            String,
-            String,
-            String,
-            String,
-            u64,
-            bool,
-            Option<u8>,
-            i32,
-            i64,
-        );
-        let room: Option<Room> = self.writers.database.row(sql, (id,)).await?;
-        let (name, password, kind, mode, auto_start, auto_skip, limit, channel_id, started) =
-            room.ok_or("it is not in this database")?;
+        let row = self.writers.database.wide_rows(sql, (id,)).await?.pop();
+        let mut row = row.ok_or("it is not in this database")?;
+        let (name, password) = (row.take()?, Password(row.take()?));
+        let (kind, mode): (String, String) = (row.take()?, row.take()?);
         let kinds = [
             MatchType::HeadToHead,
             MatchType::TeamVersus,
@@ -105,16 +96,17 @@ impl Rooms {
         ];
         let settings = Settings {
             name,
-            password: Password(password),
+            password,
             match_type: (kinds.into_iter().find(|it| type_name(*it) == kind))
                 .ok_or("it is not a realtime room")?,
             queue_mode: (modes.into_iter().find(|it| queue_mode_name(*it) == mode))
                 .ok_or("its queue mode is unknown")?,
-            auto_start_duration: Duration::from_secs(auto_start).into(),
-            auto_skip,
-            max_participants: limit,
+            auto_start_duration: Duration::from_secs(row.take()?).into(),
+            auto_skip: row.take()?,
+            max_participants: row.take()?,
             playlist_item_id: 0,
         };
+        let (channel_id, started) = (row.take()?, row.take()?);
         let key = RoomKey { id, started };
         let record = self.record(key);
         self.leases.announce(key).await;
@@ -155,37 +147,19 @@ impl Rooms {
                    FROM multiplayer_playlist_items JOIN osu_beatmaps USING (beatmap_id)
                    WHERE room_id = ? ORDER BY id LIMIT 1"
         );
-        type Text = Option<String>;
-        type Row = (i64, i32, i32, Text, Text, bool, i32, Text, i32, f32);
-        let row: Option<Row> = self.writers.database.row(sql, (room,)).await?;
-        let (
-            id,
-            beatmap_id,
-            ruleset_id,
-            required,
-            allowed,
-            freestyle,
-            set_id,
-            checksum,
-            beatmap_ruleset,
-            stars,
-        ) = row.ok_or("it has no item")?;
-        let item = Item {
-            id,
-            beatmap_id,
-            beatmap_checksum: checksum.clone().unwrap_or_default(),
-            ruleset_id,
-            required_mods: mods_from_json(required)?,
-            allowed_mods: mods_from_json(allowed)?,
-            freestyle,
+        let row = self.writers.database.wide_rows(sql, (room,)).await?.pop();
+        let mut row = row.ok_or("it has no item")?;
+        let mut item = Item {
+            id: row.take()?,
+            beatmap_id: row.take()?,
+            ruleset_id: row.take()?,
+            required_mods: mods_from_json(row.take()?)?,
+            allowed_mods: mods_from_json(row.take()?)?,
+            freestyle: row.take()?,
             ..Item::default()
         };
-        let beatmap = Beatmap {
-            set_id,
-            checksum,
-            ruleset: beatmap_ruleset,
-            stars: stars.into(),
-        };
+        let beatmap = read_beatmap(&mut row)?;
+        item.beatmap_checksum = beatmap.checksum.clone().unwrap_or_default();
         Ok((item, beatmap))
     }
 }
