@@ -22,21 +22,9 @@ impl Rooms {
     pub(super) async fn open(
         &self,
         host: i32,
-        proposed: &Snapshot,
-        is_tournament: bool,
-    ) -> Result<NewRoom, HubError> {
-        let id = self.request_room(host, proposed, is_tournament).await?;
-        self.read_room(id).await.map_err(|cause| {
-            HubError::internal(format!("cannot read osu-web's new room {id}: {cause}"))
-        })
-    }
-
-    async fn request_room(
-        &self,
-        host: i32,
         room: &Snapshot,
         is_tournament: bool,
-    ) -> Result<u64, HubError> {
+    ) -> Result<NewRoom, HubError> {
         let playlist = room.playlist.iter().map(|item| {
             json!({
                 "beatmap_id": item.beatmap_id,
@@ -59,17 +47,16 @@ impl Rooms {
             "max_participants": settings.max_participants,
             "playlist": playlist.collect::<Value>(),
         });
-        let request = self
-            .interop
-            .request(Method::POST, "multiplayer/rooms", Some(&body));
-        match request.await {
-            Ok(id) => (id.trim().parse())
-                .map_err(|_| HubError::internal("osu-web's answer to a new room is not an id")),
-            Err(InteropError::Refused(_, text)) => {
-                Err(HubError::named("InvalidStateException", text))
-            }
-            Err(error) => Err(HubError::internal(error)),
-        }
+        let request = (self.interop).request(Method::POST, "multiplayer/rooms", Some(&body));
+        let answer = request.await.map_err(|error| match error {
+            InteropError::Refused(_, text) => HubError::named("InvalidStateException", text),
+            error => HubError::internal(error),
+        })?;
+        let id = (answer.trim().parse())
+            .map_err(|_| HubError::internal("osu-web's answer to a new room is not an id"))?;
+        self.read_room(id).await.map_err(|cause| {
+            HubError::internal(format!("cannot read osu-web's new room {id}: {cause}"))
+        })
     }
 
     /// Reads what osu-web made of a request: it filters the name, and casts the mods' settings.

@@ -4,7 +4,7 @@ use mysql_async::Transaction;
 use serde::{Deserialize, Serialize};
 
 use super::chat::ChatChange;
-use super::rows::Rows;
+use super::rows::Change;
 use super::tables::{self, RowState};
 use crate::osu::multiplayer::store::{History, RoomKey, Update};
 use crate::osu::web::database::{Database, execute, rows, sql};
@@ -26,8 +26,9 @@ impl RoomEnd {
             return Ok(Vec::new());
         };
         // This replaces the history of a room that was taken for abandoned meanwhile.
-        if let Some(last) = &self.last {
-            Rows::write(tx, id, None, last).await?;
+        if let Some(update) = &self.last {
+            let (room, old) = (id, None);
+            Change { room, old, update }.write(tx).await?;
             state = RowState::Running;
         }
         let sql = sql!(
@@ -46,10 +47,8 @@ impl RoomEnd {
         // A room that never opened has no history.
         if is_disbanded.is_some() || state == RowState::Running {
             let sql = sql!("SELECT user_id FROM multiplayer_rooms WHERE id = ?");
-            let host = rows(tx, sql, (id,))
-                .await?
-                .pop()
-                .filter(|_| !users.is_empty());
+            let host = rows(tx, sql, (id,)).await?.pop();
+            let host = host.filter(|_| !users.is_empty());
             tables::add_history(tx, id, &host.map_or(History::Lapsed, History::Disbanded)).await?;
         }
         Ok(users)

@@ -12,7 +12,7 @@ use super::Writers;
 use super::chat::ChatChange;
 use super::ending::RoomEnd;
 use super::leases::Lease;
-use super::rows::Rows;
+use super::rows::{Change, Rows};
 use super::tables::{self, RowState};
 use crate::osu::multiplayer::store::{
     Listing, Password, RoomKey, RoomRecord, SaveError, Saved, Saving, Update,
@@ -50,12 +50,12 @@ impl Record {
             Some(state) if state != RowState::Ended || update.listing == Listing::Ended => {}
             _ => return Ok(Err(SaveError::Ended)),
         }
-        if let Some(old) = old
-            && old.would_lose_a_play(tx, self.key.id, update).await?
-        {
+        let room = self.key.id;
+        let change = Change { room, old, update };
+        if change.would_lose_a_play(tx).await? {
             return Ok(Err(SaveError::ItemPlayed));
         }
-        Rows::write(tx, self.key.id, old, update).await.map(Ok)
+        change.write(tx).await.map(Ok)
     }
 }
 

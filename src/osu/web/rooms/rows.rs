@@ -22,28 +22,34 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// Whether the update removes an item that someone has begun to play.
-    pub async fn would_lose_a_play(
-        &self,
-        tx: &mut Transaction<'_>,
-        room: u64,
-        update: &Update,
-    ) -> Outcome<bool> {
-        for item in removed(self.unplayed(), update) {
-            if has_token(tx, room, item).await? {
+    fn unplayed(&self) -> Vec<i64> {
+        let unplayed = self.items.iter().filter(|item| !item.expired);
+        unplayed.map(|item| item.id).collect()
+    }
+}
+
+/// An update to a room, with the rows that it replaces if those are known.
+#[derive(Clone, Copy)]
+pub(super) struct Change<'a> {
+    pub room: u64,
+    pub old: Option<&'a Rows>,
+    pub update: &'a Update,
+}
+
+impl Change<'_> {
+    /// Whether the update is known to remove an item that someone has begun to play.
+    pub async fn would_lose_a_play(self, tx: &mut Transaction<'_>) -> Outcome<bool> {
+        for item in self.removed(self.old.map(Rows::unplayed).unwrap_or_default()) {
+            if has_token(tx, self.room, item).await? {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    pub async fn write(
-        tx: &mut Transaction<'_>,
-        room: u64,
-        old: Option<&Self>,
-        update: &Update,
-    ) -> Outcome<(Self, Saved)> {
-        let mut new = Self {
+    pub async fn write(self, tx: &mut Transaction<'_>) -> Outcome<(Rows, Saved)> {
+        let Self { room, old, update } = self;
+        let mut new = Rows {
             room: RoomRow::of(update),
             members: update.room.users.iter().map(|it| it.user_id).collect(),
             items: update.room.playlist.iter().map(ItemRow::of).collect(),
@@ -56,9 +62,9 @@ impl Rows {
         if old.is_none_or(|old| old.room != new.room) {
             new.room.write(tx, room).await?;
         }
-        new.write_members(tx, room, old, update).await?;
-        delete_items(tx, room, old, update).await?;
-        let mut saved = new.write_items(tx, room, old, update).await?;
+        self.write_members(tx, &new).await?;
+        self.delete_items(tx).await?;
+        let mut saved = self.write_items(tx, &mut new).await?;
         saved.last_entry = update.last_entry;
         for entry in &update.history {
             saved.last_entry = tables::add_history(tx, room, entry).await?;
@@ -71,18 +77,8 @@ impl Rows {
         Ok((new, saved))
     }
 
-    fn unplayed(&self) -> Vec<i64> {
-        let unplayed = self.items.iter().filter(|item| !item.expired);
-        unplayed.map(|item| item.id).collect()
-    }
-
-    async fn write_members(
-        &self,
-        tx: &mut Transaction<'_>,
-        room: u64,
-        old: Option<&Self>,
-        update: &Update,
-    ) -> Outcome {
+    async fn write_members(self, tx: &mut Transaction<'_>, new: &Rows) -> Outcome {
+        let Self { room, old, update } = self;
         // Someone who came and went within one update has taken part too.
         let mut changed: BTreeSet<i32> = (update.history.iter())
             .filter_map(|entry| match entry {
@@ -91,30 +87,25 @@ impl Rows {
             })
             .collect();
         if let Some(old) = old {
-            changed.extend(old.members.symmetric_difference(&self.members));
+            changed.extend(old.members.symmetric_difference(&new.members));
         } else {
             changed.extend(tables::present(tx, room).await?);
-            changed.extend(&self.members);
+            changed.extend(&new.members);
         }
         for user in changed {
             let sql = sql!(
                 "INSERT INTO multiplayer_rooms_high (room_id, user_id, in_room) VALUES (?, ?, ?)
                  ON DUPLICATE KEY UPDATE in_room = VALUES(in_room)"
             );
-            execute(tx, sql, (room, user, self.members.contains(&user))).await?;
+            execute(tx, sql, (room, user, new.members.contains(&user))).await?;
         }
         Ok(())
     }
 
-    async fn write_items(
-        &mut self,
-        tx: &mut Transaction<'_>,
-        room: u64,
-        old: Option<&Self>,
-        update: &Update,
-    ) -> Outcome<Saved> {
+    async fn write_items(self, tx: &mut Transaction<'_>, new: &mut Rows) -> Outcome<Saved> {
+        let Self { room, old, update } = self;
         let mut saved = Saved::default();
-        for item in &mut self.items {
+        for item in &mut new.items {
             let was = old.and_then(|old| old.items.iter().find(|it| it.id == item.id));
             if update.appended == Some(item.id) {
                 item.id = item.insert(tx, room).await?;
@@ -128,32 +119,29 @@ impl Rows {
         }
         Ok(saved)
     }
-}
 
-fn removed(mut items: Vec<i64>, update: &Update) -> Vec<i64> {
-    items.retain(|id| update.room.playlist.iter().all(|item| item.id != *id));
-    items
-}
-
-/// Deletes the unplayed items that the room no longer has. Played ones that it forgets stay.
-async fn delete_items(
-    tx: &mut Transaction<'_>,
-    room: u64,
-    old: Option<&Rows>,
-    update: &Update,
-) -> Outcome {
-    let sql = sql!("SELECT id FROM multiplayer_playlist_items WHERE room_id = ? AND NOT expired");
-    let unplayed = match old {
-        Some(old) => old.unplayed(),
-        None => rows(tx, sql, (room,)).await?,
-    };
-    for item in removed(unplayed, update) {
-        if old.is_some() || !has_token(tx, room, item).await? {
-            let sql = sql!("DELETE FROM multiplayer_playlist_items WHERE id = ?");
-            execute(tx, sql, (item,)).await?;
+    /// Deletes the unplayed items that the room no longer has. Played ones that it forgets stay.
+    async fn delete_items(self, tx: &mut Transaction<'_>) -> Outcome {
+        let Self { room, old, .. } = self;
+        let sql =
+            sql!("SELECT id FROM multiplayer_playlist_items WHERE room_id = ? AND NOT expired");
+        let unplayed = match old {
+            Some(old) => old.unplayed(),
+            None => rows(tx, sql, (room,)).await?,
+        };
+        for item in self.removed(unplayed) {
+            if old.is_some() || !has_token(tx, room, item).await? {
+                let sql = sql!("DELETE FROM multiplayer_playlist_items WHERE id = ?");
+                execute(tx, sql, (item,)).await?;
+            }
         }
+        Ok(())
     }
-    Ok(())
+
+    fn removed(self, mut items: Vec<i64>) -> Vec<i64> {
+        items.retain(|id| self.update.room.playlist.iter().all(|item| item.id != *id));
+        items
+    }
 }
 
 async fn has_token(tx: &mut Transaction<'_>, room: u64, item: i64) -> Outcome<bool> {
