@@ -13,11 +13,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout};
 
 use super::database::sql;
-use super::revocations::Revocations;
+use super::held::Held;
 use super::service::Outcome;
 use super::writes::{Write, Writer, Writes};
 use super::{Database, Variables};
-use crate::ServerHandle;
 use crate::osu::Answer;
 use crate::osu::access::{Accounts, BuildHash, TokenWatch};
 
@@ -37,7 +36,8 @@ pub(super) struct WebAccounts {
     exempt_users: Recent<i32>,
     logins: Writer<Login>,
     visibilities: Writer<Visibility>,
-    revocations: Revocations,
+    /// The users whose tokens are watched for revocations.
+    pub watched: Held<i32>,
 }
 
 /// A row of the history of logins.
@@ -104,12 +104,6 @@ impl Write for Visibility {
 }
 
 impl WebAccounts {
-    pub async fn keep_enforcing_revocations(&self, server: &ServerHandle) {
-        self.revocations
-            .keep_enforcing(&self.database, server)
-            .await;
-    }
-
     pub fn new(database: Database, writes: &Arc<Writes>, variables: &Variables) -> Self {
         let groups = variables.numbers("CLIENT_CHECK_VERSION_EXEMPT_GROUPS");
         let groups = groups.iter().map(u32::to_string);
@@ -117,7 +111,7 @@ impl WebAccounts {
         Self {
             logins: writes.writer(database.clone()),
             visibilities: writes.writer(database.clone()),
-            revocations: Revocations::default(),
+            watched: Held::new(),
             database,
             exempt_groups: checked.then(|| groups.collect::<Vec<_>>().join(",")),
             live_tokens: Recent::new(TOKEN_TIME),
@@ -169,7 +163,7 @@ impl Accounts for WebAccounts {
     }
 
     fn watch_tokens(&self, user: i32) -> TokenWatch {
-        self.revocations.watch(user)
+        self.watched.hold(user)
     }
 
     fn checks_builds(&self) -> bool {

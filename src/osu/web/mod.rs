@@ -9,6 +9,7 @@ mod feeds;
 #[cfg(oneseat_fuzz)]
 #[path = "../../../fuzz/checks/osu_web.rs"]
 pub(crate) mod fuzz;
+mod held;
 mod http;
 mod interop;
 mod processed;
@@ -91,33 +92,34 @@ impl OsuWeb {
     }
 
     /// Gives `server` the background tasks, and returns what the hubs need.
-    pub fn services(&self, server: Server) -> (Server, Services) {
-        let mut services = Services::new(self.database.clone());
-        let rooms = Arc::new(Rooms::new(self));
-        services.accounts = Some(self.accounts.clone());
-        services.rooms = Some(rooms.clone());
-        services.matchmaking = Some(self.matchmaking.clone());
-        let (database, redis) = (self.database.clone(), self.redis.clone());
-        let (interop, accounts) = (self.interop.clone(), self.accounts.clone());
+    pub fn services(self, server: Server) -> (Server, Services) {
+        let rooms = Arc::new(Rooms::new(&self));
+        let services = Services {
+            accounts: Some(self.accounts.clone()),
+            rooms: Some(rooms.clone()),
+            matchmaking: Some(self.matchmaking),
+            scores: Some(Arc::new(self.replays.clone())),
+            feeds: Some(self.feeds.clone()),
+            ..Services::new(self.database.clone())
+        };
+        let accounts = self.accounts;
+        let (database, processed) = (self.database.clone(), self.processed.clone());
         let server = (self.writes.add_to(self.healths.show(server, &self.writes)))
             .task("service probes", async move |_| {
                 tokio::join!(
                     database.keep_probing(),
-                    redis.keep_probing(),
-                    interop.keep_probing()
+                    self.redis.keep_probing(),
+                    self.interop.keep_probing()
                 );
             })
             .task("revoked tokens", async move |server| {
-                accounts.keep_enforcing_revocations(&server).await
+                revocations::keep_enforcing(&accounts.watched, &self.database, &server).await
             })
             .task("room leases", async move |server| {
                 rooms.maintain_leases(&server).await
-            });
-        services.scores = Some(Arc::new(self.replays.clone()));
-        services.feeds = Some(self.feeds.clone());
-        let processed = self.processed.clone();
-        let server = server.task("processed scores", async move |_| processed.listen().await);
-        let server = self.feeds.add_tasks(server, self.processed.clone());
+            })
+            .task("processed scores", async move |_| processed.listen().await);
+        let server = self.feeds.add_tasks(server, self.processed);
         (self.replays.add_metrics(server), services)
     }
 }

@@ -1,17 +1,15 @@
 //! Ends the connections of tokens that osu-web has revoked. It announces nothing, so this polls.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::database::{Database, Sql, sql};
+use super::held::Held;
 use super::service::{Outcome, persistently};
 use crate::ServerHandle;
-use crate::osu::access::TokenWatch;
 
 const PERIOD: Duration = Duration::from_secs(15);
 const BATCH: usize = 100;
@@ -40,59 +38,39 @@ const REVOKED: Sql = sql!(
     ")"
 );
 
-/// This node's users. It does not go by their tokens, since a connection can change its own.
-#[derive(Default)]
-pub(super) struct Revocations(Mutex<HashMap<i32, Weak<()>>>);
-
-impl Revocations {
-    pub fn watch(&self, user: i32) -> TokenWatch {
-        let mut users = self.0.lock();
-        let watch = users.get(&user).and_then(Weak::upgrade).unwrap_or_default();
-        users.insert(user, Arc::downgrade(&watch));
-        watch
-    }
-
-    pub async fn keep_enforcing(&self, database: &Database, server: &ServerHandle) {
-        let mut kicked = HashMap::new();
-        loop {
-            sleep(PERIOD).await;
-            let revoked = match persistently(async || self.find(database).await).await {
-                Ok(revoked) => revoked,
-                Err(error) => {
-                    log::warn!("cannot look for revoked tokens: {error}");
-                    continue;
-                }
-            };
-            let before = std::mem::take(&mut kicked);
-            let due = revoked.into_iter().filter(|(token, _)| {
-                let times = before.get(token).copied().unwrap_or(0);
-                kicked.insert(token.clone(), KICKS.min(times + 1));
-                times < KICKS
-            });
-            // A kick waits seconds for a silent node. It fails only for other nodes, which look
-            // for themselves.
-            let kick = async |(token, user): (String, i32)| {
-                let _ = server.kick_token(&user.to_string().into(), &token).await;
-            };
-            stream::iter(due).for_each_concurrent(BATCH, kick).await;
-        }
-    }
-
-    async fn find(&self, database: &Database) -> Outcome<Vec<(String, i32)>> {
-        let users = {
-            let mut users = self.0.lock();
-            users.retain(|_, watch| watch.strong_count() > 0);
-            Vec::from_iter(users.keys().copied())
+/// This goes by the node's users and not by their tokens, since a connection can change its own.
+pub(super) async fn keep_enforcing(users: &Held<i32>, database: &Database, server: &ServerHandle) {
+    let mut kicked = HashMap::new();
+    loop {
+        sleep(PERIOD).await;
+        let revoked = match persistently(async || find(&users.keys(), database).await).await {
+            Ok(revoked) => revoked,
+            Err(error) => {
+                log::warn!("cannot look for revoked tokens: {error}");
+                continue;
+            }
         };
-        let mut revoked = Vec::new();
-        for batch in users.chunks(BATCH) {
-            let padded = Vec::from_iter(batch.iter().copied().cycle().take(BATCH));
-            revoked.extend(
-                database
-                    .rows::<(String, i32)>(REVOKED, padded.repeat(2))
-                    .await?,
-            );
-        }
-        Ok(revoked)
+        let before = std::mem::take(&mut kicked);
+        let due = revoked.into_iter().filter(|(token, _)| {
+            let times = before.get(token).copied().unwrap_or(0);
+            kicked.insert(token.clone(), KICKS.min(times + 1));
+            times < KICKS
+        });
+        // A kick waits seconds for a silent node. It fails only for other nodes, which look
+        // for themselves.
+        let kick = async |(token, user): (String, i32)| {
+            let _ = server.kick_token(&user.to_string().into(), &token).await;
+        };
+        stream::iter(due).for_each_concurrent(BATCH, kick).await;
     }
+}
+
+async fn find(users: &[i32], database: &Database) -> Outcome<Vec<(String, i32)>> {
+    let mut revoked = Vec::new();
+    for batch in users.chunks(BATCH) {
+        let padded = Vec::from_iter(batch.iter().copied().cycle().take(BATCH));
+        let found: Vec<(String, i32)> = database.rows(REVOKED, padded.repeat(2)).await?;
+        revoked.extend(found);
+    }
+    Ok(revoked)
 }

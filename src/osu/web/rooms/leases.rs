@@ -5,8 +5,6 @@
 //! Any server ends a room whose lease has run out, unless it can be restored. A room that never had
 //! a lease is never touched.
 
-use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -15,6 +13,7 @@ use redis::cmd;
 use tokio::time::sleep;
 
 use crate::osu::multiplayer::store::RoomKey;
+use crate::osu::web::held::Held;
 use crate::osu::web::redis::Redis;
 use crate::osu::web::service::Outcome;
 
@@ -31,8 +30,8 @@ const SWEEPERS: usize = 8;
 pub(super) struct Leases {
     redis: Redis,
     key: String,
-    /// Each room with its number of [`Lease`]s, which is two while it is handed over.
-    held: Mutex<HashMap<RoomKey, usize>>,
+    /// The rooms whose leases the next renewal stores. One that is handed over is held twice.
+    pub held: Held<RoomKey>,
     streak: Mutex<Streak>,
 }
 
@@ -57,32 +56,14 @@ impl Streak {
     }
 }
 
-/// A room's lease, which is renewed until this is dropped.
-pub(super) struct Lease(Arc<Leases>, RoomKey);
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let mut held = self.0.held.lock();
-        if let Some(count @ 2..) = held.remove(&self.1) {
-            held.insert(self.1, count - 1);
-        }
-    }
-}
-
 impl Leases {
     pub fn new(redis: Redis, database: &str) -> Self {
         Self {
             redis,
             key: format!("oneseat:osu-web:{database}:rooms"),
-            held: Mutex::default(),
+            held: Held::new(),
             streak: Mutex::default(),
         }
-    }
-
-    /// The next renewal stores the lease.
-    pub fn hold(self: &Arc<Self>, room: RoomKey) -> Lease {
-        *self.held.lock().entry(room).or_default() += 1;
-        Lease(self.clone(), room)
     }
 
     /// Stores a new room's lease at once. A room does not need Redis, so a failure is no matter.
@@ -93,8 +74,7 @@ impl Leases {
     pub async fn keep_renewing(&self) {
         let mut failing = false;
         loop {
-            let rooms = Vec::from_iter(self.held.lock().keys().copied());
-            let renewed = self.renew(&rooms).await;
+            let renewed = self.renew(&self.held.keys()).await;
             match &renewed {
                 Ok(now) => self.streak.lock().renewed(*now),
                 Err(_) if failing => {}
@@ -139,10 +119,9 @@ impl Leases {
             match outcome {
                 Ok(None) => {}
                 Ok(Some(name)) => {
-                    removed += self
-                        .redis
-                        .query::<usize>(cmd("ZREM").arg((&self.key, name)))
-                        .await?
+                    let mut remove = cmd("ZREM");
+                    remove.arg((&self.key, name));
+                    removed += self.redis.query::<usize>(&remove).await?;
                 }
                 Err(error) if error.is_temporary() => break,
                 Err(error) => log::error!("cannot end a dead server's room: {error}"),

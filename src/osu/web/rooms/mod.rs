@@ -29,7 +29,7 @@ use crate::{HubError, ServerHandle};
 pub(super) struct Rooms {
     writers: Writers,
     interop: Interop,
-    leases: Arc<Leases>,
+    leases: Leases,
     filters: WordFilters,
     bot: i32,
 }
@@ -51,7 +51,7 @@ impl Rooms {
         Self {
             interop: web.interop.clone(),
             bot: web.bot,
-            leases: Arc::new(Leases::new(web.redis.clone(), database.name())),
+            leases: Leases::new(web.redis.clone(), database.name()),
             filters: WordFilters::new(database.clone()),
             writers: Writers {
                 ends: web.writes.writer((database.clone(), chat.clone())),
@@ -108,7 +108,7 @@ impl RoomStore for Rooms {
     }
 
     fn record(&self, room: RoomKey) -> Arc<dyn RoomRecord> {
-        let lease = self.leases.hold(room);
+        let lease = self.leases.held.hold(room);
         Arc::new(Record::new(room, self.writers.clone(), lease))
     }
 

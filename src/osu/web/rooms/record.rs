@@ -3,6 +3,8 @@
 //! A running room's updates are not kept in the data folder. They are part of the room's saved
 //! state, and a copy that was stored late would overwrite what the room has done on another node.
 
+use std::sync::Arc;
+
 use futures_util::future::LocalBoxFuture;
 use mysql_async::Transaction;
 use prometheus_client::metrics::gauge::Gauge;
@@ -11,7 +13,6 @@ use tokio::sync::Mutex;
 use super::Writers;
 use super::chat::ChatChange;
 use super::ending::RoomEnd;
-use super::leases::Lease;
 use super::rows::{Change, Rows};
 use super::tables::{self, RowState};
 use crate::osu::multiplayer::store::{
@@ -25,11 +26,12 @@ pub(super) struct Record {
     writers: Writers,
     /// `None` while it is unknown what the tables hold.
     rows: Mutex<Option<Rows>>,
-    _lease: Lease,
+    /// The room's lease is renewed until this is dropped.
+    _lease: Arc<()>,
 }
 
 impl Record {
-    pub fn new(key: RoomKey, writers: Writers, lease: Lease) -> Self {
+    pub fn new(key: RoomKey, writers: Writers, lease: Arc<()>) -> Self {
         Self {
             key,
             writers,
