@@ -22,6 +22,7 @@ thread_local! {
 ///
 /// After a failure the kept connections are dropped, as the name may lead to another server by now.
 pub(super) async fn fetch(
+    deadline: Duration,
     request: impl FnOnce(Client) -> RequestBuilder,
 ) -> Result<(StatusCode, String), String> {
     let (client, made) = match CLIENT.take() {
@@ -29,7 +30,8 @@ pub(super) async fn fetch(
         None => (http_client::new()?, Instant::now()),
     };
     CLIENT.set(Some((client.clone(), made)));
-    let answer = http_client::fetch(request(client), MAX_ANSWER_BYTES).await;
+    let request = request(client).timeout(deadline);
+    let answer = http_client::fetch(request, MAX_ANSWER_BYTES).await;
     let is_sound = |(status, _): &(StatusCode, _)| matches!(status.as_u16(), 200..300 | 404 | 422);
     if !answer.as_ref().is_ok_and(is_sound) && made.elapsed() >= RENEWAL {
         CLIENT.take();

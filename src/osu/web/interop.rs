@@ -117,24 +117,11 @@ impl Interop {
         route: &str,
         body: Option<&Value>,
     ) -> Result<String, InteropError> {
-        let outcome = Box::pin(self.send(method, route, body)).await;
-        let failure = outcome.as_ref().err();
-        if let Some(health) = &self.health {
-            health.report(failure.filter(|it| !matches!(it, InteropError::Refused(..))));
-        }
-        outcome
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        route: &str,
-        body: Option<&Value>,
-    ) -> Result<String, InteropError> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let url = format!("{}/_lio/{route}?timestamp={}", self.origin, now.as_secs());
-        let answer = http::fetch(|client| {
-            let request = (client.request(method, &url).timeout(DEADLINE))
+        let answer = http::fetch(DEADLINE, |client| {
+            let request = client
+                .request(method, &url)
                 .header("Accept", "application/json")
                 .header("X-LIO-Signature", sign(&self.key, &url));
             match body {
@@ -144,8 +131,13 @@ impl Interop {
                 None => request,
             }
         });
-        let (status, text) = answer.await.map_err(InteropError::Unavailable)?;
-        read_answer(status, &text)
+        let answer = Box::pin(answer).await.map_err(InteropError::Unavailable);
+        let outcome = answer.and_then(|(status, text)| read_answer(status, &text));
+        let failure = outcome.as_ref().err();
+        if let Some(health) = &self.health {
+            health.report(failure.filter(|it| !matches!(it, InteropError::Refused(..))));
+        }
+        outcome
     }
 }
 

@@ -46,7 +46,7 @@ use crate::Server;
 /// The services of one installation of osu-web.
 pub(crate) struct OsuWeb {
     database: Database,
-    redis: Redis,
+    redis: Arc<Redis>,
     healths: Healths,
     writes: Arc<Writes>,
     interop: Interop,

@@ -37,14 +37,14 @@ pub(super) struct Announcement {
 
 pub(super) struct ProcessedScores {
     database: Database,
-    redis: Redis,
+    redis: Arc<Redis>,
     health: Health,
     awaited: Mutex<HashMap<i64, oneshot::Sender<()>>>,
     all: broadcast::Sender<i64>,
 }
 
 impl ProcessedScores {
-    pub fn new(database: Database, redis: Redis, health: Health) -> Arc<Self> {
+    pub fn new(database: Database, redis: Arc<Redis>, health: Health) -> Arc<Self> {
         Arc::new(Self {
             database,
             redis,

@@ -19,10 +19,7 @@ const DEADLINE: Duration = Duration::from_secs(3);
 const PROBE_KEY: &str = "oneseat:osu-web:probe";
 const PROBE_PERIOD: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
-pub(super) struct Redis(Arc<Shared>);
-
-struct Shared {
+pub(super) struct Redis {
     client: redis::Client,
     connection: Mutex<Option<MultiplexedConnection>>,
     reconnected: Notify,
@@ -31,18 +28,18 @@ struct Shared {
 }
 
 impl Redis {
-    pub fn new(client: redis::Client, health: Health) -> Self {
-        Self(Arc::new(Shared {
+    pub fn new(client: redis::Client, health: Health) -> Arc<Self> {
+        Arc::new(Self {
             client,
             connection: Mutex::default(),
             reconnected: Notify::new(),
             last_failure: Default::default(),
             health,
-        }))
+        })
     }
 
     pub fn address(&self) -> String {
-        self.0.client.get_connection_info().addr().to_string()
+        self.client.get_connection_info().addr().to_string()
     }
 
     /// Runs a command that is safe to repeat.
@@ -55,7 +52,7 @@ impl Redis {
 
     /// Runs commands that are safe to repeat. The second try is for a connection that had gone bad.
     pub async fn pipeline<T: FromRedisValue>(&self, all: &Pipeline) -> Outcome<T> {
-        let note = |_: &ServiceError| *self.0.last_failure.lock() = Some(Instant::now());
+        let note = |_: &ServiceError| *self.last_failure.lock() = Some(Instant::now());
         match self.once(all).await.inspect_err(note) {
             Err(_) => self.once(all).await.inspect_err(note),
             answer => answer,
@@ -63,15 +60,13 @@ impl Redis {
     }
 
     pub fn has_failed_within(&self, time: Duration) -> bool {
-        (self.0.last_failure.lock()).is_some_and(|at| at.elapsed() < time)
+        (self.last_failure.lock()).is_some_and(|at| at.elapsed() < time)
     }
 
     /// Uses each command that rooms and replays need, on a key that it then deletes.
     pub async fn try_every_command(&self) -> Outcome {
-        let (mut all, key) = (
-            redis::pipe(),
-            format!("{PROBE_KEY}:{}", rand::random::<u64>()),
-        );
+        let key = format!("{PROBE_KEY}:{}", rand::random::<u64>());
+        let mut all = redis::pipe();
         all.cmd("TIME")
             .zadd(&key, 0, 0)
             .zrangebyscore(&key, 0, 0)
@@ -86,22 +81,20 @@ impl Redis {
         let mut write = redis::pipe();
         write.set_ex(PROBE_KEY, 0, 1).del(PROBE_KEY);
         loop {
-            self.0
-                .health
-                .report(self.pipeline::<()>(&write).await.err());
+            self.health.report(self.pipeline::<()>(&write).await.err());
             sleep(PROBE_PERIOD).await;
         }
     }
 
     /// A connection of its own for subscribing. Replace it when [`Self::reconnected`] resolves.
     pub async fn subscriber(&self) -> RedisResult<PubSub> {
-        self.0.client.get_async_pubsub().await
+        self.client.get_async_pubsub().await
     }
 
     /// Resolves when commands next work on a new connection, which may lead to another server.
     /// That counts from this call, and not from the first poll.
     pub fn reconnected(&self) -> Notified<'_> {
-        self.0.reconnected.notified()
+        self.reconnected.notified()
     }
 
     async fn once<T: FromRedisValue>(&self, commands: &Pipeline) -> Outcome<T> {
@@ -109,10 +102,10 @@ impl Redis {
         let (mut connection, is_new) = connected.map_err(failure)?.map_err(failure)?;
         let answer = commands.query_async(&mut connection).await;
         if answer.is_ok() && is_new {
-            self.0.reconnected.notify_waiters();
+            self.reconnected.notify_waiters();
         }
         if answer.is_err()
-            && let Ok(mut shared) = self.0.connection.try_lock()
+            && let Ok(mut shared) = self.connection.try_lock()
         {
             *shared = None;
         }
@@ -120,12 +113,12 @@ impl Redis {
     }
 
     async fn connect(&self) -> RedisResult<(MultiplexedConnection, bool)> {
-        let mut shared = self.0.connection.lock().await;
+        let mut shared = self.connection.lock().await;
         if let Some(connection) = &*shared {
             return Ok((connection.clone(), false));
         }
         let config = AsyncConnectionConfig::new().set_response_timeout(Some(DEADLINE));
-        let client = &self.0.client;
+        let client = &self.client;
         let connection = (client.get_multiplexed_async_connection_with_config(&config)).await?;
         Ok((shared.insert(connection).clone(), true))
     }

@@ -56,13 +56,11 @@ impl Healths {
     pub fn add(&self, label: &'static str, name: &'static str) -> Health {
         let up = self.up.get_or_create(&[("service", label)]).clone();
         up.set(1);
-        let fault = Arc::default();
-        let last_failure = Arc::default();
         let health = Health {
             name,
             up,
-            fault,
-            last_failure,
+            fault: Arc::default(),
+            last_failure: Arc::default(),
         };
         self.all.lock().push((label, health.clone()));
         health

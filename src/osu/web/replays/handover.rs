@@ -36,7 +36,7 @@ const REMEMBERED_SECONDS: i64 = 6 * 60 * 60;
 const SHORTEST_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Handover {
-    redis: Redis,
+    redis: Arc<Redis>,
     /// The latest stretch of each play on this node, and its track once that is interrupted.
     latest: Mutex<HashMap<PlayId, (u64, oneshot::Receiver<Track>)>>,
 }
@@ -63,7 +63,7 @@ enum Coverage {
 }
 
 impl Handover {
-    pub fn new(redis: Redis) -> Arc<Self> {
+    pub fn new(redis: Arc<Redis>) -> Arc<Self> {
         Arc::new(Self {
             redis,
             latest: Mutex::default(),
@@ -214,11 +214,8 @@ impl Stretch {
 
     /// A key that cannot be deleted expires.
     async fn delete(&self, keys: &[String]) {
-        let _ = self
-            .handover
-            .redis
-            .pipeline::<()>(redis::pipe().del(keys))
-            .await;
+        let redis = &self.handover.redis;
+        let _ = redis.pipeline::<()>(redis::pipe().del(keys)).await;
     }
 
     fn key(&self, kind: &str) -> String {

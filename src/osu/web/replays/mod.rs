@@ -71,7 +71,7 @@ impl Replays {
     pub fn new(
         variables: &Variables,
         database: Database,
-        redis: Redis,
+        redis: Arc<Redis>,
         processed: Arc<ProcessedScores>,
         healths: &Healths,
         writes: &Arc<Writes>,

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::{Client, RequestBuilder, StatusCode};
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use tokio::task::spawn_blocking;
 
@@ -63,7 +62,7 @@ impl Storage {
         match self {
             Self::S3(bucket, credentials) => {
                 let url = bucket.put_object(Some(credentials), &name).sign(SIGNED_FOR);
-                match request(|it| it.put(url.as_str()).body(replay)).await {
+                match http::fetch(DEADLINE, |it| it.put(url.as_str()).body(replay)).await {
                     Ok((status, _)) if status.is_success() => Ok(()),
                     Ok((status, xml)) => Err(format!("{self} answered {status} {}", code_in(&xml))),
                     Err(error) => Err(format!("cannot reach {self}: {error}")),
@@ -87,8 +86,9 @@ impl Storage {
                 let mut put = bucket.put_object(Some(credentials), name);
                 put.headers_mut().insert("content-md5", wrong);
                 let url = put.sign(SIGNED_FOR);
-                let answer =
-                    request(|it| it.put(url.as_str()).header("content-md5", wrong).body("?"));
+                let answer = http::fetch(DEADLINE, |it| {
+                    it.put(url.as_str()).header("content-md5", wrong).body("?")
+                });
                 let (status, xml) = answer.await.map_err(|error| {
                     format!("Replays: cannot reach {self}: {error}. Check S3_ENDPOINT.")
                 })?;
@@ -97,7 +97,7 @@ impl Storage {
                     let url = bucket
                         .delete_object(Some(credentials), name)
                         .sign(SIGNED_FOR);
-                    let _ = request(|it| it.delete(url.as_str())).await;
+                    let _ = http::fetch(DEADLINE, |it| it.delete(url.as_str())).await;
                 }
                 let code = code_in(&xml);
                 let is_untimely = ["has expired", "not valid yet", "not yet valid", "TooSkewed"];
@@ -135,12 +135,6 @@ impl std::fmt::Display for Storage {
     }
 }
 
-async fn request(
-    make: impl FnOnce(Client) -> RequestBuilder,
-) -> Result<(StatusCode, String), String> {
-    http::fetch(|client| make(client).timeout(DEADLINE)).await
-}
-
 /// S3's error code. The rest of an answer may quote the signed URL, so it is never shown.
 fn code_in(xml: &str) -> &str {
     let (_, rest) = xml.split_once("<Code>").unwrap_or_default();
@@ -165,19 +159,23 @@ fn write_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
 mod tests {
     use super::*;
 
+    fn bucket_with(variable: (&str, &str)) -> String {
+        let variables = Variables::from_iter([
+            ("REPLAYS_BUCKET", "replays"),
+            ("S3_KEY", "key"),
+            ("S3_SECRET", "secret"),
+            variable,
+        ]);
+        Storage::new(&variables).unwrap().to_string()
+    }
+
     #[test]
     fn the_bucket_is_in_the_path_unless_that_is_switched_off() {
         for (path_style, url) in [
             ("", "https://s3.us-west-1.amazonaws.com/replays/"),
             ("false", "https://replays.s3.us-west-1.amazonaws.com/"),
         ] {
-            let variables = Variables::from_iter([
-                ("REPLAYS_BUCKET", "replays"),
-                ("S3_KEY", "key"),
-                ("S3_SECRET", "secret"),
-                ("S3_USE_PATH_STYLE_ENDPOINT", path_style),
-            ]);
-            let name = Storage::new(&variables).unwrap().to_string();
+            let name = bucket_with(("S3_USE_PATH_STYLE_ENDPOINT", path_style));
             assert_eq!(name, format!("the bucket {url}"));
         }
     }
@@ -185,14 +183,7 @@ mod tests {
     #[test]
     fn a_login_in_the_endpoint_stays_out_of_the_log() {
         for login in ["", "hunter2@", "user:hunter2@", ":hunter2@"] {
-            let endpoint = format!("https://{login}s3.example.com");
-            let variables = Variables::from_iter([
-                ("REPLAYS_BUCKET", "replays"),
-                ("S3_KEY", "key"),
-                ("S3_SECRET", "secret"),
-                ("S3_ENDPOINT", &*endpoint),
-            ]);
-            let name = Storage::new(&variables).unwrap().to_string();
+            let name = bucket_with(("S3_ENDPOINT", &format!("https://{login}s3.example.com")));
             assert_eq!(name, "the bucket https://s3.example.com/replays/");
         }
     }

@@ -5,6 +5,7 @@
 //! Any server ends a room whose lease has run out, unless it can be restored. A room that never had
 //! a lease is never touched.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -28,7 +29,7 @@ const BATCH: usize = 1000;
 const SWEEPERS: usize = 8;
 
 pub(super) struct Leases {
-    redis: Redis,
+    redis: Arc<Redis>,
     key: String,
     /// The rooms whose leases the next renewal stores. One that is handed over is held twice.
     pub held: Held<RoomKey>,
@@ -57,7 +58,7 @@ impl Streak {
 }
 
 impl Leases {
-    pub fn new(redis: Redis, database: &str) -> Self {
+    pub fn new(redis: Arc<Redis>, database: &str) -> Self {
         Self {
             redis,
             key: format!("oneseat:osu-web:{database}:rooms"),
