@@ -57,47 +57,38 @@ impl<'a> Counts<'a> {
     /// The combo of a play that has these counts and never breaks it.
     pub fn combo(self) -> i64 {
         let in_combo = JUDGEMENTS.into_iter().filter(|&(.., in_combo)| in_combo);
-        in_combo.map(|(_, name, ..)| self.sum(&[name])).sum()
-    }
-
-    /// The six counts of the older game: 300, 100, 50, geki, katu and miss.
-    pub fn legacy(self, ruleset: i32) -> [u16; 6] {
-        let columns: [&[&str]; 6] = match ruleset {
-            OSU => [&["great"], &["ok"], &["meh"], &[], &[], &["miss"]],
-            TAIKO => [&["great"], &["ok"], &[], &["large_bonus"], &[], &["miss"]],
-            CATCH => [
-                &["great"],
-                &["large_tick_hit"],
-                &["small_tick_hit"],
-                &[],
-                &["small_tick_miss"],
-                &["miss", "large_tick_miss"],
-            ],
-            _ => [
-                &["great"],
-                &["ok"],
-                &["meh"],
-                &["perfect"],
-                &["good"],
-                &["miss"],
-            ],
-        };
-        columns.map(|names| self.sum(names) as u16)
-    }
-
-    fn sum(self, names: &[&str]) -> i64 {
-        let judgements = JUDGEMENTS
-            .into_iter()
-            .filter(|(_, name, ..)| names.contains(name));
-        judgements
+        in_combo
             .map(|(number, ..)| i64::from(self.get(number)))
             .sum()
     }
 
+    /// The six counts of the older game: 300, 100, 50, geki, katu and miss.
+    pub fn legacy(self, ruleset: i32) -> [u16; 6] {
+        let [great, ok, meh, miss] = ["great", "ok", "meh", "miss"].map(|it| self.sum(&[it]));
+        let count = |name| self.sum(&[name]);
+        let columns = match ruleset {
+            OSU => [great, ok, meh, 0, 0, miss],
+            TAIKO => [great, ok, 0, count("large_bonus"), 0, miss],
+            CATCH => {
+                let (large, small) = (count("large_tick_hit"), count("small_tick_hit"));
+                let miss = miss + count("large_tick_miss");
+                [great, large, small, 0, count("small_tick_miss"), miss]
+            }
+            _ => [great, ok, meh, count("perfect"), count("good"), miss],
+        };
+        columns.map(|count| count as u16)
+    }
+
+    fn sum(self, names: &[&str]) -> i64 {
+        let named = JUDGEMENTS
+            .iter()
+            .filter(|(_, name, ..)| names.contains(name));
+        named.map(|&(number, ..)| i64::from(self.get(number))).sum()
+    }
+
     fn get(self, judgement: i32) -> i32 {
-        let found = self
-            .0
-            .and_then(|all| all.iter().find(|(key, _)| *key == judgement));
+        let mut all = self.0.into_iter().flat_map(Statistics::iter);
+        let found = all.find(|(key, _)| *key == judgement);
         found.map_or(0, |&(_, count)| count)
     }
 }
@@ -203,13 +194,11 @@ mod tests {
 
     #[test]
     fn misses_of_any_kind_are_no_hit() {
-        assert!(
-            !Counts(Some(&statistics(
-                r#"{"0":1,"1":1,"5":0,"7":1,"9":1,"13":1,"15":1}"#
-            )))
-            .has_a_hit()
-        );
-        assert!(Counts(Some(&statistics(r#"{"1":9,"8":1}"#))).has_a_hit());
+        let has_a_hit = |json| Counts(Some(&statistics(json))).has_a_hit();
+        assert!(!has_a_hit(
+            r#"{"0":1,"1":1,"5":0,"7":1,"9":1,"13":1,"15":1}"#
+        ));
+        assert!(has_a_hit(r#"{"1":9,"8":1}"#));
     }
 
     #[test]
@@ -226,12 +215,8 @@ mod tests {
             (OSU, 0.7, "{}", "", "C"),
             (OSU, f64::NAN, "{}", "", "D"),
         ] {
-            let found = rank(
-                ruleset,
-                accuracy,
-                Counts(Some(&statistics(counts))),
-                &mods(acronyms),
-            );
+            let (all, mods) = (statistics(counts), mods(acronyms));
+            let found = rank(ruleset, accuracy, Counts(Some(&all)), &mods);
             assert_eq!(found, expected, "{ruleset} {accuracy} {counts}");
         }
     }
