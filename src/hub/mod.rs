@@ -23,8 +23,8 @@ pub use self::clients::Clients;
 pub use self::connection::Connection;
 pub(crate) use self::endpoint::{Endpoint, HubContext};
 pub(crate) use self::entity::{
-    Answers, COMMIT_DEADLINE, Continuation, EntityMembers, ErasedEntity, Finished, HubMembers,
-    Image, Io, SavedKind, Snapshot, Stage, StartEntity,
+    Answers, COMMIT_DEADLINE, Continuation, EntityMembers, ErasedEntity, Finished, Hook,
+    HubMembers, Image, Io, SavedKind, Snapshot, Stage, StartEntity,
 };
 pub use self::entity::{
     Deadline, Ending, Entity, EntityPage, ListedEntity, Members, OldState, Restored, SavedEntity,

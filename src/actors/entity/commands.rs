@@ -8,7 +8,7 @@ use super::output::Reply;
 use super::{EntityActor, Step};
 use crate::backplane::{Answer, Ask, Caller, Intent, Update};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::{COMMIT_DEADLINE, EntityMembers, HubError};
+use crate::hub::{COMMIT_DEADLINE, EntityMembers, Hook, HubError};
 use crate::rules::close::CloseReason;
 use crate::rules::members::Standing;
 use crate::signalr::{Layout, msgpack};
@@ -158,7 +158,7 @@ impl EntityActor {
             }
             Some((_, Standing::Returning)) => {
                 self.move_seat_to(caller);
-                self.call(|entity, members| entity.back(user, members));
+                self.run_hook(Hook::Back(user));
             }
             Some((_, Standing::Displacer)) => self.end_seat(user, CloseReason::Displaced),
             _ => return false,

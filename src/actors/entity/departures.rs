@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{EntityActor, Step};
 use crate::backplane::{Answer, Ask, Caller, Command, Leave, Position, Update};
 use crate::delivery::membership::MemberUpdate;
-use crate::hub::EntityMembers;
+use crate::hub::{EntityMembers, Hook};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, NodeId, UserId};
 use crate::rules::members::Parting;
@@ -93,10 +93,10 @@ impl EntityActor {
         self.members.updates.push(Update::End(connection, last));
         self.members.changed.push(user.clone());
         match parting {
-            Some(Parting::Away) => self.call(|entity, members| entity.away(user, members)),
-            Some(Parting::Left) => self.call(|entity, it| entity.departed(user, &name, reason, it)),
-            Some(Parting::Stays) | None => None,
-        };
+            Some(Parting::Away) => self.run_hook(Hook::Away(user)),
+            Some(Parting::Left) => self.run_hook(Hook::Departed(user, &name, reason)),
+            Some(Parting::Stays) | None => {}
+        }
     }
 
     /// Ends the first held seat that has run out, and says whether there was one.
@@ -113,7 +113,6 @@ impl EntityActor {
     pub(super) fn end_seat(&mut self, user: &UserId, reason: CloseReason) {
         let hub = EntityMembers::OWN_HUB;
         self.members.remove(hub, user, &MemberUpdate::Lost);
-        let name = self.members.name.0;
-        self.call(|entity, members| entity.departed(user, name, reason, members));
+        self.run_hook(Hook::Departed(user, self.members.name.0, reason));
     }
 }

@@ -40,7 +40,9 @@ use crate::backplane::{
     Recipients,
 };
 use crate::environment::Environment;
-use crate::hub::{Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Restored};
+use crate::hub::{
+    Answers, Continuation, Ending, EntityMembers, ErasedEntity, Finished, Hook, Restored,
+};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, EntityId, NodeId, UserId};
 use crate::telemetry::panic_message;
@@ -152,9 +154,7 @@ impl EntityActor {
             Step::Finished(Finished { undone, .. }) if undone.is_cancelled() => return,
             Step::Finished(Finished { then, .. }) => self.handle_finished(then),
             Step::Timer => self.handle_timer(),
-            Step::Drain(deadline) => {
-                self.call(|entity, members| entity.draining(deadline, members));
-            }
+            Step::Drain(deadline) => self.run_hook(Hook::Draining(deadline)),
             Step::Restored(how) => {
                 if let Some(restored) = self.saving.as_ref().map(|it| it.kind.restored) {
                     self.call(|entity, members| restored(entity, how, members));
@@ -178,6 +178,10 @@ impl EntityActor {
                 }
             }
         }
+    }
+
+    fn run_hook(&mut self, hook: Hook<'_>) {
+        self.call(|entity, members| entity.run(hook, members));
     }
 
     /// Runs the entity's code. `None` after a panic, which ends the entity.

@@ -7,6 +7,7 @@ use actix::{AsyncContext, Context, SpawnHandle};
 use tokio::time::Instant;
 
 use super::{EntityActor, Phase, Step};
+use crate::hub::Hook;
 
 /// How often an entity that is held up, or wants to move, looks whether it can go on.
 const POLL: Duration = Duration::from_millis(100);
@@ -176,11 +177,11 @@ impl EntityActor {
             if skipped > 0 {
                 self.env().metrics.late_ticks.inc_by(skipped.into());
             }
-            self.call(|entity, members| entity.tick(members));
+            self.run_hook(Hook::Tick);
         } else if self.end_expired_seat() {
             self.queue.push_front(Step::Timer);
         } else if self.timer.due().is_some_and(|due| due <= now) {
-            self.call(|entity, members| entity.timer(members));
+            self.run_hook(Hook::Timer);
         }
     }
 }

@@ -49,6 +49,16 @@ pub(super) fn downcast<E: Entity>(entity: &mut dyn Any) -> &mut E {
     entity.downcast_mut().unwrap_or_else(other)
 }
 
+/// A step that gives nothing back. Each is the method of [`Entity`] with the same name.
+pub(crate) enum Hook<'a> {
+    Departed(&'a UserId, &'a str, CloseReason),
+    Away(&'a UserId),
+    Back(&'a UserId),
+    Tick,
+    Timer,
+    Draining(Instant),
+}
+
 /// The methods of [`Entity`], on encoded commands and replies.
 pub(crate) trait ErasedEntity: Any + Send {
     /// The name of its hub, and its kind.
@@ -61,18 +71,13 @@ pub(crate) trait ErasedEntity: Any + Send {
         command: &[u8],
         members: &mut EntityMembers,
     ) -> Result<ByteBuf, HubError>;
-    fn departed(&mut self, user: &UserId, hub: &str, why: CloseReason, members: &mut EntityMembers);
-    fn away(&mut self, user: &UserId, members: &mut EntityMembers);
-    fn back(&mut self, user: &UserId, members: &mut EntityMembers);
+    fn run(&mut self, hook: Hook<'_>, members: &mut EntityMembers);
     fn outlives_members(&self) -> bool;
     fn summary(&self) -> serde_json::Result<Value>;
     /// `None` if the entity has no views.
     fn view(&self, user: &UserId) -> Option<Result<Vec<u8>, HubError>>;
     fn tick_interval(&self) -> Option<Duration>;
-    fn tick(&mut self, members: &mut EntityMembers);
     fn next_deadline(&self) -> Option<Instant>;
-    fn timer(&mut self, members: &mut EntityMembers);
-    fn draining(&mut self, deadline: Instant, members: &mut EntityMembers);
     fn ended(self: Box<Self>, why: Ending) -> LocalBoxFuture<'static, ()>;
 }
 
@@ -99,22 +104,16 @@ impl<E: Entity> ErasedEntity for E {
         })
     }
 
-    fn departed(
-        &mut self,
-        user: &UserId,
-        hub: &str,
-        why: CloseReason,
-        members: &mut EntityMembers,
-    ) {
-        Entity::departed(self, user, hub, why, &mut Members::new(members));
-    }
-
-    fn away(&mut self, user: &UserId, members: &mut EntityMembers) {
-        Entity::away(self, user, &mut Members::new(members));
-    }
-
-    fn back(&mut self, user: &UserId, members: &mut EntityMembers) {
-        Entity::back(self, user, &mut Members::new(members));
+    fn run(&mut self, hook: Hook<'_>, members: &mut EntityMembers) {
+        let members = &mut Members::new(members);
+        match hook {
+            Hook::Departed(user, hub, why) => self.departed(user, hub, why, members),
+            Hook::Away(user) => self.away(user, members),
+            Hook::Back(user) => self.back(user, members),
+            Hook::Tick => self.tick(members),
+            Hook::Timer => self.timer(members),
+            Hook::Draining(deadline) => self.draining(deadline, members),
+        }
     }
 
     fn outlives_members(&self) -> bool {
@@ -134,20 +133,8 @@ impl<E: Entity> ErasedEntity for E {
         Entity::tick_interval(self)
     }
 
-    fn tick(&mut self, members: &mut EntityMembers) {
-        Entity::tick(self, &mut Members::new(members));
-    }
-
     fn next_deadline(&self) -> Option<Instant> {
         Entity::next_deadline(self)
-    }
-
-    fn timer(&mut self, members: &mut EntityMembers) {
-        Entity::timer(self, &mut Members::new(members));
-    }
-
-    fn draining(&mut self, deadline: Instant, members: &mut EntityMembers) {
-        Entity::draining(self, deadline, &mut Members::new(members));
     }
 
     fn ended(self: Box<Self>, why: Ending) -> LocalBoxFuture<'static, ()> {

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 
 pub(super) use self::asker::Asker;
 pub use self::deadline::Deadline;
-pub(crate) use self::erased::{ErasedEntity, StartEntity};
+pub(crate) use self::erased::{ErasedEntity, Hook, StartEntity};
 pub(super) use self::inputs::{inputs_sent, tell};
 pub(crate) use self::io::{COMMIT_DEADLINE, Continuation, Finished, Io};
 pub use self::members::Members;
