@@ -15,8 +15,8 @@ use futures_util::FutureExt;
 use log::Level;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::endpoint::ErasedHub;
 use super::filter::run_filtered;
+use super::methods::Entry;
 use super::{Connection, Hub, HubError, Inbox, streams};
 use crate::error::hub::Failure;
 use crate::rules::close::CloseReason;
@@ -117,36 +117,30 @@ async fn serve<H: Hub>(
         return;
     };
     let (peer, env) = (&connection.peer, connection.env());
-    let method = connection.definition.method(&call.target);
+    let method = connection.definition.methods.find(&call.target);
     let started = Instant::now();
 
     let rate = env.config.limits.max_calls_per_second.get();
     let is_allowed = allowance.try_take(1, started)
         || (inbox.lost_time).try_spend(Duration::from_secs(1) / rate, started.into());
-    let outcome = if !is_allowed {
-        if call.id.is_none() {
-            // Nothing else would tell the client that this call was dropped.
-            peer.retire(CloseReason::TooManyCalls);
-        }
-        let name = method.map_or(&*call.target, |(_, name)| name);
-        Err(HubError::new(format!("Too many calls; the limit is {rate} a second.")).text(name))
-    } else if let Some((index, name)) = method {
-        if connection.definition.streams[index].is_none() {
-            invoke(hub, connection, &call, index, name).await
-        } else {
-            // Boxed, or every call would carry room for it.
-            match Box::pin(start_stream(hub, connection, inbox, &call, (index, name))).await {
-                Ok(()) => return,
-                Err(error) => Err(error),
+    let outcome = match method {
+        _ if !is_allowed => {
+            if call.id.is_none() {
+                // Nothing else would tell the client that this call was dropped.
+                peer.retire(CloseReason::TooManyCalls);
             }
+            let name = method.map_or(&*call.target, |method| method.name);
+            Err(HubError::new(format!("Too many calls; the limit is {rate} a second.")).text(name))
         }
-    } else {
-        Err(format!(
-            "{} HubException: Method does not exist.",
-            cannot_invoke(&call.target)
-        ))
+        None => Err(cannot_invoke(&call.target) + " HubException: Method does not exist."),
+        Some(method) if method.stream.is_none() => invoke(hub, connection, &call, method).await,
+        // Boxed, or every call would carry room for it.
+        Some(method) => match Box::pin(start_stream(hub, connection, inbox, &call, method)).await {
+            Ok(()) => return,
+            Err(error) => Err(error),
+        },
     };
-    let (index, ended) = (method.map(|(index, _)| index), Instant::now());
+    let (index, ended) = (method.map(|method| method.index), Instant::now());
     if !inbox.is_empty() {
         inbox.lost_time.add(started.into(), ended.into());
     }
@@ -187,15 +181,14 @@ async fn start_stream<H: Hub>(
     connection: &Rc<Connection<H>>,
     inbox: &Inbox,
     call: &Invocation,
-    (index, name): (usize, &'static str),
+    method: &Entry<H>,
 ) -> Result<(), String> {
-    let (streams, began) = (inbox.streams_or_new(), Instant::now());
+    let (name, streams, began) = (method.name, inbox.streams_or_new(), Instant::now());
     streams.is_starting.set(true);
-    let filtered = invoke(hub, connection, call, index, name).await;
+    let filtered = invoke(hub, connection, call, method).await;
     streams.is_starting.set(false);
     filtered?;
-    let starting =
-        async { streams::start(connection, streams, call, (index, name), began.elapsed()) };
+    let starting = async { streams::start(connection, streams, call, method, began.elapsed()) };
     match guarded(connection, name, &Cell::new(true), starting).await {
         Some(started) => started?,
         None => return Err(call_failure(connection, name, None).await),
@@ -212,22 +205,20 @@ async fn invoke<H: Hub>(
     hub: &mut H,
     connection: &Connection<H>,
     call: &Invocation,
-    index: usize,
-    name: &'static str,
+    method: &Entry<H>,
 ) -> Result<Option<Bytes>, String> {
-    let stream = connection.definition.streams[index].as_ref();
+    let (name, stream) = (method.name, method.stream.as_ref());
     if call.streaming != stream.is_some_and(|stream| stream.has_download) {
-        let (method, invocation) = if call.streaming {
-            ("non-", "")
-        } else {
-            ("", "non-")
+        let (method, invocation) = match call.streaming {
+            true => ("non-", ""),
+            false => ("", "non-"),
         };
         return Err(format!(
             "The client attempted to invoke the {method}streaming '{name}' method with a {invocation}streaming invocation."
         ));
     }
     connection.run_to_end();
-    let running = run_filtered(hub, connection, call, (index, name));
+    let running = run_filtered(hub, connection, call, method);
     let error = match guarded(connection, name, &connection.is_cancellable, pin!(running)).await {
         Some(Ok(Ok(completion))) => return Ok(completion),
         Some(Ok(Err(error))) => Some(error),

@@ -8,8 +8,6 @@ use actix_http::header::HeaderMap;
 use actix_web::web::{Data, ServiceConfig};
 use futures_util::future::LocalBoxFuture;
 
-use super::methods::Binder;
-use super::streams::StreamBinder;
 use super::{
     Applicant, Clients, Connection, Hub, Inbox, LocalUsers, Methods, SavedKind, ServerHandle,
     StartEntity, driver, login,
@@ -41,19 +39,16 @@ pub(crate) struct Endpoint {
     definition: Arc<dyn ErasedHub>,
 }
 
-/// What a hub's connections share. The binders are in the order of the method names.
+/// What a hub's connections share.
 pub(super) struct Definition<H: Hub> {
     pub server: ServerHandle,
     pub clients: Clients<H>,
     pub shared: Arc<H::Shared>,
-    method_names: Vec<&'static str>,
-    pub binders: Vec<Binder<H>>,
-    pub streams: Vec<Option<StreamBinder<H>>>,
+    pub methods: Methods<H>,
 }
 
 pub(super) trait ErasedHub: Send + Sync {
-    /// A method's index and declared spelling.
-    fn method(&self, target: &str) -> Option<(usize, &'static str)>;
+    fn method_name(&self, target: &str) -> Option<&'static str>;
     fn authorize<'a>(
         &'a self,
         headers: &'a HeaderMap,
@@ -64,9 +59,8 @@ pub(super) trait ErasedHub: Send + Sync {
 }
 
 impl<H: Hub> ErasedHub for Definition<H> {
-    fn method(&self, target: &str) -> Option<(usize, &'static str)> {
-        let mut names = self.method_names.iter().copied().enumerate();
-        names.find(|(_, name)| name.eq_ignore_ascii_case(target))
+    fn method_name(&self, target: &str) -> Option<&'static str> {
+        self.methods.find(target).map(|method| method.name)
     }
 
     fn authorize<'a>(
@@ -88,9 +82,8 @@ impl<H: Hub> ErasedHub for Definition<H> {
 
 impl Endpoint {
     pub fn new<H: Hub>(shared: Arc<H::Shared>, context: HubContext) -> Self {
-        let mut methods = Methods::new();
-        H::methods(&mut methods);
-        let (method_names, binders): (Vec<_>, Vec<_>) = methods.entries.into_iter().unzip();
+        let methods = Methods::of_hub();
+        let method_names = Vec::from_iter(methods.entries.iter().map(|method| method.name));
         let info = HubInfo {
             name: H::NAME.into(),
             exempt: H::EXEMPT,
@@ -101,9 +94,7 @@ impl Endpoint {
             clients: Clients::new(context.backplane.clone()),
             server: ServerHandle { context },
             shared,
-            method_names,
-            binders,
-            streams: methods.streams,
+            methods,
         };
         Self {
             info: Arc::new(info),
@@ -117,9 +108,7 @@ impl Endpoint {
 
     /// A method's name as the hub declared it, or `target` itself if there is no such method.
     pub fn method_name<'a>(&self, target: &'a str) -> &'a str {
-        self.definition
-            .method(target)
-            .map_or(target, |(_, name)| name)
+        self.definition.method_name(target).unwrap_or(target)
     }
 
     /// Runs the hub's own check on a login.

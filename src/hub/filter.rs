@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use bytes::Bytes;
 
+use super::methods::Entry;
 use super::{Connection, Hub, HubError};
 use crate::signalr::{BindError, Invocation};
 
@@ -11,8 +12,7 @@ use crate::signalr::{BindError, Invocation};
 pub struct Call<'a, H: Hub> {
     connection: &'a Connection<H>,
     invocation: &'a Invocation,
-    index: usize,
-    name: &'static str,
+    method: &'a Entry<H>,
     /// Why the arguments did not fit. The protocol fixes what the client is then told.
     unbound: &'a Cell<Option<BindError>>,
 }
@@ -24,7 +24,7 @@ pub struct Completion(Option<Bytes>);
 impl<H: Hub> Call<'_, H> {
     /// The method's name as the hub declared it, however the client spelled it.
     pub fn method(&self) -> &'static str {
-        self.name
+        self.method.name
     }
 
     /// Decodes the arguments and runs the method.
@@ -33,8 +33,7 @@ impl<H: Hub> Call<'_, H> {
     ///
     /// The method's own error, or a failure to decode.
     pub async fn run(self, hub: &mut H) -> Result<Completion, HubError> {
-        let bind = &self.connection.definition.binders[self.index];
-        match bind(hub, self.connection, self.invocation) {
+        match (self.method.bind)(hub, self.connection, self.invocation) {
             Ok(running) => running.await.map(Completion),
             Err(error) => {
                 self.unbound.set(Some(error));
@@ -44,19 +43,18 @@ impl<H: Hub> Call<'_, H> {
     }
 }
 
-/// Runs the method with this index and name through the hub's filter.
+/// Runs a method through the hub's filter.
 pub(super) async fn run_filtered<H: Hub>(
     hub: &mut H,
     connection: &Connection<H>,
     invocation: &Invocation,
-    (index, name): (usize, &'static str),
+    method: &Entry<H>,
 ) -> Result<Result<Option<Bytes>, HubError>, BindError> {
     let unbound = Cell::new(None);
     let call = Call {
         connection,
         invocation,
-        index,
-        name,
+        method,
         unbound: &unbound,
     };
     let outcome = H::filter(hub, connection, call).await;

@@ -1,5 +1,8 @@
 //! Turns typed `async fn`s into entries that the driver can call by name.
 
+// The crate's own types in `Method::bind` are what keeps others from implementing it.
+#![allow(private_interfaces)]
+
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
@@ -11,11 +14,19 @@ use crate::signalr::{BindError, Invocation, write};
 
 /// The methods of a hub, filled in by [`Hub::methods`].
 pub struct Methods<H: Hub> {
-    pub(super) entries: Vec<(&'static str, Binder<H>)>,
-    /// For each entry, what starts it if it is a stream method.
-    pub(super) streams: Vec<Option<StreamBinder<H>>>,
+    pub(super) entries: Vec<Entry<H>>,
     #[cfg(feature = "typescript")]
     pub(super) described: Vec<(&'static str, super::typescript::Describe)>,
+}
+
+pub(super) struct Entry<H: Hub> {
+    /// As the hub spells it.
+    pub name: &'static str,
+    /// Its place in the list, by which its calls are counted.
+    pub index: usize,
+    pub bind: Binder<H>,
+    /// What starts it, if it is a stream method.
+    pub stream: Option<Box<StreamBinder<H>>>,
 }
 
 /// A call with its arguments decoded. It gives the completion, if the client wants one.
@@ -28,13 +39,19 @@ pub(super) type Binder<H> = Box<
 >;
 
 impl<H: Hub> Methods<H> {
-    pub(super) fn new() -> Self {
-        Self {
+    pub(super) fn of_hub() -> Self {
+        let mut methods = Self {
             entries: Vec::new(),
-            streams: Vec::new(),
             #[cfg(feature = "typescript")]
             described: Vec::new(),
-        }
+        };
+        H::methods(&mut methods);
+        methods
+    }
+
+    pub(super) fn find(&self, target: &str) -> Option<&Entry<H>> {
+        let mut entries = self.entries.iter();
+        entries.find(|entry| entry.name.eq_ignore_ascii_case(target))
     }
 
     /// Lets clients call `method` as `name`, which they may spell in any case.
@@ -47,27 +64,25 @@ impl<H: Hub> Methods<H> {
         name: &'static str,
         method: impl Method<H, Args>,
     ) -> &mut Self {
-        let binder: Binder<H> = Box::new(move |hub, connection, call| {
-            method
-                .bind(hub, connection, sealed::Call(call))
-                .map_err(|error| error.0)
-        });
-        self.insert(name, binder, None)
+        let bind: Binder<H> =
+            Box::new(move |hub, connection, call| method.bind(hub, connection, call));
+        self.insert(name, bind, None)
     }
 
     pub(super) fn insert(
         &mut self,
         name: &'static str,
-        binder: Binder<H>,
-        stream: Option<StreamBinder<H>>,
+        bind: Binder<H>,
+        stream: Option<Box<StreamBinder<H>>>,
     ) -> &mut Self {
-        let taken = self
-            .entries
-            .iter()
-            .any(|(known, _)| known.eq_ignore_ascii_case(name));
-        assert!(!taken, "{} has two methods named {name}", H::NAME);
-        self.entries.push((name, binder));
-        self.streams.push(stream);
+        let (index, is_free) = (self.entries.len(), self.find(name).is_none());
+        assert!(is_free, "{} has two methods named {name}", H::NAME);
+        self.entries.push(Entry {
+            name,
+            index,
+            bind,
+            stream,
+        });
         self
     }
 }
@@ -77,22 +92,14 @@ impl<H: Hub> Methods<H> {
 #[diagnostic::on_unimplemented(
     note = "a hub method is `async fn(&mut self, &Connection<Self>, A, B, …) -> Result<R, HubError>`, with owned `Deserialize` arguments and a `Serialize` result"
 )]
-pub trait Method<H: Hub, Args>: sealed::Bind<H, Args> + Copy + Send + Sync + 'static {}
-
-mod sealed {
-    use super::{BindError, Bound, Connection, Hub, Invocation};
-
-    pub struct Call<'a>(pub(super) &'a Invocation);
-    pub struct Unbound(pub(super) BindError);
-
-    pub trait Bind<H: Hub, Args> {
-        fn bind<'a>(
-            self,
-            hub: &'a mut H,
-            connection: &'a Connection<H>,
-            call: Call<'a>,
-        ) -> Result<Bound<'a>, Unbound>;
-    }
+pub trait Method<H: Hub, Args>: Copy + Send + Sync + 'static {
+    #[doc(hidden)]
+    fn bind<'a>(
+        self,
+        hub: &'a mut H,
+        connection: &'a Connection<H>,
+        call: &'a Invocation,
+    ) -> Result<Bound<'a>, BindError>;
 }
 
 pub(super) fn complete<H: Hub>(
@@ -113,23 +120,14 @@ macro_rules! method_of_arity {
             R: Serialize,
             $($Argument: DeserializeOwned + 'static,)*
         {
-        }
-
-        impl<H, F, R, $($Argument),*> sealed::Bind<H, ($($Argument,)*)> for F
-        where
-            H: Hub,
-            F: AsyncFn(&mut H, &Connection<H>, $($Argument),*) -> Result<R, HubError> + 'static,
-            R: Serialize,
-            $($Argument: DeserializeOwned + 'static,)*
-        {
             fn bind<'a>(
                 self,
                 hub: &'a mut H,
                 connection: &'a Connection<H>,
-                sealed::Call(call): sealed::Call<'a>,
-            ) -> Result<Bound<'a>, sealed::Unbound> {
+                call: &'a Invocation,
+            ) -> Result<Bound<'a>, BindError> {
                 let depth = connection.env().config.limits.max_nesting_depth.into();
-                let ($($argument,)*): ($($Argument,)*) = call.arguments.decode(depth).map_err(sealed::Unbound)?;
+                let ($($argument,)*): ($($Argument,)*) = call.arguments.decode(depth)?;
                 Ok(Box::pin(async move {
                     let result = self(hub, connection, $($argument),*).await?;
                     complete(connection, call.id.as_deref(), &result)

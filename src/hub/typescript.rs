@@ -37,9 +37,7 @@ fn config() -> ts_rs::Config {
 impl Typescript {
     /// Adds a hub's events, and the methods that it lists through [`Methods::typed`].
     pub fn hub<H: Hub<Event: TS>>(mut self) -> Self {
-        let mut methods = Methods::<H>::new();
-        H::methods(&mut methods);
-        for (name, describe) in methods.described {
+        for (name, describe) in Methods::<H>::of_hub().described {
             describe(&mut self, name);
         }
         H::Event::visit_dependencies(&mut self);

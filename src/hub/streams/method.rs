@@ -1,5 +1,8 @@
 //! Turns typed `async fn`s with streams among their parameters into running streams.
 
+// The crate's own types in `StreamMethod::bind` are what keeps others from implementing it.
+#![allow(private_interfaces)]
+
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::marker::PhantomData;
@@ -13,11 +16,10 @@ use futures_util::future::LocalBoxFuture;
 use serde::de::{DeserializeOwned, Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use self::sealed::{Bind, Bound, Opening, Parameter};
 use super::Streams;
 use super::ends::{Download, Run, Upload};
 use crate::hub::driver::{bind_failure, call_failure, finish_call, guarded};
-use crate::hub::methods::complete;
+use crate::hub::methods::{Binder, Entry, complete};
 use crate::hub::{Connection, Hub, HubError, Methods};
 use crate::signalr::{BindError, Invocation, write};
 
@@ -26,12 +28,27 @@ use crate::signalr::{BindError, Invocation, write};
 #[diagnostic::on_unimplemented(
     note = "a stream method is `async fn(&Connection<Self>, A, B, …) -> Result<R, HubError>` with no `self`, whose parameters are `Upload<T>`, `Download<T>` or owned `Deserialize` arguments"
 )]
-pub trait StreamMethod<H: Hub, Args>: Bind<H, Args> + Copy + Send + Sync + 'static {}
+pub trait StreamMethod<H: Hub, Args>: Copy + Send + Sync + 'static {
+    #[doc(hidden)]
+    const UPLOADS: usize;
+    #[doc(hidden)]
+    const HAS_DOWNLOAD: bool;
+    #[doc(hidden)]
+    fn bind(self, connection: Rc<Connection<H>>, call: &Invocation, max_depth: usize) -> Bound;
+}
+
+/// A method with its arguments decoded, and the ids of the call's uploads.
+type Bound = Result<(Unopened<Running>, Vec<String>), BindError>;
+/// A running method. It gives the completion, if the client wants one.
+type Running = LocalBoxFuture<'static, Result<Option<Bytes>, HubError>>;
+/// Becomes a `T` once the call's streams exist.
+type Unopened<T> = Box<dyn FnOnce(&mut Ends) -> T>;
+type Bind<H> = Box<dyn Fn(Rc<Connection<H>>, &Invocation, usize) -> Bound + Send + Sync>;
 
 pub(in crate::hub) struct StreamBinder<H: Hub> {
     pub has_download: bool,
     uploads: usize,
-    bind: Box<dyn Fn(Opening<H>) -> Bound + Send + Sync>,
+    bind: Bind<H>,
 }
 
 impl<H: Hub> Methods<H> {
@@ -54,14 +71,11 @@ impl<H: Hub> Methods<H> {
         let stream = StreamBinder {
             has_download: M::HAS_DOWNLOAD,
             uploads: M::UPLOADS,
-            bind: Box::new(move |opening| method.bind(opening)),
+            bind: Box::new(move |connection, call, depth| method.bind(connection, call, depth)),
         };
         // The call that the filter runs does nothing. `start` follows if the filter lets it pass.
-        self.insert(
-            name,
-            Box::new(|_, _, _| Ok(Box::pin(async { Ok(None) }))),
-            Some(stream),
-        )
+        let nothing: Binder<H> = Box::new(|_, _, _| Ok(Box::pin(async { Ok(None) })));
+        self.insert(name, nothing, Some(Box::new(stream)))
     }
 }
 
@@ -70,10 +84,10 @@ pub(in crate::hub) fn start<H: Hub>(
     connection: &Rc<Connection<H>>,
     streams: &Streams,
     call: &Invocation,
-    (index, name): (usize, &'static str),
+    method: &Entry<H>,
     time_to_start: Duration,
 ) -> Result<(), String> {
-    let Some(binder) = &connection.definition.streams[index] else {
+    let (index, name, Some(binder)) = (method.index, method.name, &method.stream) else {
         return Ok(());
     };
     let limits = &connection.env().config.limits;
@@ -85,13 +99,7 @@ pub(in crate::hub) fn start<H: Hub>(
         )));
     }
     let max_depth = limits.max_nesting_depth.into();
-    let opening = Opening {
-        connection: connection.clone(),
-        call: call.clone(),
-        max_depth,
-    };
-    let (upload_ids, open) = (binder.bind)(opening)
-        .0
+    let (open, upload_ids) = (binder.bind)(connection.clone(), call, max_depth)
         .map_err(|it| bind_failure(connection, name, it))?;
     if upload_ids.len() != binder.uploads {
         let (sent, expected) = (upload_ids.len(), binder.uploads);
@@ -104,12 +112,8 @@ pub(in crate::hub) fn start<H: Hub>(
     let download_id = id.clone().filter(|_| binder.has_download);
     let mut wanted = upload_ids.clone();
     // Some clients give an upload the id of its call.
-    wanted.extend(
-        download_id
-            .as_deref()
-            .map(String::from)
-            .filter(|id| !upload_ids.contains(id)),
-    );
+    let own_id = download_id.as_deref().map(String::from);
+    wanted.extend(own_id.filter(|id| !upload_ids.contains(id)));
     let count = wanted.len();
     wanted.retain(|id| streams.shared.arrivals.borrow_mut().claim(id));
     let run = Rc::new(Run {
@@ -127,7 +131,7 @@ pub(in crate::hub) fn start<H: Hub>(
         return Err(refuse("A stream with this id is in use.".into()));
     }
 
-    let mut method = open(Ends {
+    let mut method = open(&mut Ends {
         run: run.clone(),
         upload_ids: upload_ids.into_iter(),
     });
@@ -172,99 +176,56 @@ pub(in crate::hub) fn start<H: Hub>(
 }
 
 /// Hands out a run's streams in the order of the method's parameters.
-pub struct Ends {
+struct Ends {
     run: Rc<Run>,
     upload_ids: vec::IntoIter<String>,
 }
 
-/// A running method. It gives the completion, if the client wants one.
-type Running = LocalBoxFuture<'static, Result<Option<Bytes>, HubError>>;
-type Open = Box<dyn FnOnce(Ends) -> Running>;
-
-mod sealed {
-    use super::{BindError, Connection, Ends, Hub, Invocation, Open, Rc, SeqAccess};
-
-    pub struct Opening<H: Hub> {
-        pub(super) connection: Rc<Connection<H>>,
-        pub(super) call: Invocation,
-        pub(super) max_depth: usize,
-    }
-
-    /// The ids of a call's uploads, and its method with the arguments decoded.
-    pub struct Bound(pub(super) Result<(Vec<String>, Open), BindError>);
-
-    pub trait Bind<H: Hub, Args> {
-        const UPLOADS: usize;
-        const HAS_DOWNLOAD: bool;
-        fn bind(self, opening: Opening<H>) -> Bound;
-    }
-
-    pub trait Parameter: 'static {
-        const IS_UPLOAD: bool = false;
-        const IS_DOWNLOAD: bool = false;
-        /// What it takes from the call's arguments, among which streams have no place.
-        type Argument;
-        fn read<'de, S: SeqAccess<'de>>(arguments: &mut S) -> Result<Self::Argument, S::Error>;
-        fn open(argument: Self::Argument, ends: &mut Ends) -> Self;
-    }
+trait Parameter: Sized + 'static {
+    const IS_UPLOAD: bool = false;
+    const IS_DOWNLOAD: bool = false;
+    /// Takes what it needs from the call's arguments, among which streams have no place.
+    fn read<'de, S: SeqAccess<'de>>(arguments: &mut S) -> Result<Unopened<Self>, S::Error>;
 }
 
 impl<T: DeserializeOwned + 'static> Parameter for T {
-    type Argument = T;
-
-    fn read<'de, S: SeqAccess<'de>>(arguments: &mut S) -> Result<T, S::Error> {
-        arguments
-            .next_element()?
-            .ok_or_else(|| Error::custom("too few arguments"))
-    }
-
-    fn open(argument: T, _: &mut Ends) -> T {
-        argument
+    fn read<'de, S: SeqAccess<'de>>(arguments: &mut S) -> Result<Unopened<T>, S::Error> {
+        let missing = || Error::custom("too few arguments");
+        let argument: T = arguments.next_element()?.ok_or_else(missing)?;
+        Ok(Box::new(|_| argument))
     }
 }
 
 impl<T: DeserializeOwned + 'static> Parameter for Upload<T> {
     const IS_UPLOAD: bool = true;
-    type Argument = ();
 
-    fn read<'de, S: SeqAccess<'de>>(_: &mut S) -> Result<(), S::Error> {
-        Ok(())
-    }
-
-    fn open((): (), ends: &mut Ends) -> Self {
-        let (run, id) = (ends.run.clone(), ends.upload_ids.next().unwrap_or_default());
-        Self {
-            run,
-            id,
+    fn read<'de, S: SeqAccess<'de>>(_: &mut S) -> Result<Unopened<Self>, S::Error> {
+        Ok(Box::new(|ends| Self {
+            run: ends.run.clone(),
+            id: ends.upload_ids.next().unwrap_or_default(),
             items: PhantomData,
-        }
+        }))
     }
 }
 
 impl<T: Serialize + ?Sized + 'static> Parameter for Download<T> {
     const IS_DOWNLOAD: bool = true;
-    type Argument = ();
 
-    fn read<'de, S: SeqAccess<'de>>(_: &mut S) -> Result<(), S::Error> {
-        Ok(())
-    }
-
-    fn open((): (), ends: &mut Ends) -> Self {
-        Self {
+    fn read<'de, S: SeqAccess<'de>>(_: &mut S) -> Result<Unopened<Self>, S::Error> {
+        Ok(Box::new(|ends| Self {
             run: ends.run.clone(),
             items: PhantomData,
-        }
+        }))
     }
 }
 
 /// A tuple of parameters.
-trait Parameters {
-    type Arguments;
-    fn read<'de, S: SeqAccess<'de>>(arguments: S) -> Result<Self::Arguments, S::Error>;
+trait Parameters: Sized {
+    fn read<'de, S: SeqAccess<'de>>(arguments: S) -> Result<Unopened<Self>, S::Error>;
 }
 
-/// The decoded arguments of the parameters `P`.
-struct Decoded<P: Parameters>(P::Arguments);
+/// The parameters `P`, with their arguments decoded.
+struct Decoded<P>(Unopened<P>);
 
 impl<'de, P: Parameters> Deserialize<'de> for Decoded<P> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -289,10 +250,9 @@ impl<'de, P: Parameters> Deserialize<'de> for Decoded<P> {
 macro_rules! stream_method_of_arity {
     ($($value:ident: $P:ident),+) => {
         impl<$($P: Parameter),+> Parameters for ($($P,)+) {
-            type Arguments = ($($P::Argument,)+);
-
-            fn read<'de, S: SeqAccess<'de>>(mut arguments: S) -> Result<Self::Arguments, S::Error> {
-                Ok(($($P::read(&mut arguments)?,)+))
+            fn read<'de, S: SeqAccess<'de>>(mut arguments: S) -> Result<Unopened<Self>, S::Error> {
+                $(let $value = $P::read(&mut arguments)?;)+
+                Ok(Box::new(|ends| ($($value(ends),)+)))
             }
         }
 
@@ -300,24 +260,19 @@ macro_rules! stream_method_of_arity {
         where
             F: AsyncFn(&Connection<H>, $($P),+) -> Result<R, HubError> + Copy + Send + Sync + 'static,
         {
-        }
-
-        impl<H: Hub, F, R: Serialize, $($P: Parameter),+> Bind<H, ($($P,)+)> for F
-        where
-            F: AsyncFn(&Connection<H>, $($P),+) -> Result<R, HubError> + 'static,
-        {
             const UPLOADS: usize = 0 $(+ $P::IS_UPLOAD as usize)+;
             const HAS_DOWNLOAD: bool = $($P::IS_DOWNLOAD)||+;
 
-            fn bind(self, Opening { connection, call, max_depth }: Opening<H>) -> Bound {
-                let decoded = call.arguments.decode_with_streams::<Decoded<($($P,)+)>>(max_depth);
-                Bound(decoded.map(|(Decoded(($($value,)+)), upload_ids)| {
-                    let open: Open = Box::new(move |mut ends| Box::pin(async move {
-                        let result = self(&connection, $($P::open($value, &mut ends)),+).await?;
-                        complete(&connection, ends.run.id.as_deref(), &result)
-                    }));
-                    (upload_ids, open)
-                }))
+            fn bind(self, connection: Rc<Connection<H>>, call: &Invocation, max_depth: usize) -> Bound {
+                let (Decoded::<($($P,)+)>(open), upload_ids) = call.arguments.decode_with_streams(max_depth)?;
+                let method: Unopened<Running> = Box::new(move |ends| {
+                    let (($($value,)+), id) = (open(ends), ends.run.id.clone());
+                    Box::pin(async move {
+                        let result = self(&connection, $($value),+).await?;
+                        complete(&connection, id.as_deref(), &result)
+                    })
+                });
+                Ok((method, upload_ids))
             }
         }
     };
