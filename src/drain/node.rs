@@ -133,8 +133,7 @@ pub(crate) trait NodeDrain: Actor<Context = Context<Self>> {
         let everyone = || self.users().chain(self.departed());
         let working = || everyone().filter(|user| user.workload.is_busy());
         let idle = self.users().filter(|user| !user.workload.is_busy());
-        let mut room_ids = self.directory().ids();
-        room_ids.sort_unstable();
+        let room_ids = self.directory().ids();
         Awaited {
             idle_users: idle.count(),
             working_users: working().count(),

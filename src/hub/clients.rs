@@ -74,9 +74,7 @@ impl<H: Hub> Clients<H> {
         self.backplane
             .send(self.key(name), &Push::new(event, H::LAYOUT), None);
     }
-}
 
-impl<H> Clients<H> {
     pub(super) fn key(&self, name: GroupName) -> GroupKey {
         GroupKey {
             hub: self.hub.clone(),

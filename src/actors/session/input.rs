@@ -6,7 +6,6 @@ use std::task::Context;
 use actix::{Arbiter, AsyncContext, StreamHandler};
 use actix_http::ws::Item;
 use actix_web_actors::ws::{self, CloseCode, ProtocolError};
-use log::Level;
 
 use super::{SessionActor, SessionContext, now};
 use crate::actors::supervisor::Admit;
@@ -83,18 +82,14 @@ impl SessionActor {
                 Ok(Some(asked))
                     if asked.protocol != Protocol::Json && !self.link.borrow().carries_binary() =>
                 {
-                    self.refuse_handshake(
-                        &HandshakeError::NeedsBinary(asked.protocol),
-                        "bad_handshake",
-                        ctx,
-                    )
+                    self.bad_handshake(&HandshakeError::NeedsBinary(asked.protocol), ctx)
                 }
                 Ok(Some(asked)) => {
                     self.protocol = asked.protocol;
                     self.ledger.take_if(|_| !asked.can_resume);
                     self.register(ctx);
                 }
-                Err(error) => self.refuse_handshake(&error, "bad_handshake", ctx),
+                Err(error) => self.bad_handshake(&error, ctx),
             },
             _ => match self.reader.message(self.protocol, max_size) {
                 Ok(None) => return false,
@@ -150,9 +145,7 @@ impl SessionActor {
         cause: &dyn Display,
         ctx: &mut SessionContext,
     ) {
-        let complaint = format_args!("bad input: {cause}");
-        let journal = &self.env.journal;
-        journal.complain(Level::Info, Some(self.login.info()), complaint);
+        self.note(format_args!("bad input: {cause}"));
         self.input_ended(InputEnd::Invalid(reason), ctx);
     }
 
@@ -171,13 +164,9 @@ impl SessionActor {
             _ => return,
         };
         while let Some(call) = self.inbox.pop() {
-            let name = self.cold.hub.method_name(&call.target);
             if let Some(id) = &call.id {
-                peer.reply(write::failure(
-                    self.protocol,
-                    id,
-                    &HubError::retired().text(name),
-                ));
+                let error = HubError::retired().text(self.cold.hub.method_name(&call.target));
+                peer.reply(write::failure(self.protocol, id, &error));
             }
         }
     }

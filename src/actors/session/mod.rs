@@ -161,9 +161,11 @@ impl SessionActor {
     }
 
     fn peer(&self) -> Option<&Arc<Peer>> {
-        self.registration
-            .as_ref()
-            .map(|registration| &registration.peer)
+        Some(&self.registration.as_ref()?.peer)
+    }
+
+    fn retired(&self) -> Option<CloseReason> {
+        self.peer()?.retired()
     }
 
     /// Does everything that can be done without waiting.
@@ -196,8 +198,7 @@ impl SessionActor {
     /// A change of either needs another turn. Another thread can retire the connection after its
     /// hub has had its turn, and before a change would wake the task.
     fn standing(&self) -> (Phase, Option<CloseReason>) {
-        let retired = self.peer().and_then(|peer| peer.retired());
-        (self.state.phase(), retired)
+        (self.state.phase(), self.retired())
     }
 
     fn run_hub(&mut self, cx: &mut Context<'_>) {
@@ -221,19 +222,15 @@ impl SessionActor {
 
     fn progress(&self) -> Progress {
         Progress {
-            retired: self.peer().and_then(|peer| peer.retired()),
+            retired: self.retired(),
             reachable: self.inbox.reachable.get(),
             calls_done: self.inbox.is_empty()
                 && self.inbox.between_calls.get()
                 && !self.inbox.streams().is_some_and(|it| it.has_whole_upload()),
-            finishing: self.is_finishing(),
+            finishing: self.peer().is_some_and(|peer| !peer.calls_ended()),
             flushed: !self.link.borrow().is_blocked(),
             cleaned: self.driver.is_none(),
         }
-    }
-
-    fn is_finishing(&self) -> bool {
-        self.peer().is_some_and(|peer| !peer.calls_ended())
     }
 
     fn poll_timer(&mut self, ctx: &mut SessionContext, cx: &mut Context<'_>) {
@@ -267,9 +264,7 @@ impl SessionActor {
         match effect {
             Effect::Accept => self.accept_handshake(ctx),
             Effect::AnswerEarly => self.answer_handshake(ctx),
-            Effect::CancelHandshake => {
-                self.refuse_handshake(&HandshakeError::Canceled, "bad_handshake", ctx)
-            }
+            Effect::CancelHandshake => self.bad_handshake(&HandshakeError::Canceled, ctx),
             Effect::CancelRegistration => self.refuse(&Refusal::HandoverTimedOut, ctx),
             Effect::Abandon(reason) => {
                 self.retire(reason);

@@ -11,7 +11,7 @@ use super::{SessionActor, SessionContext, now};
 use crate::auth::refusal::Refusal;
 use crate::rules::close::{ClosePolicy, CloseReason};
 use crate::rules::session::Phase;
-use crate::signalr::{Protocol, Reader, write};
+use crate::signalr::{HandshakeError, Protocol, Reader, write};
 
 /// The largest websocket message that Godot takes by default.
 const MAX_JOINED: usize = 65_535;
@@ -62,13 +62,13 @@ impl SessionActor {
             messages.push(batch.clone());
             while let Some(message) = messages.framed_message(self.protocol) {
                 if joined + message.len() > MAX_JOINED {
-                    self.write_frame(self.protocol, batch.split_to(joined), ctx);
+                    self.write_frame(batch.split_to(joined), ctx);
                     joined = 0;
                 }
                 joined += message.len();
             }
         }
-        self.write_frame(self.protocol, batch, ctx);
+        self.write_frame(batch, ctx);
     }
 
     fn has_sent_everything(&self) -> bool {
@@ -78,7 +78,7 @@ impl SessionActor {
 
     pub(super) fn ping_client(&mut self, ctx: &mut SessionContext) {
         if self.state.phase() == Phase::Registering {
-            return self.write_frame(self.protocol, write::ping(self.protocol), ctx);
+            return self.write_frame(write::ping(self.protocol), ctx);
         }
         if let Some(peer) = self.peer() {
             peer.reply(write::ping(self.protocol));
@@ -102,7 +102,7 @@ impl SessionActor {
 
     pub(super) fn answer_handshake(&mut self, ctx: &mut SessionContext) {
         if self.opening.take().is_some() {
-            self.write_frame(self.protocol, write::handshake_accepted(), ctx);
+            self.write_frame(write::handshake_accepted(), ctx);
         }
     }
 
@@ -126,7 +126,11 @@ impl SessionActor {
         self.refuse_handshake(refusal, refusal.label(), ctx);
     }
 
-    pub(super) fn refuse_handshake(
+    pub(super) fn bad_handshake(&mut self, error: &HandshakeError, ctx: &mut SessionContext) {
+        self.refuse_handshake(error, "bad_handshake", ctx);
+    }
+
+    fn refuse_handshake(
         &mut self,
         error: &dyn Display,
         label: &'static str,
@@ -141,11 +145,9 @@ impl SessionActor {
             self.inbox.rejection.set(Some(error.to_string().into()));
             return self.write_close(CloseReason::Unavailable, ctx);
         }
-        self.write_frame(
-            Protocol::Json,
-            write::handshake_refused(&error.to_string()),
-            ctx,
-        );
+        // The refusal is text, whichever protocol was asked for.
+        self.protocol = Protocol::Json;
+        self.write_frame(write::handshake_refused(&error.to_string()), ctx);
         self.close_websocket(ctx);
     }
 
@@ -157,7 +159,7 @@ impl SessionActor {
                 error.as_deref(),
                 reason.policy() == ClosePolicy::Retry,
             );
-            self.write_frame(self.protocol, close, ctx);
+            self.write_frame(close, ctx);
         }
         self.close_websocket(ctx);
     }
@@ -170,13 +172,8 @@ impl SessionActor {
     }
 
     /// Clients insist on text frames for JSON.
-    pub(super) fn write_frame(
-        &self,
-        protocol: Protocol,
-        messages: Bytes,
-        ctx: &mut SessionContext,
-    ) {
-        let frame = match protocol {
+    pub(super) fn write_frame(&self, messages: Bytes, ctx: &mut SessionContext) {
+        let frame = match self.protocol {
             _ if messages.is_empty() => return,
             Protocol::MessagePack => Message::Binary(messages),
             Protocol::Json => match ByteString::try_from(messages) {

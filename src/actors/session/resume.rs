@@ -2,6 +2,8 @@
 //!
 //! The registration is untouched by a cut, so resuming is no login and can displace nobody.
 
+use std::fmt::Display;
+
 use actix::{Handler, Message};
 use bytes::Bytes;
 use log::Level;
@@ -65,7 +67,7 @@ impl SessionActor {
 
     pub(super) fn write_ack(&mut self, ctx: &mut SessionContext) {
         if let Some(id) = self.ledger.as_mut().and_then(|it| it.poll_ack(now())) {
-            self.write_frame(self.protocol, write::ack(self.protocol, id), ctx);
+            self.write_frame(write::ack(self.protocol, id), ctx);
         }
     }
 
@@ -87,7 +89,7 @@ impl SessionActor {
         self.note("link lost, waiting for the client to resume");
     }
 
-    fn note(&self, line: &str) {
+    pub(super) fn note(&self, line: impl Display) {
         let journal = &self.env.journal;
         journal.complain(Level::Info, Some(self.login.info()), format_args!("{line}"));
     }
@@ -118,10 +120,10 @@ impl Handler<Resume> for SessionActor {
         old.close_if_finished();
         // What was not counted comes again.
         (self.reader, self.ping) = Default::default();
-        self.write_frame(self.protocol, replay.into(), ctx);
+        self.write_frame(replay.into(), ctx);
 
         self.inbox.lost_time.add(self.state.last_heard(), now());
-        let is_retired = self.peer().is_some_and(|peer| peer.retired().is_some());
+        let is_retired = self.retired().is_some();
         self.state
             .handle_resumed(self.token_life(), is_retired, now());
         self.set_timer();

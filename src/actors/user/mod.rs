@@ -237,8 +237,8 @@ impl UserConnectionsActor {
                 Effect::Answer(id) => {
                     if let Some(Attached { peer, session, .. }) = self.attached(id) {
                         let address = self.address.get_or_init(|| ctx.address().into());
-                        let guard = RegistrationGuard::new(peer.clone(), address.clone());
-                        session.do_send(Admission(Ok(guard)));
+                        let (peer, user) = (peer.clone(), address.clone());
+                        session.do_send(Admission(Ok(RegistrationGuard { peer, user })));
                     }
                 }
                 Effect::Cut(id) => {

@@ -11,14 +11,10 @@ use crate::rules::ids::Stamp;
 
 pub(crate) struct RegistrationGuard {
     pub peer: Arc<Peer>,
-    user: Arc<Addr<UserConnectionsActor>>,
+    pub(super) user: Arc<Addr<UserConnectionsActor>>,
 }
 
 impl RegistrationGuard {
-    pub(super) fn new(peer: Arc<Peer>, user: Arc<Addr<UserConnectionsActor>>) -> Self {
-        Self { peer, user }
-    }
-
     /// The connection's hub state is cleaned up, so a successor may start.
     pub fn unregister(&self) {
         if !self.peer.is_cleaned_up() {
