@@ -105,7 +105,7 @@ impl<H: Hub> Connection<H> {
     /// told however long that takes.
     pub(in crate::hub) fn leave_entities(&self) -> impl Future + use<H> {
         let mut entities = self.peer.memberships(|_| true);
-        entities.append(&mut self.asked.take());
+        entities.extend(self.asked.take().into_iter().map(|(id, _)| id));
         let leave = |id| self.backplane().entities().leave(&self.peer, id);
         let leaving = Vec::from_iter(entities.into_iter().map(leave));
         async { join_all(leaving.into_iter().map(actix::spawn)).await }

@@ -5,13 +5,14 @@ mod group_names;
 mod groups;
 mod tokens;
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use self::group_names::GroupNames;
 use super::endpoint::Definition;
+use super::entity::Asked;
 use super::{Clients, Hub, HubError, ServerHandle};
 use crate::backplane::Backplane;
 use crate::delivery::peer::Peer;
@@ -19,7 +20,7 @@ use crate::delivery::push::Push;
 use crate::delivery::work::Work;
 use crate::environment::Environment;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{EntityId, UserId};
+use crate::rules::ids::UserId;
 use crate::rules::work::WorkName;
 
 /// The connection that hub code is running for.
@@ -36,7 +37,7 @@ pub struct Connection<H: Hub> {
     /// A `RefCell` would make every connection a word larger.
     groups: Cell<GroupNames>,
     /// Entities that have not answered yet, and so may be about to admit this connection.
-    asked: RefCell<Vec<EntityId>>,
+    asked: Asked,
 }
 
 impl<H: Hub> Connection<H> {
@@ -153,7 +154,7 @@ impl<H: Hub> Connection<H> {
             lent_claims: tokens::Lent::default(),
             in_standing_groups: Cell::new(false),
             groups: Cell::default(),
-            asked: RefCell::default(),
+            asked: Asked::default(),
         }
     }
 

@@ -26,10 +26,12 @@ const CLAIM_RETRY: Duration = Duration::from_millis(100);
 
 pub(in crate::hub) struct Asker<'a> {
     pub context: &'a HubContext,
-    /// The connection, and its list of the entities that have yet to answer it. `None` for the
-    /// server.
-    pub connection: Option<(&'a Arc<Peer>, &'a RefCell<Vec<EntityId>>)>,
+    /// `None` for the server.
+    pub connection: Option<(&'a Arc<Peer>, &'a Asked)>,
 }
+
+/// The entities that have yet to answer a connection, each with how many answers it owes.
+pub(in crate::hub) type Asked = RefCell<Vec<(EntityId, usize)>>;
 
 impl Asker<'_> {
     pub async fn create<E: Entity>(
@@ -186,14 +188,20 @@ impl Asker<'_> {
         id: EntityId,
         answered: impl Future<Output = Answer>,
     ) -> Result<Option<ByteBuf>, HubError> {
-        let asked = self.connection.map(|(_, asked)| asked);
-        if let Some(asked) = asked.filter(|asked| !asked.borrow().contains(&id)) {
-            asked.borrow_mut().push(id);
-        }
+        let count = |change| {
+            if let Some((_, asked)) = self.connection {
+                let mut asked = asked.borrow_mut();
+                let known = asked.extract_if(.., |(asked, _)| *asked == id).next();
+                let owed = known
+                    .map_or(0, |(_, owed)| owed)
+                    .saturating_add_signed(change);
+                asked.reserve_exact(1);
+                asked.extend((owed > 0).then_some((id, owed)));
+            }
+        };
+        count(1);
         let answer = answered.await;
-        if let Some(asked) = asked {
-            asked.borrow_mut().retain(|asked| *asked != id);
-        }
+        count(-1);
         answer.map_err(HubError)
     }
 }
@@ -205,4 +213,70 @@ pub(super) fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
 
 fn decode<E: Entity>(reply: ByteBuf) -> Result<E::Reply, HubError> {
     msgpack::from_slice(&reply).map_err(HubError::internal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestServer;
+    use crate::{Config, Connection, Members, Methods, Server, UserId};
+
+    struct Lobby;
+
+    impl Hub for Lobby {
+        const NAME: &str = "LobbyHub";
+        const PATH: &str = "/lobby";
+        type Shared = ();
+        type Event = ();
+
+        fn methods(_: &mut Methods<Self>) {}
+
+        async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
+            let ask = |joins| connection.ask_or_create(EntityId(1), || Room, joins);
+            ask(false).await?;
+            connection.cancel_on_disconnect();
+            tokio::try_join!(biased; ask(false), ask(true)).map(|_| Self)
+        }
+    }
+
+    struct Room;
+
+    impl Entity for Room {
+        const KIND: &str = "room";
+        type Hub = Lobby;
+        type Command = bool;
+        type Reply = ();
+
+        fn handle(
+            &mut self,
+            _: &UserId,
+            joins: bool,
+            members: &mut Members<'_, Lobby>,
+        ) -> Result<(), HubError> {
+            if joins {
+                members.admit_caller(());
+                members.commit(
+                    std::future::pending::<Result<(), _>>(),
+                    |_: &mut Self, _, _| Ok(None),
+                );
+            }
+            Ok(())
+        }
+
+        fn outlives_members(&self) -> bool {
+            true
+        }
+    }
+
+    #[tokio::test(flavor = "local", start_paused = true)]
+    async fn an_answer_to_one_command_does_not_hide_another_from_the_cleanup() {
+        let server = TestServer::start(Server::new(Config::default()).hub::<Lobby>(())).await;
+        let client = server.login("1").join("lobby").await;
+        server.advance(Duration::from_secs(1)).await;
+        client.close().await;
+
+        // An empty room ends in a drain, but one with a member who has gone would not.
+        server.drain().await;
+        server.expect_nothing_left().await;
+    }
 }

@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-pub(super) use self::asker::Asker;
+pub(super) use self::asker::{Asked, Asker};
 pub use self::deadline::Deadline;
 pub(crate) use self::erased::{ErasedEntity, Hook, StartEntity};
 pub(super) use self::inputs::{inputs_sent, tell};
