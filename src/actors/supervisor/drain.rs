@@ -77,11 +77,11 @@ impl NodeDrain for SupervisorActor {
     type UserActor = UserConnectionsActor;
 
     fn env(&self) -> &Environment {
-        &self.env
+        &self.node.env
     }
 
     fn directory(&self) -> &Directory {
-        self.backplane.directory()
+        self.node.backplane.directory()
     }
 
     fn users(&self) -> impl ExactSizeIterator<Item = &User> {
@@ -123,9 +123,7 @@ impl Handler<Expect> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, Expect(user): Expect, ctx: &mut Context<Self>) {
-        let start = self.user_starter(&user, None, ctx);
-        self.roster.enter(&user, start).actor.do_send(ExpectReturn);
-        self.recount();
+        self.hold(&user, None, ExpectReturn, ctx);
     }
 }
 

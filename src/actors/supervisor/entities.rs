@@ -16,9 +16,9 @@ impl Handler<StartEntity> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, start: StartEntity, ctx: &mut Context<Self>) {
-        let refusal = if self.env.shutdown.is_draining() {
+        let refusal = if self.env().shutdown.is_draining() {
             HubError::shutting_down()
-        } else if self.backplane.directory().len() >= self.env.config.limits.max_rooms {
+        } else if self.directory().len() >= self.env().config.limits.max_rooms {
             HubError::unavailable("The server has too many rooms. Try again later.")
         } else {
             return EntityActor::launch(start, ctx.address());
@@ -32,7 +32,7 @@ impl Handler<EntityEnded> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, _: EntityEnded, _: &mut Context<Self>) {
-        self.env.metrics.rooms.dec();
+        self.env().metrics.rooms.dec();
         self.finish_if_empty();
     }
 }

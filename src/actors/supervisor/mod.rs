@@ -16,11 +16,10 @@ pub(crate) use self::entities::EntityEnded;
 pub(crate) use self::handle::Supervisor;
 pub(crate) use self::reports::{DrainStatus, NodeReport, UserSummary, not_ready};
 use super::session::Admission;
-use super::user::{Register, Release, Reserve, UserConnectionsActor};
+use super::user::{NodeParts, Register, Release, Reserve, UserConnectionsActor};
 use crate::auth::denylist::Denylist;
 use crate::backplane::Backplane;
-use crate::delivery::work::Workload;
-use crate::drain::node::{BeginUserDrain, NodeDrain, Resident};
+use crate::drain::node::{NodeDrain, Resident};
 use crate::environment::Environment;
 use crate::rules::ids::UserId;
 use crate::rules::roster::Roster;
@@ -52,9 +51,7 @@ pub(crate) struct UserFailed(pub UserId);
 struct FindUsers(Option<UserId>);
 
 pub(crate) struct SupervisorActor {
-    env: Arc<Environment>,
-    backplane: Arc<dyn Backplane>,
-    denylist: Arc<Denylist>,
+    node: NodeParts,
     roster: Roster<User>,
     /// Users who have left while hub code still holds a `Work` of theirs.
     departed: Vec<User>,
@@ -69,51 +66,29 @@ impl SupervisorActor {
         denylist: Arc<Denylist>,
     ) -> Self {
         Self {
-            env,
-            backplane,
-            denylist,
+            node: NodeParts {
+                env,
+                backplane,
+                denylist,
+            },
             roster: Roster::new(),
             departed: Vec::new(),
         }
     }
 
-    /// What starts a user's actor, should the user have none.
-    fn user_starter(
-        &self,
-        id: &UserId,
-        arbiter: Option<ArbiterHandle>,
-        ctx: &Context<Self>,
-    ) -> impl FnOnce() -> User + use<> {
-        let (env, backplane, denylist) = (
-            self.env.clone(),
-            self.backplane.clone(),
-            self.denylist.clone(),
-        );
-        let (id, supervisor) = (id.clone(), ctx.address());
-        move || {
-            let (workload, is_draining) = (Workload::new(&env), env.shutdown.is_draining());
-            let actor = UserConnectionsActor::new(
-                env,
-                backplane,
-                denylist,
-                supervisor,
-                id.clone(),
-                workload.clone(),
-            );
-            let actor = start_on(arbiter, actor);
-            if is_draining {
-                actor.do_send(BeginUserDrain);
-            }
-            User {
-                id,
-                actor,
-                workload,
-            }
-        }
+    /// Sends a user's actor something that keeps the user here, which a drain does not refuse.
+    fn hold<M>(&mut self, id: &UserId, arbiter: Option<ArbiterHandle>, hold: M, ctx: &Context<Self>)
+    where
+        M: Message<Result = ()> + Send + 'static,
+        UserConnectionsActor: Handler<M>,
+    {
+        let start = || self.node.start_user(id, arbiter, ctx.address());
+        self.roster.enter(id, start).actor.do_send(hold);
+        self.recount();
     }
 
     fn recount(&mut self) {
-        let metrics = &self.env.metrics;
+        let metrics = &self.node.env.metrics;
         metrics.users.set(self.roster.actors().len() as i64);
         self.finish_if_empty();
     }
@@ -123,26 +98,13 @@ impl Actor for SupervisorActor {
     type Context = Context<Self>;
 }
 
-/// A message within one thread costs a fraction of one between two, so an actor starts on the
-/// thread that asked for it.
-fn start_on<A: Actor<Context = Context<A>> + Send>(
-    arbiter: Option<ArbiterHandle>,
-    actor: A,
-) -> Addr<A> {
-    match arbiter {
-        Some(arbiter) => A::start_in_arbiter(&arbiter, |_| actor),
-        None => actor.start(),
-    }
-}
-
 impl Handler<Admit> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, Admit { register, arbiter }: Admit, ctx: &mut Context<Self>) {
         let id = register.login.user();
-        let start = self.user_starter(id, arbiter, ctx);
-        let admitted = self.roster.admit(id, start);
-        match admitted {
+        let start = || self.node.start_user(id, arbiter, ctx.address());
+        match self.roster.admit(id, start) {
             Ok(user) => user.actor.do_send(register),
             Err(denial) => register.session.do_send(Admission(Err(denial.into()))),
         }
@@ -154,12 +116,7 @@ impl Handler<Reserve> for SupervisorActor {
     type Result = ();
 
     fn handle(&mut self, reserve: Reserve, ctx: &mut Context<Self>) {
-        let start = self.user_starter(&reserve.user, reserve.arbiter.clone(), ctx);
-        self.roster
-            .enter(&reserve.user, start)
-            .actor
-            .do_send(reserve);
-        self.recount();
+        self.hold(&reserve.user.clone(), reserve.arbiter.clone(), reserve, ctx);
     }
 }
 

@@ -16,7 +16,7 @@ use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message};
+use actix::{Actor, ActorContext, Addr, ArbiterHandle, AsyncContext, Context, Handler, Message};
 use tokio::sync::oneshot;
 
 pub(crate) use self::drain::{ExpectReturn, IsPresent};
@@ -32,6 +32,7 @@ use crate::auth::refusal::Refusal;
 use crate::backplane::{Backplane, StoredOwnership};
 use crate::delivery::peer::{Login, Peer};
 use crate::delivery::work::Workload;
+use crate::drain::node::{BeginUserDrain, Resident};
 use crate::drain::user::UserDrain;
 use crate::environment::Environment;
 use crate::rules::close::CloseReason;
@@ -115,34 +116,56 @@ struct Attached {
     confirmations: Vec<oneshot::Sender<()>>,
 }
 
-impl UserConnectionsActor {
-    pub fn new(
-        env: Arc<Environment>,
-        backplane: Arc<dyn Backplane>,
-        denylist: Arc<Denylist>,
+/// What every user's actor on a node is given.
+pub(crate) struct NodeParts {
+    pub env: Arc<Environment>,
+    pub backplane: Arc<dyn Backplane>,
+    pub denylist: Arc<Denylist>,
+}
+
+impl NodeParts {
+    /// A message within one thread costs a fraction of one between two, so an actor starts on the
+    /// thread that asked for it.
+    pub fn start_user(
+        &self,
+        id: &UserId,
+        arbiter: Option<ArbiterHandle>,
         supervisor: Addr<SupervisorActor>,
-        user: UserId,
-        workload: Arc<Workload>,
-    ) -> Self {
-        Self {
-            handover: Handover::new(env.config.limits.max_retired_sockets),
-            env,
-            backplane,
-            denylist,
+    ) -> Resident<UserConnectionsActor> {
+        let workload = Workload::new(&self.env);
+        let actor = UserConnectionsActor {
+            env: self.env.clone(),
+            backplane: self.backplane.clone(),
+            denylist: self.denylist.clone(),
             supervisor,
             address: OnceCell::new(),
-            user,
+            user: id.clone(),
             stored: StoredOwnership::default(),
             changes: VecDeque::new(),
             is_committing: false,
+            handover: Handover::new(self.env.config.limits.max_retired_sockets),
             sessions: Vec::new(),
             reservations: Vec::new(),
-            workload,
+            workload: workload.clone(),
             drain: None,
             released: false,
+        };
+        let actor = match arbiter {
+            Some(arbiter) => Actor::start_in_arbiter(&arbiter, |_| actor),
+            None => actor.start(),
+        };
+        if self.env.shutdown.is_draining() {
+            actor.do_send(BeginUserDrain);
+        }
+        Resident {
+            id: id.clone(),
+            actor,
+            workload,
         }
     }
+}
 
+impl UserConnectionsActor {
     fn attached(&self, id: ConnectionId) -> Option<&Attached> {
         self.sessions
             .iter()
