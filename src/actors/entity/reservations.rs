@@ -11,10 +11,11 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::EntityActor;
-use crate::actors::user::Reserve;
+use crate::actors::user::{self, Reserve};
 use crate::backplane::{Answer, Claim};
 use crate::rules::close::CloseReason;
 use crate::rules::ids::{ConnectionId, InstanceId, UserId};
+use crate::rules::ownership::Seat;
 
 /// The pauses before each look at whether the next node has recorded a seat, in milliseconds.
 const PAUSES: [u64; 5] = [20, 50, 200, 750, 2000];
@@ -41,18 +42,26 @@ impl EntityActor {
                 let (id, away_until) = (ConnectionId { opened, node }, watch::Sender::new(None));
                 let epoch = self.claim.as_ref().map_or(0, Claim::epoch);
                 let recorded = CancellationToken::new();
-                self.supervisor.do_send(Reserve {
-                    user: user.clone(),
+                let reservation = user::Reservation {
+                    seat: Seat {
+                        id,
+                        hub: self.members.name.0.into(),
+                        kind: self.members.name.1.into(),
+                        follows_user: table.follows_user(&user),
+                        entity: self.id,
+                        epoch,
+                        is_kicked: false,
+                    },
                     instance: instance.clone(),
-                    name: self.members.name,
-                    follows_user: table.follows_user(&user),
-                    id,
-                    entity: self.id,
-                    epoch,
                     member: table.connections_of(&user).first().copied(),
                     away_until: away_until.subscribe(),
-                    recording: recorded.clone().drop_guard(),
+                    is_unrecorded: true,
+                    recording: Some(recorded.clone().drop_guard()),
+                };
+                self.supervisor.do_send(Reserve {
+                    user: user.clone(),
                     arbiter: Arbiter::try_current(),
+                    reservation,
                 });
                 Reservation {
                     id,

@@ -16,7 +16,7 @@ use crate::backplane::{EntityMessage, Request};
 use crate::delivery::peer::Peer;
 use crate::delivery::work::Workload;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{ConnectionId, EntityId, InstanceId, UserId};
+use crate::rules::ids::{ConnectionId, InstanceId, UserId};
 use crate::rules::ownership::{Ownership, Retirement, Retiring, Seat};
 
 /// An entity that holds seats has admitted the user, or was restored with them as a member.
@@ -24,20 +24,21 @@ use crate::rules::ownership::{Ownership, Retirement, Retiring, Seat};
 #[rtype("()")]
 pub(crate) struct Reserve {
     pub user: UserId,
+    pub arbiter: Option<ArbiterHandle>,
+    pub reservation: Reservation,
+}
+
+pub(crate) struct Reservation {
+    pub seat: Seat,
     pub instance: InstanceId,
-    /// The name of the entity's hub, and its kind.
-    pub name: (&'static str, &'static str),
-    pub follows_user: bool,
-    pub id: ConnectionId,
-    pub entity: EntityId,
-    pub epoch: u64,
     /// The connection through which the user is a member, unless they are away.
     pub member: Option<ConnectionId>,
     /// Until when the seat is held, while the user is away. It closes as the membership ends.
     pub away_until: watch::Receiver<Option<Instant>>,
+    /// It is new, or its commit failed and is made again when the node has recovered.
+    pub is_unrecorded: bool,
     /// Is dropped once the seat is in the record, and the user's newest connection knows of it.
-    pub recording: DropGuard,
-    pub arbiter: Option<ArbiterHandle>,
+    pub recording: Option<DropGuard>,
 }
 
 /// This connection came back before its seat's entity did, and is to take the seat now.
@@ -45,44 +46,19 @@ pub(crate) struct Reserve {
 #[rtype("()")]
 pub(crate) struct TakeSeat(pub ConnectionId, pub Seat);
 
-pub(super) struct Reservation {
-    pub seat: Seat,
-    instance: InstanceId,
-    member: Option<ConnectionId>,
-    away_until: watch::Receiver<Option<Instant>>,
-    /// Its commit failed, and is made again when the node has recovered.
-    is_unrecorded: bool,
-    recording: Option<DropGuard>,
-}
-
 impl Handler<Reserve> for UserConnectionsActor {
     type Result = ();
 
-    fn handle(&mut self, reserve: Reserve, ctx: &mut Context<Self>) {
-        let id = reserve.id;
-        let membership = work_while_away(self.workload.clone(), id, reserve.away_until.clone());
+    fn handle(&mut self, Reserve { reservation, .. }: Reserve, ctx: &mut Context<Self>) {
+        let (id, away_until) = (reservation.seat.id, reservation.away_until.clone());
+        let membership = work_while_away(self.workload.clone(), id, away_until);
         ctx.spawn(membership.into_actor(self).map(move |(), actor, ctx| {
             if actor.reservation(id).is_some_and(|it| !it.seat.is_kicked) {
                 actor.release_seat(id, ctx);
             }
         }));
         self.handover.handle_hold();
-        self.reservations.push(Reservation {
-            seat: Seat {
-                id,
-                hub: reserve.name.0.into(),
-                kind: reserve.name.1.into(),
-                follows_user: reserve.follows_user,
-                entity: reserve.entity,
-                epoch: reserve.epoch,
-                is_kicked: false,
-            },
-            instance: reserve.instance,
-            member: reserve.member,
-            away_until: reserve.away_until,
-            is_unrecorded: true,
-            recording: Some(reserve.recording),
-        });
+        self.reservations.push(reservation);
         self.record_seats(ctx);
     }
 }
