@@ -138,7 +138,7 @@ impl EntityActor {
 
     /// The index of the caller's hub, and how the caller stands there.
     fn standing(&self, caller: &Caller) -> Option<(usize, Standing)> {
-        let hub = self.members.hub_of(caller)?;
+        let hub = self.members.hub_index(&caller.hub)?;
         let table = &self.members.hubs[hub].1;
         let standing = table.standing(&caller.user, caller.connection, &caller.instance);
         Some((hub, standing))

@@ -1,6 +1,7 @@
 //! An entity in a drain. A saved one finishes its writes, stops stepping, saves, and is restored
 //! by another node. The calls that it has not reached are dropped, and so follow it there.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ pub(super) struct Drain {
     /// When the node exits at the latest, until the entity has been told.
     untold: Option<Instant>,
     /// The nodes that did not take the entity, as when they cannot read its state.
-    refused_by: Vec<(NodeId, Instant)>,
+    refused_by: BTreeMap<NodeId, Instant>,
     not_before: Instant,
 }
 
@@ -36,7 +37,7 @@ impl EntityActor {
         }
         self.drain = Some(Box::new(Drain {
             untold: Some(deadline),
-            refused_by: Vec::new(),
+            refused_by: BTreeMap::new(),
             not_before: Instant::now() + PAUSE * u32::from(!self.queue.is_empty()),
         }));
     }
@@ -45,11 +46,8 @@ impl EntityActor {
         let refused_by = &self.drain.as_ref()?.refused_by;
         let homes = self.backplane().entities().other_homes();
         let mut nodes = homes.into_iter().map(|(node, _)| node);
-        nodes.find(|node| {
-            !refused_by
-                .iter()
-                .any(|(it, at)| it == node && at.elapsed() < REFUSAL_TIME)
-        })
+        let is_long_ago = |at: &Instant| at.elapsed() >= REFUSAL_TIME;
+        nodes.find(|node| refused_by.get(node).is_none_or(is_long_ago))
     }
 
     /// With nowhere to go, an entity that has members stays, and one without is left in the store
@@ -65,10 +63,8 @@ impl EntityActor {
                 self.queue.push_back(Step::Drain(deadline));
                 self.run(ctx);
             }
-        } else if let Some(saving) = self
-            .saving
-            .as_mut()
-            .filter(|_| !self.members.io.is_writing())
+        } else if !self.members.io.is_writing()
+            && let Some(saving) = &mut self.saving
         {
             (self.phase, saving.not_before) = (Phase::Moving, Instant::now());
         }
@@ -113,13 +109,9 @@ impl EntityActor {
     fn detach_members(&mut self) {
         let entities = self.backplane().entities();
         for (connection, peer) in take(&mut self.recipients.peers) {
-            let hubs = &self.members.hubs;
-            let hub = hubs
-                .iter()
-                .position(|(name, _)| *name == peer.login.hub.name);
-            let feed = self
-                .members
-                .feed(hub.unwrap_or_default(), peer.login.user());
+            let hub = self.members.hub_index(&peer.login.hub.name);
+            let user = peer.login.user();
+            let feed = self.members.feed(hub.unwrap_or_default(), user);
             entities.follow(&peer, self.id, feed.position, feed.is_portable);
             self.recipients.feeds.insert(connection, feed);
         }
@@ -128,12 +120,8 @@ impl EntityActor {
     fn stay(&mut self, claim: Claim, refused_by: Option<NodeId>) {
         (self.claim, self.phase) = (Some(claim), Phase::Running);
         if let (Some(drain), Some(saving)) = (&mut self.drain, &mut self.saving) {
-            drain
-                .refused_by
-                .retain(|(_, at)| at.elapsed() < REFUSAL_TIME);
-            drain
-                .refused_by
-                .extend(refused_by.map(|node| (node, Instant::now())));
+            let refusal = refused_by.map(|node| (node, Instant::now()));
+            drain.refused_by.extend(refusal);
             // The store says that the entity has parted.
             (drain.not_before, saving.has_changed) = (Instant::now() + PAUSE, true);
         }

@@ -32,58 +32,55 @@ pub(super) struct Reservation {
 impl EntityActor {
     pub(super) fn update_reservations(&mut self) {
         for user in std::mem::take(&mut self.members.changed) {
-            let (context, table) = (&self.members.server.context, self.members.table());
+            let table = self.members.table();
             let Some(instance) = table.holder(&user) else {
                 self.reservations.remove(&user);
                 continue;
             };
-            let reserve = || {
-                let (opened, node) = (context.env.clock.now(), context.backplane.node_id());
-                let (id, away_until) = (ConnectionId { opened, node }, watch::Sender::new(None));
-                let epoch = self.claim.as_ref().map_or(0, Claim::epoch);
-                let recorded = CancellationToken::new();
-                let reservation = user::Reservation {
-                    seat: Seat {
-                        id,
-                        hub: self.members.name.0.into(),
-                        kind: self.members.name.1.into(),
-                        follows_user: table.follows_user(&user),
-                        entity: self.id,
-                        epoch,
-                        is_kicked: false,
-                    },
-                    instance: instance.clone(),
-                    member: table.connections_of(&user).first().copied(),
-                    away_until: away_until.subscribe(),
-                    is_unrecorded: true,
-                    recording: Some(recorded.clone().drop_guard()),
-                };
-                self.supervisor.do_send(Reserve {
-                    user: user.clone(),
-                    arbiter: Arbiter::try_current(),
-                    reservation,
-                });
-                Reservation {
-                    id,
-                    epoch,
-                    instance: instance.clone(),
-                    away_until,
-                    recorded,
-                }
-            };
-            // The older one goes only after this one has taken its place in the record.
-            let is_outdated = self
-                .reservations
-                .get(&user)
-                .is_some_and(|it| it.instance != *instance);
-            let _older = is_outdated.then(|| self.reservations.insert(user.clone(), reserve()));
-            let reservation = self
-                .reservations
-                .entry(user.clone())
-                .or_insert_with(reserve);
             let until = table.away_until(&user).map(|age| self.members.origin + age);
-            reservation.away_until.send_replace(until);
+            if let Some(kept) = self.reservations.get(&user)
+                && kept.instance == *instance
+            {
+                kept.away_until.send_replace(until);
+            } else {
+                // An older one goes only after this one is sent to take its place in the record.
+                let reservation = self.reserve(&user, instance, until);
+                self.reservations.insert(user, reservation);
+            }
         }
+    }
+
+    fn reserve(&self, user: &UserId, instance: &InstanceId, until: Option<Instant>) -> Reservation {
+        let (opened, node) = (self.env().clock.now(), self.backplane().node_id());
+        let (table, (hub, kind)) = (self.members.table(), self.members.name);
+        let ours = Reservation {
+            id: ConnectionId { opened, node },
+            epoch: self.claim.as_ref().map_or(0, Claim::epoch),
+            instance: instance.clone(),
+            away_until: watch::Sender::new(until),
+            recorded: CancellationToken::new(),
+        };
+        self.supervisor.do_send(Reserve {
+            user: user.clone(),
+            arbiter: Arbiter::try_current(),
+            reservation: user::Reservation {
+                seat: Seat {
+                    id: ours.id,
+                    hub: hub.into(),
+                    kind: kind.into(),
+                    follows_user: table.follows_user(user),
+                    entity: self.id,
+                    epoch: ours.epoch,
+                    is_kicked: false,
+                },
+                instance: instance.clone(),
+                member: table.connections_of(user).first().copied(),
+                away_until: ours.away_until.subscribe(),
+                is_unrecorded: true,
+                recording: Some(ours.recorded.clone().drop_guard()),
+            },
+        });
+        ours
     }
 
     /// Holds back the answer to a departure until the user's seat is recorded. A successor waits

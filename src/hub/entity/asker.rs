@@ -115,13 +115,13 @@ impl Asker<'_> {
     async fn start<E: Entity>(
         &self,
         id: EntityId,
-        claim: Claim,
+        mut claim: Claim,
         mut entity: E,
         command: Command,
     ) -> Result<E::Reply, HubError> {
         let (kind, tenure) = (self.saved_kind::<E>(), tenure_of(&entity));
-        let (mut claim, mut asked) = (Some(claim), Vec::new());
-        while let Some(kind) = kind.filter(|_| claim.is_some())
+        let mut asked = Vec::new();
+        while let Some(kind) = kind
             && let Some(home) = self.better_home(tenure, &asked)
         {
             asked.push(home);
@@ -131,37 +131,30 @@ impl Asker<'_> {
                 members: vec![(E::Hub::NAME.into(), MemberTable::new(tenure))].into(),
             };
             let first = Snapshot::new(kind, Stage::New, image).to_bytes()?;
-            if let Some(unplaced) = claim.take() {
-                // In a task, so that a caller who stops waiting does not strand the entity.
-                let placed = actix::spawn(unplaced.hand_over(first, Some(home)));
-                claim = placed.await.map_err(HubError::internal)?;
-            }
+            // In a task, so that a caller who stops waiting does not strand the entity.
+            let placed = actix::spawn(claim.hand_over(first, Some(home)));
+            claim = match placed.await.map_err(HubError::internal)? {
+                Some(kept) => kept,
+                None => return first_reply::<E>(self.send(id, command).await?),
+            };
         }
-        let reply = match claim {
-            None => self.send(id, command).await?,
-            Some(claim) => {
-                let (answer, answered) = oneshot::channel();
-                let directory = self.context.backplane.directory();
-                self.context.supervisor.do_send(StartEntity {
-                    id,
-                    context: self.context.clone(),
-                    claim,
-                    entity: Box::new(entity),
-                    kind: kind.cloned(),
-                    tenure,
-                    // A connection's entity is cheapest to reach on the connection's own thread.
-                    arbiter: match self.peer() {
-                        Some(_) => actix::Arbiter::try_current(),
-                        None => directory.next_thread(),
-                    },
-                    first: (Ask::new(self.peer(), command), answer),
-                });
-                let answered = async { answered.await.unwrap_or(Ok(None)) };
-                self.await_reply(id, answered).await?
-            }
-        };
-        let ended = || HubError::unavailable("The room ended before it had started. Try again.");
-        decode::<E>(reply.ok_or_else(ended)?)
+        let (answer, answered) = oneshot::channel();
+        self.context.supervisor.do_send(StartEntity {
+            id,
+            context: self.context.clone(),
+            claim,
+            entity: Box::new(entity),
+            kind: kind.cloned(),
+            tenure,
+            // A connection's entity is cheapest to reach on the connection's own thread.
+            arbiter: match self.peer() {
+                Some(_) => actix::Arbiter::try_current(),
+                None => self.context.backplane.directory().next_thread(),
+            },
+            first: (Ask::new(self.peer(), command), answer),
+        });
+        let answered = async { answered.await.unwrap_or(Ok(None)) };
+        first_reply::<E>(self.await_reply(id, answered).await?)
     }
 
     /// The other node on which a saved entity should start, if there is one. Only a draining node,
@@ -209,6 +202,11 @@ impl Asker<'_> {
 pub(super) fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
     let kind = (E::Hub::NAME.into(), E::KIND.into());
     Command { kind, body, intent }
+}
+
+fn first_reply<E: Entity>(reply: Option<ByteBuf>) -> Result<E::Reply, HubError> {
+    let ended = || HubError::unavailable("The room ended before it had started. Try again.");
+    decode::<E>(reply.ok_or_else(ended)?)
 }
 
 fn decode<E: Entity>(reply: ByteBuf) -> Result<E::Reply, HubError> {

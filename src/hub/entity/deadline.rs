@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 use std::ops::{Add, Deref};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -21,17 +23,12 @@ thread_local! {
 }
 
 /// Has serde count deadlines from `origin` while `code` runs, and not from now. A state that has
-/// not changed then has the same bytes however late it is saved.
-pub(super) fn counted_from<T>(origin: Instant, code: impl FnOnce() -> T) -> T {
-    struct Reset;
-    impl Drop for Reset {
-        fn drop(&mut self) {
-            ORIGIN.set(None);
-        }
-    }
-    let _reset = Reset;
+/// not changed then has the same bytes however late it is saved. A panic is caught.
+pub(super) fn counted_from<T>(origin: Instant, code: impl FnOnce() -> T) -> thread::Result<T> {
     ORIGIN.set(Some(origin));
-    code()
+    let outcome = catch_unwind(AssertUnwindSafe(code));
+    ORIGIN.set(None);
+    outcome
 }
 
 fn origin() -> Instant {

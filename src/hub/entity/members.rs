@@ -52,9 +52,9 @@ impl EntityMembers {
         self.hubs.iter().map(|(_, table)| table.users().len()).sum()
     }
 
-    /// The index of a caller's hub, if the entity has had to do with it.
-    pub fn hub_of(&self, caller: &Caller) -> Option<usize> {
-        self.hubs.iter().position(|(name, _)| *name == caller.hub)
+    /// The index of a hub, if the entity has had to do with it.
+    pub fn hub_index(&self, hub: &str) -> Option<usize> {
+        self.hubs.iter().position(|(name, _)| **name == *hub)
     }
 
     /// The feed of a new member of a hub.
@@ -99,8 +99,7 @@ pub struct Members<'a, H> {
 
 impl<'a, H: Hub> Members<'a, H> {
     pub(super) fn new(inner: &'a mut EntityMembers) -> Self {
-        let known = inner.hubs.iter().position(|(name, _)| **name == *H::NAME);
-        let hub = known.unwrap_or_else(|| {
+        let hub = inner.hub_index(H::NAME).unwrap_or_else(|| {
             let tenure = match H::EXEMPT {
                 true => Tenure::AnyConnection,
                 false => Tenure::OneConnection,
@@ -126,14 +125,10 @@ impl<'a, H: Hub> Members<'a, H> {
     /// entity panic, die with its node, or a newer connection of theirs take their place. This does
     /// nothing unless the command came from a connection to hub `H`.
     pub fn admit_caller(&mut self, if_lost: H::Event) {
-        let Some(caller) = self.inner.caller.take() else {
-            return;
-        };
-        if self.inner.hub_of(&caller) == Some(self.hub) {
+        if let Some(caller) = self.inner.caller.clone().filter(|it| *it.hub == *H::NAME) {
             let if_lost = Push::new(if_lost, H::LAYOUT);
             self.inner.admit(self.hub, &caller, if_lost);
         }
-        self.inner.caller = Some(caller);
     }
 
     /// Holds a seat for a user for `time`, unless they have one. They are a member, and

@@ -1,7 +1,6 @@
 //! Entities that outlive their process.
 
 use std::any::{Any, TypeId};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -164,8 +163,7 @@ impl SavedKind {
 
 /// Runs the author's serde code. A panic in it is an error.
 fn guarded<T>(origin: Instant, code: impl FnOnce() -> Result<T, HubError>) -> Result<T, HubError> {
-    let outcome = catch_unwind(AssertUnwindSafe(|| counted_from(origin, code)));
-    outcome.unwrap_or_else(|panic| {
+    counted_from(origin, code).unwrap_or_else(|panic| {
         let message = panic_message(&*panic);
         Err(HubError::internal(format_args!("it panicked: {message}")))
     })
