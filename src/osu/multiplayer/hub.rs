@@ -184,7 +184,7 @@ impl MultiplayerHub {
     async fn invite_player(&mut self, caller: &Caller, invitee: i32) -> Outcome {
         let shared = caller.shared();
         Refusal::TooManyInvites.when(shared.invites.is_exhausted(caller.user()))?;
-        self.require_invitable(&shared.backend, invitee).await?;
+        self.require_invitable(caller, invitee).await?;
         let room = room_of(caller)?;
         let password = match caller.ask::<RoomEntity>(room, Command::Invite).await? {
             Some(Reply::Invitation(password)) => password,
@@ -299,7 +299,8 @@ impl MultiplayerHub {
         matchmaking::leave_queue(caller).await
     }
 
-    pub(super) async fn require_invitable(&self, backend: &Lookup, invitee: i32) -> Outcome {
+    pub(super) async fn require_invitable(&self, caller: &Caller, invitee: i32) -> Outcome {
+        let backend = &caller.shared().backend;
         let (account, theirs, ours) = try_join3(
             backend.user(invitee),
             backend.relations(invitee),

@@ -138,26 +138,22 @@ impl Entity for QueueEntity {
         command: QueueCommand,
         members: &mut Players<'_>,
     ) -> Result<QueueReply, HubError> {
+        let (State { queue, recent }, now) = (&mut self.state, Instant::now());
         let mut reply = QueueReply::Done;
         match command {
-            QueueCommand::Room(players, room) => self.state.queue.handle_room(players, room),
-            QueueCommand::Excuse(user) => self.state.queue.excuse(user),
-            QueueCommand::Forfeited(user) => self.state.queue.handle_forfeit(user, Instant::now()),
+            QueueCommand::Room(players, room) => queue.handle_room(players, room),
+            QueueCommand::Excuse(user) => queue.excuse(user),
+            QueueCommand::Forfeited(user) => queue.handle_forfeit(user, now),
             QueueCommand::Settled(room, Settlement { pairing, state }) => {
-                let players = pairing.players.map(|(user, _)| user);
-                self.state
-                    .queue
-                    .handle_match(pairing.pool, players, Instant::now());
+                queue.handle_match(pairing.pool, pairing.users(), now);
                 if pairing.rated {
-                    self.state
-                        .recent
-                        .add(pairing.pool, room, RecentMatch::RankedPlay(state));
+                    recent.add(pairing.pool, room, RecentMatch::RankedPlay(state));
                 }
             }
             QueueCommand::Refresh(radii) => {
                 let pools = Vec::from_iter(radii.keys().copied());
-                self.state.recent.keep_only(&pools);
-                self.state.queue.set_pools(radii);
+                recent.keep_only(&pools);
+                queue.set_pools(radii);
                 let status = |pool| {
                     let new = self.state.recent.publish(pool);
                     (pool, self.status(pool, new))
@@ -218,12 +214,9 @@ impl QueueEntity {
     }
 
     fn status(&self, pool: i32, recent_matches: Vec<RecentMatch>) -> LobbyStatus {
+        let waiting = self.state.queue.waiting(pool).into_iter();
         LobbyStatus {
-            users_in_queue: self
-                .state
-                .queue
-                .waiting(pool)
-                .sample(&mut rand::rng(), SHOWN_PLAYERS),
+            users_in_queue: waiting.sample(&mut rand::rng(), SHOWN_PLAYERS),
             recent_matches,
             ..LobbyStatus::default()
         }

@@ -90,9 +90,9 @@ impl Matchmaking {
         let open = pools.iter().filter(|it| it.is_open());
         let radii = BTreeMap::from_iter(open.map(|it| (it.pool.id, it.radius)));
         let refreshed = server.ask::<QueueEntity>(QUEUE, QueueCommand::Refresh(radii.clone()));
-        let mut statuses = statuses(refreshed.await?);
+        let mut reply = refreshed.await?;
         for pool in radii.into_keys() {
-            let status = self.lobby_status(pool, &mut statuses).await?;
+            let status = self.lobby_status(pool, &mut reply).await?;
             let changed = Event::MatchmakingLobbyStatusChanged(status);
             server
                 .clients::<MultiplayerHub>()
@@ -105,23 +105,17 @@ impl Matchmaking {
     pub(super) async fn lobby_status(
         &self,
         pool: i32,
-        statuses: &mut BTreeMap<i32, LobbyStatus>,
+        reply: &mut Option<QueueReply>,
     ) -> Result<LobbyStatus, HubError> {
+        // There is no queue while nobody has used it, and then every lobby is empty.
+        let status = match reply {
+            Some(QueueReply::Lobbies(statuses)) => statuses.remove(&pool),
+            _ => None,
+        };
+        let distribution = self.store.distribution(pool).await;
         Ok(LobbyStatus {
-            rating_distribution: self
-                .store
-                .distribution(pool)
-                .await
-                .map_err(HubError::internal)?,
-            ..statuses.remove(&pool).unwrap_or_default()
+            rating_distribution: distribution.map_err(HubError::internal)?,
+            ..status.unwrap_or_default()
         })
-    }
-}
-
-/// There is no queue while nobody has used it, and then every lobby is empty.
-pub(super) fn statuses(reply: Option<QueueReply>) -> BTreeMap<i32, LobbyStatus> {
-    match reply {
-        Some(QueueReply::Lobbies(statuses)) => statuses,
-        _ => BTreeMap::new(),
     }
 }

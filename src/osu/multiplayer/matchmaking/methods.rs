@@ -82,10 +82,8 @@ impl MultiplayerHub {
         // Asked before joining the group. A match may then be missed, but is never sent twice.
         // If the queue is out of reach, as in a rollout, the player goes without the past matches.
         let asked = caller.ask::<QueueEntity>(QUEUE, QueueCommand::Lobby(pool));
-        let asked = asked.await.unwrap_or_default();
-        let mut status = matchmaking
-            .lobby_status(pool, &mut lobby::statuses(asked))
-            .await?;
+        let mut asked = asked.await.unwrap_or_default();
+        let mut status = matchmaking.lobby_status(pool, &mut asked).await?;
         status.user_rating = rating.map(|rating| rating.shown());
         caller.send(Event::MatchmakingLobbyStatusChanged(status));
         self.lobby = Some(pool);
@@ -106,8 +104,7 @@ impl MultiplayerHub {
     async fn join_queue(&mut self, caller: &Caller, pool: i32) -> Outcome {
         self.require_free_to_queue(caller, Refusal::RestrictedQueue)
             .await?;
-        let rules = open_pool(caller, pool).await?;
-        let entrant = self.enrol(caller, &rules.pool).await?;
+        let (rules, entrant) = self.enrol(caller, pool).await?;
         ask_queue(caller, QueueCommand::Join(entrant, rules.radius)).await
     }
 
@@ -128,8 +125,7 @@ impl MultiplayerHub {
             return Ok(());
         };
         let room = new_match::open(caller, matchmaking, pairing).await;
-        let players = pairing.players.map(|(user, _)| user);
-        let news = QueueCommand::Room(players, room.as_ref().ok().cloned());
+        let news = QueueCommand::Room(pairing.users(), room.as_ref().ok().cloned());
         caller.server().ask::<QueueEntity>(QUEUE, news).await?;
         room.map(drop)
     }
@@ -146,10 +142,9 @@ impl MultiplayerHub {
             pool_id,
         } = present(request)?;
         Refusal::DuellingSelf.when(target == self.user)?;
-        self.require_invitable(&caller.shared().backend, target)
-            .await?;
-        let pool = open_pool(caller, pool_id).await?.pool;
-        let (entrant, duel) = (self.enrol(caller, &pool).await?, Guid(rand::random()));
+        self.require_invitable(caller, target).await?;
+        let (PoolRules { pool, .. }, entrant) = self.enrol(caller, pool_id).await?;
+        let duel = Guid(rand::random());
         let challenge = QueueCommand::Challenge {
             entrant,
             duel,
@@ -181,9 +176,7 @@ impl MultiplayerHub {
             .ask::<QueueEntity>(QUEUE, QueueCommand::FindDuel(duel))
             .await?;
         if let Some(QueueReply::Pool(pool)) = found {
-            let entrant = self
-                .enrol(caller, &open_pool(caller, pool).await?.pool)
-                .await?;
+            let (_, entrant) = self.enrol(caller, pool).await?;
             ask_queue(caller, QueueCommand::AcceptDuel(duel, entrant)).await?;
         }
         Ok(NoFields {})
@@ -197,12 +190,11 @@ impl MultiplayerHub {
         caller.begin_work(None).await.map(drop)
     }
 
-    async fn enrol(&self, caller: &Caller, pool: &Pool) -> Outcome<Entrant> {
-        let rating = matchmaking(caller)?.store.enrol(self.user, pool).await;
-        Ok(Entrant {
-            pool: pool.id,
-            rating: rating.map_err(HubError::internal)?,
-        })
+    async fn enrol(&self, caller: &Caller, pool: i32) -> Outcome<(PoolRules, Entrant)> {
+        let (store, rules) = (&matchmaking(caller)?.store, open_pool(caller, pool).await?);
+        let enrolled = store.enrol(self.user, &rules.pool).await;
+        let rating = enrolled.map_err(HubError::internal)?;
+        Ok((rules, Entrant { pool, rating }))
     }
 }
 

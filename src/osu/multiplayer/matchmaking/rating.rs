@@ -6,10 +6,9 @@ use serde::{Deserialize, Serialize};
 const TAU: f64 = 15.0;
 /// The least share of its variance that a rating keeps.
 const KAPPA: f64 = 0.0001;
-const FIRST_SIGMA: f64 = 150.0;
 
 /// A skill and its uncertainty. The field names are those that osu-web stores.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rating {
     pub mu: f64,
     pub sig: f64,
@@ -18,20 +17,16 @@ pub(crate) struct Rating {
 impl Rating {
     /// A player's first rating, from their performance points.
     pub fn of_player(pp: f64) -> Self {
-        let mu = 600.0 * (pp.max(0.0) + 4000.0).ln() - 4000.0;
-        Self {
-            mu,
-            sig: FIRST_SIGMA,
-        }
+        Self::first(600.0 * (pp.max(0.0) + 4000.0).ln() - 4000.0)
     }
 
     /// A beatmap's first rating.
     pub fn of_beatmap(stars: f64) -> Self {
-        let mu = (800.0 + 500.0 * ((0.16 * stars).exp() - 1.0)).round();
-        Self {
-            mu,
-            sig: FIRST_SIGMA,
-        }
+        Self::first((800.0 + 500.0 * ((0.16 * stars).exp() - 1.0)).round())
+    }
+
+    fn first(mu: f64) -> Self {
+        Self { mu, sig: 150.0 }
     }
 
     /// As players see it.

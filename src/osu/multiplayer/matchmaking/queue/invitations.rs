@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{BAN_FOR_DECLINING, Effect, Entrant, Pairing, Place, Queue, State};
+use super::{BAN_FOR_DECLINING, Entrant, Pairing, Place, Queue, State};
 use crate::osu::multiplayer::types::{Event, Password};
 use crate::osu::wire::ranked::{Invitation, PoolType, QueueStatus};
 
@@ -29,10 +29,8 @@ impl Queue {
         let invitation = Invitation {
             r#type: PoolType::RankedPlay,
         };
-        self.effects.extend([
-            Effect::Tell(user, Event::MatchmakingRoomInvited),
-            Effect::Tell(user, Event::MatchmakingRoomInvitedWithParams(invitation)),
-        ]);
+        self.tell(user, Event::MatchmakingRoomInvited);
+        self.tell(user, Event::MatchmakingRoomInvitedWithParams(invitation));
         self.tell_status(user, QueueStatus::MatchFound);
     }
 
@@ -70,11 +68,8 @@ impl Queue {
         }
         for user in players {
             match room.clone() {
-                Some((room_id, password)) => {
-                    self.places.remove(&user);
-                    let ready = Event::MatchmakingRoomReady(room_id, password);
-                    self.effects
-                        .extend([Effect::Tell(user, ready), Effect::Dismiss(user)]);
+                Some((id, password)) => {
+                    self.dismiss(user, Event::MatchmakingRoomReady(id, password))
                 }
                 // Searching again would pair them again, and fail again.
                 None => self.remove(user),
@@ -91,7 +86,7 @@ impl Queue {
     }
 
     pub(super) fn expire_invitations(&mut self, now: Instant) {
-        for user in self.users(|place| place.timed_out(now) == Some(false)) {
+        for user in self.users(|_, place| place.timed_out(now) == Some(false)) {
             // If both are late, the second is searching again by now, and is banned all the same.
             if self.places.get(&user).is_some_and(|place| place.rated) {
                 self.ban(user, BAN_FOR_DECLINING, now);
@@ -99,7 +94,7 @@ impl Queue {
             self.excuse(user);
         }
         // Both accepted, and whoever was to make the room never answered.
-        for user in self.users(|place| place.timed_out(now) == Some(true)) {
+        for user in self.users(|_, place| place.timed_out(now) == Some(true)) {
             self.remove(user);
         }
     }

@@ -29,6 +29,8 @@ const CHALLENGE_INTERVAL: Duration = Duration::from_secs(30);
 const BAN_FOR_DECLINING: Duration = Duration::from_mins(1);
 const BAN_FOR_FORFEITING: Duration = Duration::from_mins(10);
 
+type Outcome = Result<(), Refusal>;
+
 /// A player as they queue for one pool.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entrant {
@@ -37,12 +39,18 @@ pub(crate) struct Entrant {
 }
 
 /// Two players who have both accepted.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pairing {
     pub pool: i32,
     pub players: [(i32, Rating); 2],
     /// False for a duel, which changes no rating and bans nobody.
     pub rated: bool,
+}
+
+impl Pairing {
+    pub fn users(&self) -> [i32; 2] {
+        self.players.map(|(user, _)| user)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,17 +123,14 @@ impl Queue {
     }
 
     /// Those who search in a pool or are invited, without duellists.
-    pub fn waiting(&self, pool: i32) -> impl Iterator<Item = i32> {
-        let places = self.places.iter();
-        places
-            .filter(move |(_, it)| it.entrant.pool == pool && it.rated)
-            .map(|(user, _)| *user)
+    pub fn waiting(&self, pool: i32) -> Vec<i32> {
+        self.users(|_, place| place.entrant.pool == pool && place.rated)
     }
 
     /// Sets the pools that are open. Whoever waits in another is sent away, unpunished.
     pub fn set_pools(&mut self, radii: BTreeMap<i32, SearchRadius>) {
         self.radii = radii;
-        let closed = self.users(|place| !self.radii.contains_key(&place.entrant.pool));
+        let closed = self.users(|_, place| !self.radii.contains_key(&place.entrant.pool));
         closed.into_iter().for_each(|user| self.remove(user));
     }
 
@@ -135,15 +140,13 @@ impl Queue {
         entrant: Entrant,
         radius: SearchRadius,
         now: Instant,
-    ) -> Result<(), Refusal> {
+    ) -> Outcome {
         if let Some(left) = self.cooldowns.time_left(Cooldown::Ban(user), now) {
             return Err(Refusal::QueueBan(left.as_secs() + 1));
         }
-        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
         // If this declines an invitation, the user is banned, and the next pass removes them.
-        self.leave(user, now);
+        self.add(user, entrant, State::Searching, now)?;
         self.radii.insert(entrant.pool, radius);
-        self.add(user, entrant, State::Searching, now);
         Ok(())
     }
 
@@ -173,13 +176,11 @@ impl Queue {
         duel: Guid,
         target: i32,
         now: Instant,
-    ) -> Result<(), Refusal> {
+    ) -> Outcome {
         let cooldown = Cooldown::Challenge(user);
         Refusal::TooManyDuels.when(self.cooldowns.is_running(cooldown, now))?;
-        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
+        self.add(user, entrant, State::Challenging { duel, target }, now)?;
         self.cooldowns.start(cooldown, now + CHALLENGE_INTERVAL);
-        self.leave(user, now);
-        self.add(user, entrant, State::Challenging { duel, target }, now);
         Ok(())
     }
 
@@ -199,14 +200,11 @@ impl Queue {
         entrant: Entrant,
         duel: Guid,
         now: Instant,
-    ) -> Result<(), Refusal> {
-        let Some((opponent, _)) = self.find_duel(user, duel) else {
-            return Ok(());
-        };
-        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
-        self.leave(user, now);
-        self.add(user, entrant, State::Matched { opponent }, now);
-        self.set_state(opponent, State::Matched { opponent: user });
+    ) -> Outcome {
+        if let Some((opponent, _)) = self.find_duel(user, duel) {
+            self.add(user, entrant, State::Matched { opponent }, now)?;
+            self.set_state(opponent, State::Matched { opponent: user });
+        }
         Ok(())
     }
 
@@ -261,44 +259,43 @@ impl Queue {
     fn expire(&mut self, now: Instant) {
         self.cooldowns.expire(now);
         self.expire_invitations(now);
-        let must_go = |(&user, place): (&i32, &Place)| {
-            let is_over = match place.state {
-                State::Searching => self.cooldowns.is_running(Cooldown::Ban(user), now),
-                State::Challenging { .. } => place.waited(now) >= CHALLENGE_TIMEOUT,
-                State::Matched { .. } | State::Invited { .. } => false,
-            };
-            is_over.then_some(user)
-        };
-        let leavers: Vec<i32> = self.places.iter().filter_map(must_go).collect();
+        let leavers = self.users(|user, place| match place.state {
+            State::Searching => self.cooldowns.is_running(Cooldown::Ban(user), now),
+            State::Challenging { .. } => place.waited(now) >= CHALLENGE_TIMEOUT,
+            State::Matched { .. } | State::Invited { .. } => false,
+        });
         leavers.into_iter().for_each(|user| self.remove(user));
     }
 
-    fn users(&self, wanted: impl Fn(&Place) -> bool) -> Vec<i32> {
-        self.places
-            .iter()
-            .filter(|(_, place)| wanted(place))
-            .map(|(user, _)| *user)
-            .collect()
+    fn users(&self, wanted: impl Fn(i32, &Place) -> bool) -> Vec<i32> {
+        let pick = |(&user, place)| wanted(user, place).then_some(user);
+        self.places.iter().filter_map(pick).collect()
     }
 
-    fn add(&mut self, user: i32, entrant: Entrant, state: State, since: Instant) {
+    /// Gives the user a place, for which they leave any that they have.
+    fn add(&mut self, user: i32, entrant: Entrant, state: State, now: Instant) -> Outcome {
+        Refusal::MatchmakingFull.when(self.places.len() >= MAX_PLACES)?;
+        self.leave(user, now);
         let place = Place {
             entrant,
-            since: since.into(),
+            since: now.into(),
             rated: state == State::Searching,
             state,
         };
         self.places.insert(user, place);
         self.effects.push(Effect::AdmitCaller);
         self.tell_searching(user);
+        Ok(())
     }
 
     fn remove(&mut self, user: i32) {
+        self.dismiss(user, Event::MatchmakingQueueLeft);
+    }
+
+    fn dismiss(&mut self, user: i32, last: Event) {
         if self.places.remove(&user).is_some() {
-            self.effects.extend([
-                Effect::Tell(user, Event::MatchmakingQueueLeft),
-                Effect::Dismiss(user),
-            ]);
+            self.tell(user, last);
+            self.effects.push(Effect::Dismiss(user));
         }
     }
 
@@ -326,13 +323,16 @@ impl Queue {
     }
 
     fn tell_searching(&mut self, user: i32) {
-        self.effects
-            .push(Effect::Tell(user, Event::MatchmakingQueueJoined));
+        self.tell(user, Event::MatchmakingQueueJoined);
         self.tell_status(user, QueueStatus::Searching);
     }
 
     fn tell_status(&mut self, user: i32, status: fn(NoFields) -> QueueStatus) {
         let changed = Event::MatchmakingQueueStatusChanged(status(NoFields {}));
-        self.effects.push(Effect::Tell(user, changed));
+        self.tell(user, changed);
+    }
+
+    fn tell(&mut self, user: i32, event: Event) {
+        self.effects.push(Effect::Tell(user, event));
     }
 }

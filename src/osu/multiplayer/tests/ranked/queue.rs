@@ -210,7 +210,7 @@ fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
     assert_eq!(lobby.challenge(Guid(2), 3), Err(Refusal::TooManyDuels));
     lobby.accept_duel(3, 900.0).unwrap();
     assert_eq!(lobby.after(1), [Searching, Idle, Idle]);
-    assert_eq!(lobby.queue.waiting(POOL).count(), 0);
+    assert_eq!(lobby.queue.waiting(POOL).len(), 0);
 
     lobby.accept_duel(2, 2000.0).unwrap();
     assert_eq!(lobby.after(1), [Invited; 2]);
