@@ -17,7 +17,7 @@ use super::{
 use crate::{Connection, EntityId, Hub, HubError, TokenBucket};
 
 /// Bytes that a room sends to each member: 192 KiB at once, and 500 KB a second.
-const OUTPUT: TokenBucket = TokenBucket::new(192 * 1024, Duration::from_micros(2));
+pub(super) const OUTPUT: TokenBucket = TokenBucket::new(192 * 1024, Duration::from_micros(2));
 /// How far over that rate a room still runs the small commands that move a match on.
 const MATCH_RESERVE: Duration = Duration::from_millis(750);
 /// The pause before a command is repeated. It varies, so that no member is always last.
@@ -25,33 +25,19 @@ const RETRY_MILLISECONDS: std::ops::Range<u64> = 50..150;
 /// After this long the member gets the refusal.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
-pub(super) struct RoomPace(TokenBucket);
-
-impl RoomPace {
-    pub fn new() -> Self {
-        Self(OUTPUT)
-    }
-
-    pub fn admit(&mut self, command: &Command, now: Instant) -> Result<(), Refusal> {
-        let allowed = match command {
-            Command::Leave | Command::Nothing | Command::Describe | Command::Invite => {
-                Duration::MAX
-            }
-            Command::Referee(RefereeCommand::Leave | RefereeCommand::Close) => Duration::MAX,
-            Command::PlayCard(_)
-            | Command::DiscardCards(_)
-            | Command::ChangeState(_)
-            | Command::StartMatch
-            | Command::AbortGameplay
-            | Command::AbortMatch
-            | Command::VoteToSkipIntro => MATCH_RESERVE,
-            _ => Duration::ZERO,
-        };
-        Refusal::RoomBusy.when(self.0.take(0, now) > allowed)
-    }
-
-    pub fn spend(&mut self, bytes: usize, now: Instant) {
-        self.0.take(bytes.try_into().unwrap_or(u32::MAX), now);
+/// How far over its rate a room may be, and still run this command.
+pub(super) fn allowance(command: &Command) -> Duration {
+    match command {
+        Command::Leave | Command::Nothing | Command::Describe | Command::Invite => Duration::MAX,
+        Command::Referee(RefereeCommand::Leave | RefereeCommand::Close) => Duration::MAX,
+        Command::PlayCard(_)
+        | Command::DiscardCards(_)
+        | Command::ChangeState(_)
+        | Command::StartMatch
+        | Command::AbortGameplay
+        | Command::AbortMatch
+        | Command::VoteToSkipIntro => MATCH_RESERVE,
+        _ => Duration::ZERO,
     }
 }
 

@@ -1,6 +1,5 @@
 //! Puts a [`Room`] in an actor of its own: supplies its time and dice, and carries out its effects.
 
-mod input;
 mod ranked;
 mod stored;
 
@@ -9,7 +8,6 @@ use std::{sync::Arc, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use self::input::Input;
 use self::ranked::TaskLog;
 use self::stored::{Journal, Lag};
 use super::{
@@ -17,16 +15,17 @@ use super::{
     command::{Command, Reply},
     is_servers_fault, limits,
     matchmaking::{Matchmaking, store::MatchKey},
-    pacing::RoomPace,
+    pacing,
     referee::{command::RefereeCommand, types::Report},
-    room::{Effect, Now, Room, StoreAnswer},
+    refusal::Refusal,
+    room::{Effect, Input, Now, Room, StoreAnswer},
     store::{RoomKey, RoomRecord},
     types::{Event, RoomUser},
     user_id,
 };
 use crate::{
     CloseReason, Ending, Entity, EntityId, Hub, HubError, Members, Restored, SavedEntity,
-    ServerHandle, UserId,
+    ServerHandle, TokenBucket, UserId,
     osu::{pacing::wire_size, user_number},
 };
 
@@ -35,11 +34,12 @@ type RoomMembers<'a> = Members<'a, MultiplayerHub>;
 /// About how many bytes the SignalR message adds around an event.
 const ENVELOPE_BYTES: usize = 32;
 
-/// Reads both clocks for a room.
+/// Reads both clocks, and draws a number, for a room.
 pub(super) fn now() -> Now {
     Now {
         instant: Instant::now(),
         date: SystemTime::now(),
+        luck: rand::random(),
     }
 }
 
@@ -94,7 +94,8 @@ pub(super) struct RoomEntity {
     retry_at: Option<Instant>,
     /// Whether the scores of a ranked round are being read.
     reads_scores: bool,
-    pace: RoomPace,
+    /// Counts the bytes that each member is sent.
+    output: TokenBucket,
     /// The user whose command last changed the timer. What the timer announces counts against that
     /// user's rate limit, or they could avoid the limit with countdowns of no length.
     timer_set_by: Option<i32>,
@@ -110,7 +111,7 @@ impl SavedEntity for RoomEntity {
     }
 
     fn restore(mut state: State, shared: &Shared) -> Self {
-        state.room.set_mods(shared.mods.clone());
+        state.room.mods = shared.mods.clone();
         let stored = shared.rooms.as_ref().zip(state.journal.as_ref());
         Self {
             record: stored.map(|(store, journal)| store.record(journal.key)),
@@ -119,7 +120,7 @@ impl SavedEntity for RoomEntity {
             lag: Lag::None,
             retry_at: None,
             reads_scores: false,
-            pace: RoomPace::new(),
+            output: pacing::OUTPUT,
             timer_set_by: None,
             uncounted_bytes: 0,
         }
@@ -152,14 +153,15 @@ impl Entity for RoomEntity {
         command: Command,
         members: &mut RoomMembers<'_>,
     ) -> Result<Reply, HubError> {
-        self.pace.admit(&command, Instant::now())?;
+        let now = now();
+        Refusal::RoomBusy.when(self.output.take(0, now.instant) > pacing::allowance(&command))?;
         let caller = user_number(caller)?;
         let input = if std::mem::take(&mut self.state.is_new) {
             Input::Open(caller)
         } else {
             Input::Command(caller, command)
         };
-        self.step(input, now(), members)
+        self.step(input, now, members)
     }
 
     /// The server only starts a ranked room, and asks whether a room exists.
@@ -194,13 +196,7 @@ impl Entity for RoomEntity {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        let room = &self.state.room;
-        let deadlines = [
-            self.retry_at,
-            room.next_deadline(),
-            room.stage_deadline(),
-            room.lapses_at(),
-        ];
+        let deadlines = [self.retry_at, self.state.room.next_deadline()];
         deadlines.into_iter().flatten().min()
     }
 
@@ -244,9 +240,9 @@ impl RoomEntity {
         members: &mut RoomMembers<'_>,
     ) -> Result<Reply, HubError> {
         let (caller, room) = (input.caller(), &mut self.state.room);
-        let (deadline, item) = (room.next_deadline(), room.settings().playlist_item_id);
+        let (deadline, item) = (room.own_deadline(), room.settings().playlist_item_id);
         let is_stored = !matches!(answer, StoreAnswer::Failed);
-        let mut reply = room.with_answer(answer, |room| input.run(room, now))?;
+        let mut reply = room.run(input, now, answer)?;
         if !is_stored {
             self.postpone(self.state.room.changes(item).history);
         }
@@ -260,7 +256,7 @@ impl RoomEntity {
         if reply == Reply::Done && self.timer_set_by == caller {
             announced += std::mem::take(&mut self.uncounted_bytes);
         }
-        if self.state.room.next_deadline() != deadline {
+        if self.state.room.own_deadline() != deadline {
             self.timer_set_by = caller;
         }
         match &mut reply {
@@ -319,7 +315,8 @@ impl RoomEntity {
                 }
             }
         }
-        self.pace.spend(announced, Instant::now());
+        let bytes = announced.try_into().unwrap_or(u32::MAX);
+        self.output.take(bytes, Instant::now());
         announced
     }
 }

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
-use super::input::Input;
 use super::{RoomEntity, RoomMembers, now};
 use crate::osu::BackendError;
 use crate::osu::multiplayer::{
     matchmaking::QueueCommand,
     matchmaking::store::{MatchKey, RankedStore, RankedWrite},
+    room::Input,
     room::ranked::{Findings, Round, STORE_PATIENCE, Task},
 };
 

@@ -14,14 +14,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::input::Input;
 use super::{RoomEntity, RoomMembers};
 use crate::HubError;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
     referee::command::RefereeCommand,
     refusal::Refusal,
-    room::{Now, Room, StoreAnswer},
+    room::{Input, Now, Room, StoreAnswer},
     store::{History, Listing, RoomKey, RoomRecord, SaveError, Saved, Update},
 };
 
@@ -116,14 +115,13 @@ impl RoomEntity {
             let behind = SaveError::Temporary("its earlier writes are still waiting".into());
             return self.fail(input, now, behind, members);
         }
-        let written = Written::of(&update);
         members.commit(
-            async move { Ok(record.save(&update).await) },
+            async move { Ok(record.save(&update).await.map(|saved| (update, saved))) },
             move |entity: &mut Self, outcome, members| {
                 let late = |error: HubError| Err(SaveError::Temporary(error.to_string()));
                 let reply = match outcome.unwrap_or_else(late) {
-                    Ok(saved) => {
-                        entity.note_stored(written, &saved);
+                    Ok((update, saved)) => {
+                        entity.note_stored(&update, &saved);
                         entity.apply(input, now, StoreAnswer::Saved(saved), members)
                     }
                     Err(error) => entity.fail(input, now, error, members),
@@ -138,7 +136,7 @@ impl RoomEntity {
     fn plan(&self, input: &Input, now: Now) -> Option<(Arc<dyn RoomRecord>, Update)> {
         let (record, journal) = self.open_record()?;
         let mut copy = self.state.room.clone();
-        input.clone().run(&mut copy, now).ok()?;
+        copy.run(input.clone(), now, StoreAnswer::NotAsked).ok()?;
         let mut changes = copy.changes(self.state.room.settings().playlist_item_id);
         match input {
             Input::Open(host) => changes.history.insert(0, History::Created(*host)),
@@ -212,24 +210,22 @@ impl RoomEntity {
             self.lag = Lag::FallingBehind;
         } else if let Some((record, journal)) = self.open_record() {
             let update = journal.update(&self.state.room);
-            let written = Written::of(&update);
             self.lag = Lag::CatchingUp;
             members.spawn(
-                async move { record.save_persistently(&update).await },
-                move |entity: &mut Self, saved, members| entity.caught_up(written, saved, members),
+                async move { (record.save_persistently(&update).await, update) },
+                Self::caught_up,
             );
         }
     }
 
     fn caught_up(
         &mut self,
-        written: Written,
-        saved: Result<Saved, SaveError>,
+        (saved, update): (Result<Saved, SaveError>, Update),
         members: &mut RoomMembers<'_>,
     ) {
         let lag = std::mem::replace(&mut self.lag, Lag::None);
         match saved {
-            Ok(saved) => self.note_stored(written, &saved),
+            Ok(saved) => self.note_stored(&update, &saved),
             Err(SaveError::Ended) => return self.close(members),
             // The history stays, and goes with the next update.
             Err(error) => log::error!("cannot store room {}: {error}", self.state.id),
@@ -240,11 +236,12 @@ impl RoomEntity {
         }
     }
 
-    fn note_stored(&mut self, written: Written, saved: &Saved) {
+    fn note_stored(&mut self, update: &Update, saved: &Saved) {
         if let Some(journal) = &mut self.state.journal {
-            let entries = written.entries.min(journal.unstored.len());
+            let entries = update.history.len().min(journal.unstored.len());
             journal.unstored.drain(..entries);
-            (journal.last_entry, journal.is_closed) = (saved.last_entry, written.is_end);
+            journal.last_entry = saved.last_entry;
+            journal.is_closed = update.listing == Listing::Ended;
         }
     }
 
@@ -278,20 +275,5 @@ impl RoomEntity {
     fn open_record(&self) -> Option<(Arc<dyn RoomRecord>, &Journal)> {
         let journal = self.state.journal.as_ref().filter(|it| !it.is_closed)?;
         Some((self.record.clone()?, journal))
-    }
-}
-
-/// What the room remembers of an update that is on its way.
-struct Written {
-    entries: usize,
-    is_end: bool,
-}
-
-impl Written {
-    fn of(update: &Update) -> Self {
-        Self {
-            entries: update.history.len(),
-            is_end: update.listing == Listing::Ended,
-        }
     }
 }

@@ -38,6 +38,13 @@ pub(crate) enum RefereeCommand {
     Abort,
 }
 
+impl RefereeCommand {
+    /// Whether only the room's host may give it. Any referee may give the others.
+    pub fn is_for_host(&self) -> bool {
+        matches!(self, Self::AddReferee { .. } | Self::RemoveReferee(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum RefereeError {
     #[error("Error 1: User is restricted.")]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::osu::multiplayer::types as game;
-use crate::osu::wire::ApiMod;
+use crate::osu::wire::{ApiMod, OrNil};
 
 /// The variants are in the order of the game's numbers, which tools may send instead.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,7 @@ impl From<game::MatchType> for MatchType {
     }
 }
 
+/// In the order of the game's numbers too.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Team {
@@ -34,17 +35,11 @@ pub(crate) enum Team {
 }
 
 impl Team {
-    pub fn of(user: &game::RoomUser) -> Option<Self> {
-        user.match_state.0.as_ref().map(Self::from)
-    }
-}
-
-impl From<&game::MatchUserState> for Team {
-    fn from(game::MatchUserState::TeamVersus(choice): &game::MatchUserState) -> Self {
-        if choice.team_id == 0 {
-            Self::Red
-        } else {
-            Self::Blue
+    pub fn of(state: &OrNil<game::MatchUserState>) -> Option<Self> {
+        let game::MatchUserState::TeamVersus(choice) = state.0.as_ref()?;
+        match choice.team_id {
+            0 => Some(Self::Red),
+            _ => Some(Self::Blue),
         }
     }
 }
@@ -161,7 +156,7 @@ impl From<game::Snapshot> for Joined {
                 ruleset_id: user.ruleset_id,
                 beatmap_id: user.beatmap_id,
             },
-            team: Team::of(&user),
+            team: Team::of(&user.match_state),
             mods: user.mods,
         };
         Self {

@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Now, Outcome, Room};
+use super::{Outcome, Room};
 use crate::Deadline;
 use crate::osu::{
     multiplayer::{
         limits,
         refusal::Refusal,
-        types::{Countdown, CountdownId, Event, MatchEvent, Remaining, Started, UserState},
+        types::{Countdown, Remaining, UserState},
     },
     wire::TimeSpan,
 };
@@ -24,9 +24,9 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Running {
-    id: i32,
-    kind: Kind,
+pub(super) struct Running {
+    pub id: i32,
+    pub kind: Kind,
     deadline: Deadline,
 }
 
@@ -34,9 +34,7 @@ impl Running {
     fn as_of(self, now: Instant) -> Countdown {
         let remaining = Remaining {
             id: self.id,
-            time_remaining: Instant::from(self.deadline)
-                .saturating_duration_since(now)
-                .into(),
+            time_remaining: self.deadline.saturating_duration_since(now).into(),
         };
         match self.kind {
             Kind::MatchStart => Countdown::MatchStart(remaining),
@@ -53,23 +51,16 @@ pub(super) struct Countdowns {
 }
 
 impl Countdowns {
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.running.iter().map(|it| it.deadline.into()).min()
+    pub(super) fn deadlines(&self) -> impl Iterator<Item = Deadline> {
+        self.running.iter().map(|it| it.deadline)
     }
 
     pub(super) fn as_of(&self, now: Instant) -> Vec<Countdown> {
         self.running.iter().map(|it| it.as_of(now)).collect()
     }
 
-    pub(super) fn id_of(&self, kind: Kind) -> Option<i32> {
-        self.running
-            .iter()
-            .find(|it| it.kind == kind)
-            .map(|it| it.id)
-    }
-
-    fn kind_of(&self, wanted: impl Fn(&Running) -> bool) -> Option<Kind> {
-        self.running.iter().find(|it| wanted(it)).map(|it| it.kind)
+    pub(super) fn find(&self, wanted: impl Fn(&Running) -> bool) -> Option<Running> {
+        self.running.iter().copied().find(wanted)
     }
 }
 
@@ -81,23 +72,18 @@ pub(super) fn length(span: TimeSpan) -> Outcome<Duration> {
 
 impl Room {
     /// Shows members how long the room has left at most. Nothing else changes.
-    pub(in crate::osu::multiplayer) fn handle_drain(&mut self, deadline: Instant, now: Now) {
-        self.now = now;
-        let left = deadline.saturating_duration_since(now.instant);
+    pub(super) fn handle_drain(&mut self, deadline: Instant) {
+        let left = deadline.saturating_duration_since(self.now.instant);
         self.start_countdown(Kind::ServerShuttingDown, left);
     }
 
     /// The server that was shutting down no longer has the room. A crash sets the other countdowns
     /// back to the last save, so members are told what is left of them.
-    pub(in crate::osu::multiplayer) fn handle_restore(&mut self, crashed: bool, now: Now) {
-        self.now = now;
+    pub(super) fn handle_restore(&mut self, crashed: bool) {
         self.stop_countdown(Kind::ServerShuttingDown);
         for running in self.countdowns.running.iter().filter(|_| crashed) {
-            let countdown = running.as_of(now.instant);
-            let stopped = MatchEvent::CountdownStopped(CountdownId { id: running.id });
-            let started = MatchEvent::CountdownStarted(Started { countdown });
-            self.effects.announce(Event::Match(stopped));
-            self.effects.announce(Event::Match(started));
+            self.effects.announce_stop(running.id);
+            self.effects.announce_start(running.as_of(self.now.instant));
         }
     }
 
@@ -111,7 +97,7 @@ impl Room {
 
     pub(super) fn cancel_countdown(&mut self, caller: i32, id: i32) -> Outcome {
         self.require_host(caller)?;
-        if let Some(kind) = self.countdowns.kind_of(|it| it.id == id) {
+        if let Some(Running { kind, .. }) = self.countdowns.find(|it| it.id == id) {
             // A change of settings stops the countdown, so the current settings show whether it
             // was started by hand.
             let is_manual = kind == Kind::MatchStart && self.auto_start().is_none();
@@ -122,7 +108,7 @@ impl Room {
     }
 
     pub(super) fn count_down_automatically(&mut self) {
-        let running = self.countdowns.kind_of(|it| it.kind == Kind::MatchStart);
+        let running = self.countdowns.find(|it| it.kind == Kind::MatchStart);
         if let Some(length) = self.auto_start()
             && running.is_none()
             && self.has_item_to_play()
@@ -141,23 +127,18 @@ impl Room {
             deadline: (self.now.instant + length).into(),
         };
         self.countdowns.running.push(running);
-        let countdown = running.as_of(self.now.instant);
-        let started = MatchEvent::CountdownStarted(Started { countdown });
-        self.effects.announce(Event::Match(started));
+        self.effects.announce_start(running.as_of(self.now.instant));
     }
 
     pub(super) fn stop_countdown(&mut self, kind: Kind) {
         for Running { id, .. } in self.countdowns.running.extract_if(.., |it| it.kind == kind) {
-            let stopped = MatchEvent::CountdownStopped(CountdownId { id });
-            self.effects.announce(Event::Match(stopped));
+            self.effects.announce_stop(id);
         }
     }
 
     pub(super) fn expire_countdowns(&mut self) {
-        while let Some(kind) = self
-            .countdowns
-            .kind_of(|it| it.deadline <= self.now.instant.into())
-        {
+        let now = self.now.instant;
+        while let Some(Running { kind, .. }) = self.countdowns.find(|it| *it.deadline <= now) {
             self.stop_countdown(kind);
             match kind {
                 Kind::MatchStart if !self.has_item_to_play() => {}

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use tokio::time::Instant;
 
 use super::{Effect, Member, Outcome, Room};
 use crate::TokenBucket;
@@ -15,26 +14,7 @@ use crate::osu::multiplayer::{
 };
 
 /// Recent wrong passwords by user. The room keeps them, so that reconnecting gains no guesses.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Guesses(HashMap<i32, TokenBucket>);
-
-impl Guesses {
-    fn check(&mut self, user: i32, guess: &Password, real: &Password, now: Instant) -> Outcome {
-        if real.0.is_empty() {
-            return Ok(());
-        }
-        self.0.retain(|_, bucket| !bucket.is_full(now));
-        Refusal::TooManyGuesses.when(match self.0.get(&user) {
-            Some(bucket) => bucket.is_empty(now),
-            None => self.0.len() >= limits::GUESSERS,
-        })?;
-        verify_slices_are_equal(guess.0.as_bytes(), real.0.as_bytes()).map_err(|_| {
-            let bucket = self.0.entry(user).or_insert(limits::WRONG_PASSWORDS);
-            bucket.take(1, now);
-            Refusal::WrongPassword
-        })
-    }
-}
+pub(super) type Guesses = HashMap<i32, TokenBucket>;
 
 impl Room {
     pub(super) fn join(&mut self, user: i32, password: &Password) -> Outcome<Reply> {
@@ -47,8 +27,20 @@ impl Room {
     }
 
     pub(super) fn check_password(&mut self, user: i32, guess: &Password) -> Outcome {
-        self.guesses
-            .check(user, guess, &self.settings.password, self.now.instant)
+        let (real, now) = (&self.settings.password, self.now.instant);
+        if real.0.is_empty() {
+            return Ok(());
+        }
+        self.guesses.retain(|_, bucket| !bucket.is_full(now));
+        Refusal::TooManyGuesses.when(match self.guesses.get(&user) {
+            Some(bucket) => bucket.is_empty(now),
+            None => self.guesses.len() >= limits::GUESSERS,
+        })?;
+        verify_slices_are_equal(guess.0.as_bytes(), real.0.as_bytes()).map_err(|_| {
+            let bucket = self.guesses.entry(user).or_insert(limits::WRONG_PASSWORDS);
+            bucket.take(1, now);
+            Refusal::WrongPassword
+        })
     }
 
     /// Adds a member. Only the others get these events, since the newcomer gets a snapshot.

@@ -5,6 +5,7 @@
 //! Every rule checks first and changes afterwards, so a refused command leaves no trace.
 
 mod countdowns;
+mod input;
 mod items;
 mod membership;
 mod mods;
@@ -22,16 +23,16 @@ use std::{sync::Arc, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-pub(super) use self::updates::StoreAnswer;
 use self::{countdowns::Countdowns, items::Entry, membership::Guesses};
+pub(super) use self::{input::Input, updates::StoreAnswer};
 use super::{
     command::{Command, Proposal, Reply},
     limits,
-    referee::types::Report,
+    referee::{command::RefereeError, types::Report},
     refusal::Refusal,
     types::{
-        Event, MatchEvent, MatchRequest, Role, RollRequest, RollResult, RoomState, RoomUser,
-        Settings, Snapshot, UserState,
+        Countdown, CountdownId, Event, MatchEvent, MatchRequest, Role, RollRequest, RollResult,
+        RoomState, RoomUser, Settings, Snapshot, Started, UserState,
     },
 };
 use crate::Deadline;
@@ -42,13 +43,15 @@ type Outcome<T = ()> = Result<T, Refusal>;
 /// No user has this id, so nobody may do what only a host may.
 const NO_HOST: i32 = 0;
 
-/// The time at which an input arrives.
+/// The moment at which an input arrives.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Now {
     /// The monotonic time, for deadlines.
     pub instant: Instant,
     /// The time of day, for the dates that clients show.
     pub date: SystemTime,
+    /// A random number, in case the input is a roll.
+    pub luck: u64,
 }
 
 /// Something for the room's actor to do. Their order is part of the protocol.
@@ -83,6 +86,16 @@ impl Effects {
     fn tell(&mut self, user: i32, event: Event) {
         self.0.push(Effect::Tell(user, event));
     }
+
+    fn announce_start(&mut self, countdown: Countdown) {
+        let started = MatchEvent::CountdownStarted(Started { countdown });
+        self.announce(Event::Match(started));
+    }
+
+    fn announce_stop(&mut self, id: i32) {
+        let stopped = MatchEvent::CountdownStopped(CountdownId { id });
+        self.announce(Event::Match(stopped));
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,9 +114,8 @@ impl Member {
 
 /// A multiplayer room.
 ///
-/// After each of [`handle`](Self::handle), [`handle_timer`](Self::handle_timer) and
-/// [`handle_drain`](Self::handle_drain), carry out [`take_effects`](Self::take_effects) and set a
-/// timer for [`next_deadline`](Self::next_deadline).
+/// After each [`run`](Self::run), carry out [`take_effects`](Self::take_effects) and set a timer
+/// for [`next_deadline`](Self::next_deadline).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Room {
     state: RoomState,
@@ -121,8 +133,9 @@ pub(super) struct Room {
     /// What the store said of the input that is being handled.
     #[serde(skip)]
     answer: StoreAnswer,
+    /// A restored room must be given this again.
     #[serde(skip)]
-    mods: Arc<ModTable>,
+    pub mods: Arc<ModTable>,
     countdowns: Countdowns,
     /// When those who are still playing are cut off.
     play_deadline: Option<Deadline>,
@@ -186,23 +199,18 @@ impl Room {
         }
     }
 
-    /// Gives a restored room its table of mods back.
-    pub(super) fn set_mods(&mut self, mods: Arc<ModTable>) {
-        self.mods = mods;
+    /// Refuses a referee's tool, and a stranger who is not joining or leaving.
+    fn check_caller(&self, caller: i32, command: &Command) -> Outcome {
+        match command {
+            Command::Join(_) | Command::Leave => Ok(()),
+            Command::Referee(command) if command.is_for_host() => Err(RefereeError::NotHost.into()),
+            Command::Referee(_) => Err(RefereeError::NotReferee.into()),
+            _ => self.member(caller).map(drop),
+        }
     }
 
-    /// Runs a command. `dice` gives a random number from 1 up to and including its argument.
-    pub(super) fn handle(
-        &mut self,
-        caller: i32,
-        command: Command,
-        now: Now,
-        dice: impl FnOnce(u32) -> u32,
-    ) -> Outcome<Reply> {
-        self.now = now;
-        if !matches!(command, Command::Join(_) | Command::Leave) {
-            self.member(caller)?;
-        }
+    fn handle(&mut self, caller: i32, command: Command) -> Outcome<Reply> {
+        self.check_caller(caller, &command)?;
         match command {
             Command::Join(password) => return self.join(caller, &password),
             Command::Describe => return Ok(self.description()),
@@ -218,7 +226,7 @@ impl Room {
             Command::AbortGameplay => self.abort_gameplay(caller)?,
             Command::AbortMatch => self.abort_match(caller)?,
             Command::VoteToSkipIntro => self.vote_to_skip_intro(caller)?,
-            Command::Request(request) => self.request(caller, request, dice)?,
+            Command::Request(request) => self.request(caller, request)?,
             Command::AddItem(proposal) => self.add_item(caller, proposal)?,
             Command::EditItem(proposal) => self.edit_item(caller, proposal)?,
             Command::RemoveItem(id) => self.remove_item(caller, id)?,
@@ -235,20 +243,19 @@ impl Room {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        let countdown = self.countdowns.next_deadline();
-        countdown
-            .into_iter()
-            .chain(self.play_deadline.map(Into::into))
-            .min()
+        let deadlines = [self.own_deadline(), self.stage_deadline(), self.lapses_at()];
+        deadlines.into_iter().flatten().min()
     }
 
-    pub(super) fn handle_timer(&mut self, now: Now) {
-        self.now = now;
+    /// The next deadline, without those of the room's mode.
+    pub(super) fn own_deadline(&self) -> Option<Instant> {
+        let deadlines = self.countdowns.deadlines().chain(self.play_deadline);
+        deadlines.min().map(Into::into)
+    }
+
+    fn handle_timer(&mut self) {
         self.expire_countdowns();
-        if self
-            .play_deadline
-            .is_some_and(|deadline| deadline <= now.instant.into())
-        {
+        if self.play_deadline.is_some_and(|at| *at <= self.now.instant) {
             self.cut_off_players();
         }
     }
@@ -283,35 +290,25 @@ impl Room {
         }
     }
 
-    fn request(
-        &mut self,
-        caller: i32,
-        request: MatchRequest,
-        dice: impl FnOnce(u32) -> u32,
-    ) -> Outcome {
+    fn request(&mut self, caller: i32, request: MatchRequest) -> Outcome {
         match request {
             MatchRequest::ChangeTeam(choice) => self.change_team(caller, choice.team_id),
             MatchRequest::ChangeSlot(choice) => self.change_slot(caller, choice.slot_id),
             MatchRequest::SetLockState(lock) => self.set_lock(caller, lock.locked),
             MatchRequest::StartMatchCountdown(length) => self.count_down(caller, length.duration),
             MatchRequest::StopCountdown(countdown) => self.cancel_countdown(caller, countdown.id),
-            MatchRequest::Roll(request) => self.roll(caller, request, dice),
+            MatchRequest::Roll(request) => self.roll(caller, request),
             MatchRequest::Matchmaking(_) | MatchRequest::RankedPlay(_) => Ok(()),
         }
     }
 
-    fn roll(
-        &mut self,
-        user_id: i32,
-        request: RollRequest,
-        dice: impl FnOnce(u32) -> u32,
-    ) -> Outcome {
+    fn roll(&mut self, user_id: i32, request: RollRequest) -> Outcome {
         let max = request.max.unwrap_or(100);
         Refusal::BadRoll.when(!(2..=100).contains(&max))?;
         let rolled = RollResult {
             user_id,
             max,
-            result: dice(max),
+            result: (self.now.luck % u64::from(max)) as u32 + 1,
         };
         self.effects
             .announce(Event::Match(MatchEvent::Roll(rolled)));

@@ -38,50 +38,39 @@ pub(super) fn check_item(item: &mut Item, table: &ModTable) -> Outcome {
     })
 }
 
-/// A member's mods, divided by whether they may have them.
-pub(super) struct Choice {
-    pub valid: Vec<ApiMod>,
-    invalid: Vec<ApiMod>,
-}
-
-impl Choice {
-    /// `ruleset` is the member's own, if they have chosen one.
-    pub(super) fn new(
-        mods: &[ApiMod],
-        ruleset: Option<i32>,
-        item: &Item,
-        table: &ModTable,
-    ) -> Self {
-        let ruleset = ruleset.unwrap_or(item.ruleset_id);
-        let (required, allowed) = (acronyms(&item.required_mods), acronyms(&item.allowed_mods));
-        let is_offered = |it: &str| {
-            if item.freestyle {
-                table.permits(ruleset, it, ModUse::Free)
-            } else {
-                is_listed(it, &allowed)
-            }
-        };
-        let mut together = acronyms(mods);
-        together.retain(|it| is_offered(it));
-        together.extend(&required);
-
-        let (mut valid, mut invalid) = (Vec::new(), Vec::new());
-        for each in mods {
-            let it = each.acronym.as_str();
-            let is_repeat = is_listed(it, &required) || is_listed(it, &acronyms(&valid));
-            let clashes = together.iter().any(|other| table.clash(ruleset, it, other));
-            if is_offered(it) && !is_repeat && !clashes {
-                valid.push(each.clone());
-            } else {
-                invalid.push(each.clone());
-            }
+/// Divides a member's mods into those that they may have and the others. `ruleset` is the member's
+/// own, if they have chosen one.
+pub(super) fn divide(
+    mods: &[ApiMod],
+    ruleset: Option<i32>,
+    item: &Item,
+    table: &ModTable,
+) -> (Vec<ApiMod>, Vec<ApiMod>) {
+    let ruleset = ruleset.unwrap_or(item.ruleset_id);
+    let (required, allowed) = (acronyms(&item.required_mods), acronyms(&item.allowed_mods));
+    let is_offered = |it: &str| {
+        if item.freestyle {
+            table.permits(ruleset, it, ModUse::Free)
+        } else {
+            is_listed(it, &allowed)
         }
-        Self { valid, invalid }
-    }
+    };
+    let mut together = acronyms(mods);
+    together.retain(|it| is_offered(it));
+    together.extend(&required);
 
-    pub(super) fn check(&self) -> Outcome {
-        refuse_any(acronyms(&self.invalid), Refusal::IncompatibleMods)
+    let (mut valid, mut invalid) = (Vec::new(), Vec::new());
+    for each in mods {
+        let it = each.acronym.as_str();
+        let is_repeat = is_listed(it, &required) || is_listed(it, &acronyms(&valid));
+        let clashes = together.iter().any(|other| table.clash(ruleset, it, other));
+        if is_offered(it) && !is_repeat && !clashes {
+            valid.push(each.clone());
+        } else {
+            invalid.push(each.clone());
+        }
     }
+    (valid, invalid)
 }
 
 /// The repeats in a list or, if it has none, the entries that clash with each entry in turn.
@@ -104,10 +93,10 @@ fn failing<'a>(mods: &[&'a str], test: impl Fn(&str) -> bool) -> Vec<&'a str> {
     mods.iter().copied().filter(|it| !test(it)).collect()
 }
 
-fn acronyms(mods: &[ApiMod]) -> Vec<&str> {
+pub(super) fn acronyms(mods: &[ApiMod]) -> Vec<&str> {
     mods.iter().map(|it| it.acronym.as_str()).collect()
 }
 
-fn refuse_any(offenders: Vec<&str>, refusal: fn(String) -> Refusal) -> Outcome {
+pub(super) fn refuse_any(offenders: Vec<&str>, refusal: fn(String) -> Refusal) -> Outcome {
     refusal(offenders.join(",")).when(!offenders.is_empty())
 }

@@ -45,7 +45,7 @@ impl Room {
     }
 
     pub(super) fn append(&mut self, mut entry: Entry) {
-        // `handle_retry` makes up for an item that has no id.
+        // `Input::Retry` makes up for an item that has no id.
         let Some(id) = self.new_item_id() else {
             return;
         };

@@ -3,7 +3,7 @@
 use super::{
     Effects, Member, Outcome, Room,
     items::{Entry, check_ruleset, is_playable},
-    mods::Choice,
+    mods::{acronyms, divide, refuse_any},
 };
 use crate::osu::{
     ModTable,
@@ -69,7 +69,7 @@ impl Member {
 
     /// The mods that the member may keep in a ruleset of their own, or else in the item's.
     fn mods_for(&self, ruleset: Option<i32>, item: &Item, table: &ModTable) -> Vec<ApiMod> {
-        Choice::new(&self.user.mods, ruleset, item, table).valid
+        divide(&self.user.mods, ruleset, item, table).0
     }
 
     fn set_mods(&mut self, mods: Vec<ApiMod>, effects: &mut Effects) {
@@ -104,13 +104,9 @@ impl Room {
     pub(super) fn change_mods(&mut self, caller: i32, mods: Vec<ApiMod>) -> Outcome {
         Refusal::ModsTooLarge.when(wire_size(&mods) > limits::MEMBER_MODS_BYTES)?;
         let item = &self.current().ok_or(NO_CURRENT_ITEM)?.item;
-        Choice::new(
-            &mods,
-            self.member(caller)?.user.ruleset_id,
-            item,
-            &self.mods,
-        )
-        .check()?;
+        let ruleset = self.member(caller)?.user.ruleset_id;
+        let (_, invalid) = divide(&mods, ruleset, item, &self.mods);
+        refuse_any(acronyms(&invalid), Refusal::IncompatibleMods)?;
         let (member, effects) = self.member_mut(caller)?;
         member.set_mods(mods, effects);
         Ok(())

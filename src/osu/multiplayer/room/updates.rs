@@ -1,6 +1,6 @@
 //! What a store needs to know of a step, and what the room takes from the store's answer.
 
-use super::{Effect, Member, Room, ranked::RankedMatch};
+use super::{Effect, Member, Room};
 use crate::osu::multiplayer::{
     referee::types::Report,
     store::{History, Lineup, Listing, Saved},
@@ -14,7 +14,7 @@ pub(in crate::osu::multiplayer) enum StoreAnswer {
     #[default]
     NotAsked,
     Saved(Saved),
-    /// The room leaves undone what needs the store, until [`Room::handle_retry`].
+    /// The room leaves undone what needs the store, until [`Input::Retry`](super::Input::Retry).
     Failed,
 }
 
@@ -34,7 +34,7 @@ impl Changes {
 
 impl Room {
     /// What the effects that are not yet taken change. `item` was the current item before them.
-    pub(in crate::osu::multiplayer) fn changes(&self, item: i64) -> Changes {
+    pub fn changes(&self, item: i64) -> Changes {
         let anyone_finished = (self.effects.0).contains(&Effect::Announce(Event::ResultsReady));
         let (mut history, mut appended, mut rows_changed) = (Vec::new(), None, false);
         for effect in &self.effects.0 {
@@ -73,7 +73,7 @@ impl Room {
         }
     }
 
-    pub(in crate::osu::multiplayer) fn listing(&self) -> Listing {
+    pub fn listing(&self) -> Listing {
         match self.lapses_at() {
             Some(at) => Listing::Lapsing(at.saturating_duration_since(self.now.instant)),
             None if self.members.is_empty() && !self.awaits_players() => Listing::Ended,
@@ -81,24 +81,12 @@ impl Room {
         }
     }
 
-    /// Runs an input with what the store said of it.
-    pub(in crate::osu::multiplayer) fn with_answer<T>(
-        &mut self,
-        answer: StoreAnswer,
-        input: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        self.answer = answer;
-        let outcome = input(self);
-        self.answer = StoreAnswer::NotAsked;
-        outcome
-    }
-
     pub(super) fn has_store_failed(&self) -> bool {
         matches!(self.answer, StoreAnswer::Failed)
     }
 
     /// Gives the one item of a new room the id that it has in the store.
-    pub(in crate::osu::multiplayer) fn set_first_item_id(&mut self, id: i64) {
+    pub fn set_first_item_id(&mut self, id: i64) {
         if let Some(entry) = self.playlist.first_mut() {
             entry.item.id = id;
             (self.settings.playlist_item_id, self.last_item_id) = (id, id);
@@ -106,18 +94,13 @@ impl Room {
     }
 
     /// Whether the room has left something undone because the store failed.
-    pub(in crate::osu::multiplayer) fn needs_retry(&self) -> bool {
-        let is_stalled = self.ranked.as_deref().is_some_and(RankedMatch::is_stalled);
+    pub fn needs_retry(&self) -> bool {
+        let is_stalled = self.ranked.as_ref().is_some_and(|game| game.is_stalled);
         (self.has_run_out() || is_stalled) && !self.members.is_empty()
     }
 
-    /// Makes up for a repeat of the last item that the store could not take at the time.
-    pub(in crate::osu::multiplayer) fn handle_retry(&mut self) {
-        self.apply_queue_mode();
-    }
-
     /// Takes every member out of a room that cannot go on.
-    pub(in crate::osu::multiplayer) fn close(&mut self) {
+    pub fn close(&mut self) {
         (self.ranked, self.tournament) = (None, None);
         for member in std::mem::take(&mut self.members) {
             let id = member.user.user_id;

@@ -8,9 +8,11 @@ use crate::{
         Beatmap,
         multiplayer::{
             command::{Command, Proposal, Style},
+            matchmaking::store::{Face, Rating},
             types::*,
         },
         wire::ApiMod,
+        wire::ranked::{Card, Guid},
     },
 };
 
@@ -35,6 +37,22 @@ pub(super) fn item(beatmap_id: i32) -> Item {
         beatmap_checksum: format!("md5-{beatmap_id}"),
         ..Item::default()
     }
+}
+
+pub(super) const fn rating(mu: f64) -> Rating {
+    Rating { mu, sig: 150.0 }
+}
+
+pub(super) fn face(beatmap_id: i32) -> Face {
+    Face {
+        item: item(beatmap_id),
+        beatmap: beatmap(beatmap_id).unwrap(),
+        rating: rating(1200.0),
+    }
+}
+
+pub(super) fn card(number: u128) -> Card {
+    Card { id: Guid(number) }
 }
 
 pub(super) fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
@@ -88,6 +106,10 @@ pub(super) fn bulky_mod(acronym: &str, length: usize) -> Vec<ApiMod> {
     with(mods(acronym), |it| {
         it[0].settings.0.push(("note".into(), text));
     })
+}
+
+pub(super) fn bulky_item(length: usize) -> Item {
+    with(item(10), |it| it.required_mods = bulky_mod("DT", length))
 }
 
 pub(super) fn settings() -> Settings {

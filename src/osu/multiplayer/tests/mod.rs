@@ -8,5 +8,6 @@ mod random;
 mod ranked;
 mod rules;
 mod story;
+mod table;
 mod tournament;
 mod website;

@@ -1,17 +1,18 @@
 //! The rules of a tournament room, as tools and games see them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
-use super::fixtures::{DOWNLOADED, item, propose, with};
+use super::fixtures::{DOWNLOADED, item, join, propose, settings, with};
+use super::table::Table;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
+    entity,
     referee::command::{RefereeCommand as Tool, RefereeError},
     referee::types::{Move, Team},
     refusal::Refusal,
-    room::{Effect, Now, Room},
+    room::{Effect, Input, Room},
     types::*,
 };
 
@@ -19,68 +20,42 @@ const HOST: i32 = 1;
 const OTHER: i32 = 2;
 const PLAYER: i32 = 3;
 
-/// A tournament room, with the effects that no test has read yet.
-struct Table {
-    room: Room,
-    now: Now,
-    effects: Vec<Effect>,
-}
-
 impl Table {
     /// The host, who has joined, a second referee, who has not, and one player.
-    fn new() -> Self {
-        let now = Now {
-            instant: Instant::now(),
-            date: SystemTime::now(),
-        };
-        let settings = Settings {
-            name: "Final".into(),
-            match_type: MatchType::HeadToHead,
-            max_participants: Some(4),
-            ..Settings::default()
-        };
-        let mut room = Room::open(
-            HOST,
-            settings,
-            vec![propose(item(10))],
-            Default::default(),
-            now,
-        )
-        .unwrap();
+    fn tournament() -> Self {
+        let settings = with(settings(), |it| it.max_participants = Some(4));
+        let (playlist, now) = (vec![propose(item(10))], entity::now());
+        let mut room = Room::open(HOST, settings, playlist, Default::default(), now).unwrap();
         room.make_tournament();
-        let mut table = Self {
-            room,
-            now,
-            effects: Vec::new(),
-        };
-        table.tool(HOST, add_referee(OTHER, false)).unwrap();
-        table.enter(PLAYER).unwrap();
-        table.effects.clear();
+        let mut table = Self::new(room, now);
+        table.tool(HOST, add_referee(OTHER, false));
+        table.call(PLAYER, join(""));
         table
     }
 
-    fn game(&mut self, user: i32, command: Command) -> Result<Reply, Refusal> {
-        let reply = self.room.run_tournament(Some(user), self.now, |it, room| {
-            it.handle(room, user, command, |max| max)
-        });
-        self.effects.extend(self.room.take_effects());
-        reply.unwrap()
+    /// Gives a command from a game. Only its own effects are unread afterwards.
+    #[track_caller]
+    fn game(&mut self, user: i32, command: Command) -> Reply {
+        self.effects.clear();
+        self.ask(user, command).unwrap()
     }
 
-    fn enter(&mut self, user: i32) -> Result<Reply, Refusal> {
-        self.game(user, Command::Join(Password::default()))
+    #[track_caller]
+    fn tool(&mut self, user: i32, command: Tool) {
+        self.game(user, Command::Referee(command));
     }
 
-    fn tool(&mut self, user: i32, command: Tool) -> Result<Reply, Refusal> {
-        self.game(user, Command::Referee(command))
+    #[track_caller]
+    fn assert_tool_refused(&mut self, user: i32, command: Tool, why: impl Into<Refusal>) {
+        self.assert_refused(user, Command::Referee(command), why);
     }
 
     fn teams(&mut self) {
         let edit = serde_json::from_value(json!({ "type": "team_versus" })).unwrap();
-        self.tool(HOST, Tool::ChangeSettings(edit)).unwrap();
+        self.tool(HOST, Tool::ChangeSettings(edit));
     }
 
-    /// The events that all referees got since the last time.
+    /// The events that all referees got, among the unread effects.
     fn reports(&mut self) -> Vec<Value> {
         let reports = self.effects.drain(..).filter_map(|effect| match effect {
             Effect::Report(None, report) => Some(json!(report.in_room(9))),
@@ -130,8 +105,8 @@ fn each_refusal_has_its_code() {
     let freestyle = with(item(10), |it| {
         (it.freestyle, it.allowed_mods) = (true, vec![Default::default()])
     });
-    let mut table = Table::new();
-    table.tool(HOST, Tool::Ban(8)).unwrap();
+    let mut table = Table::tournament();
+    table.tool(HOST, Tool::Ban(8));
     for (user, command, error) in [
         (PLAYER, Tool::Describe, NotReferee),
         (OTHER, add_referee(7, false), NotHost),
@@ -158,38 +133,26 @@ fn each_refusal_has_its_code() {
             FreestyleWithAllowedMods,
         ),
     ] {
-        let before = table.room.snapshot();
-        assert_eq!(
-            table.tool(user, command.clone()),
-            Err(error.into()),
-            "{command:?}"
-        );
-        assert_eq!(table.room.snapshot(), before, "{command:?}");
+        table.assert_tool_refused(user, command, error);
     }
-    assert_eq!(table.enter(8), Err(Refusal::RoomFull));
-    assert_eq!(
-        table.tool(HOST, Tool::Kick(HOST)),
-        Err(Refusal::KickingReferee)
-    );
-    assert_eq!(
-        table.tool(OTHER, Tool::AddItem(propose(item(10)))),
-        Err(Refusal::NoSuchMember)
+    table.assert_refused(8, join(""), Refusal::RoomFull);
+    table.assert_tool_refused(HOST, Tool::Kick(HOST), Refusal::KickingReferee);
+    table.assert_tool_refused(
+        OTHER,
+        Tool::AddItem(propose(item(10))),
+        Refusal::NoSuchMember,
     );
 }
 
 #[test]
 fn a_referee_takes_a_slot_but_no_team_and_moves_players_despite_the_lock() {
-    let mut table = Table::new();
+    let mut table = Table::tournament();
     table.teams();
-    table.tool(HOST, Tool::SetLock(true)).unwrap();
+    table.tool(HOST, Tool::SetLock(true));
     assert_eq!(table.room.snapshot().users[0].match_state.0, None);
-    table.reports();
 
-    assert_eq!(
-        table.tool(OTHER, to_blue(HOST)),
-        Err(Refusal::RefereeOnTeam)
-    );
-    table.tool(OTHER, to_blue(PLAYER)).unwrap();
+    table.assert_tool_refused(OTHER, to_blue(HOST), Refusal::RefereeOnTeam);
+    table.tool(OTHER, to_blue(PLAYER));
     let state =
         json!({ "type": "team_versus", "locked": true, "slots": [HOST, null, null, PLAYER] });
     assert_eq!(
@@ -203,20 +166,18 @@ fn a_referee_takes_a_slot_but_no_team_and_moves_players_despite_the_lock() {
 
 #[test]
 fn a_match_is_reported_from_its_countdown_to_its_end() {
-    let mut table = Table::new();
+    let mut table = Table::tournament();
     table.teams();
-    table.enter(HOST).unwrap();
-    table.game(HOST, DOWNLOADED).unwrap();
-    table.game(PLAYER, DOWNLOADED).unwrap();
-    table
-        .game(PLAYER, Command::ChangeState(UserState::Ready))
-        .unwrap();
-    table.reports();
+    table.game(HOST, join(""));
+    table.game(HOST, DOWNLOADED);
+    table.game(PLAYER, DOWNLOADED);
+    table.game(PLAYER, Command::ChangeState(UserState::Ready));
 
-    table.tool(HOST, Tool::Start(Some(30))).unwrap();
-    table.tool(HOST, Tool::Start(None)).unwrap();
+    table.tool(HOST, Tool::Start(Some(30)));
+    let counting = table.reports();
+    table.tool(HOST, Tool::Start(None));
     assert_eq!(
-        table.reports(),
+        [counting, table.reports()].concat(),
         [
             json!({ "CountdownStarted": {
                 "room_id": 9, "countdown_id": 1, "seconds": 30.0, "type": "match_start"
@@ -236,7 +197,7 @@ fn a_match_is_reported_from_its_countdown_to_its_end() {
         UserState::ReadyForGameplay,
         UserState::FinishedPlay,
     ] {
-        table.game(PLAYER, Command::ChangeState(state)).unwrap();
+        table.ask(PLAYER, Command::ChangeState(state)).unwrap();
     }
     assert_eq!(
         table.names()[..4],
@@ -251,20 +212,17 @@ fn a_match_is_reported_from_its_countdown_to_its_end() {
 
 #[test]
 fn an_aborted_match_is_reported_before_its_item_ends_and_one_with_nobody_ready_is_skipped() {
-    let mut table = Table::new();
-    table.tool(HOST, Tool::Start(None)).unwrap();
+    let mut table = Table::tournament();
+    table.tool(HOST, Tool::Start(None));
     assert_eq!(
         table.names()[..2],
         ["PlaylistItemChanged", "PlaylistItemAdded"]
     );
 
-    table.game(PLAYER, DOWNLOADED).unwrap();
-    table
-        .game(PLAYER, Command::ChangeState(UserState::Ready))
-        .unwrap();
-    table.tool(HOST, Tool::Start(None)).unwrap();
-    table.reports();
-    table.tool(OTHER, Tool::Abort).unwrap();
+    table.game(PLAYER, DOWNLOADED);
+    table.game(PLAYER, Command::ChangeState(UserState::Ready));
+    table.tool(HOST, Tool::Start(None));
+    table.tool(OTHER, Tool::Abort);
     let names = table.names();
     assert_eq!(
         names[names.iter().position(|it| it == "MatchAborted").unwrap() + 1],
@@ -274,36 +232,31 @@ fn an_aborted_match_is_reported_before_its_item_ends_and_one_with_nobody_ready_i
 
 #[test]
 fn a_referees_game_acts_as_the_same_member_and_cannot_play() {
-    let mut table = Table::new();
-    table.tool(OTHER, Tool::Join).unwrap();
-    table.enter(4).unwrap();
-    table.reports();
-    table.enter(OTHER).unwrap();
+    let mut table = Table::tournament();
+    table.tool(OTHER, Tool::Join);
+    table.game(4, join(""));
+    table.game(OTHER, join(""));
     assert_eq!(table.effects, [Effect::AttachCaller(OTHER)]);
 
-    assert_eq!(
-        table.game(OTHER, Command::ChangeState(UserState::Ready)),
-        Err(Refusal::RefereePlaying)
+    table.assert_refused(
+        OTHER,
+        Command::ChangeState(UserState::Ready),
+        Refusal::RefereePlaying,
     );
-    assert_eq!(
-        table.game(OTHER, Command::VoteToSkipIntro),
-        Err(Refusal::RefereeCannot("vote to skip"))
+    table.assert_refused(
+        OTHER,
+        Command::VoteToSkipIntro,
+        Refusal::RefereeCannot("vote to skip"),
     );
-    assert_eq!(
-        table.game(OTHER, Command::Kick(HOST)),
-        Err(Refusal::KickingReferee)
-    );
-    assert_eq!(table.game(PLAYER, Command::Kick(4)), Err(Refusal::NotHost));
-    table.game(OTHER, Command::Kick(4)).unwrap();
+    table.assert_refused(OTHER, Command::Kick(HOST), Refusal::KickingReferee);
+    table.assert_refused(PLAYER, Command::Kick(4), Refusal::NotHost);
+    table.game(OTHER, Command::Kick(4));
     assert!(table.reports().contains(
         &json!({ "UserKicked": { "room_id": 9, "kicked_user_id": 4, "kicking_user_id": OTHER } })
     ));
-    assert_eq!(
-        table.game(OTHER, Command::StartMatch),
-        Err(Refusal::NobodyReady)
-    );
+    table.assert_refused(OTHER, Command::StartMatch, Refusal::NobodyReady);
 
-    table.game(OTHER, Command::Leave).unwrap();
+    table.game(OTHER, Command::Leave);
     assert!(matches!(
         table.effects[..],
         [
@@ -316,85 +269,76 @@ fn a_referees_game_acts_as_the_same_member_and_cannot_play() {
 
 #[test]
 fn a_host_who_leaves_keeps_their_rights_and_joining_twice_harms_nothing() {
-    let mut table = Table::new();
-    table.tool(OTHER, Tool::Join).unwrap();
-    table.reports();
-    table.tool(HOST, Tool::Leave).unwrap();
+    let mut table = Table::tournament();
+    table.tool(OTHER, Tool::Join);
+    table.tool(HOST, Tool::Leave);
     assert_eq!(
         table.names(),
         ["MatchStateChanged", "UserLeft", "RefereeRemoved"]
     );
-    let Ok(Reply::Room(joined)) = table.enter(4) else {
+    let Reply::Room(joined) = table.game(4, join("")) else {
         panic!("a player can join");
     };
     let host = joined.host.expect("the game needs a host");
     assert_eq!((host.user_id, host.role), (HOST, Role::Referee));
-    table.game(4, Command::Leave).unwrap();
+    table.game(4, Command::Leave);
 
-    table.tool(HOST, Tool::Join).unwrap();
-    table.tool(HOST, Tool::Join).unwrap();
+    table.tool(HOST, Tool::Join);
+    table.tool(HOST, Tool::Join);
     assert_eq!(table.members(), [PLAYER, OTHER, HOST]);
-    table.tool(HOST, Tool::RemoveReferee(OTHER)).unwrap();
-    assert_eq!(
-        table.tool(OTHER, Tool::Join),
-        Err(RefereeError::NotReferee.into())
-    );
+    table.tool(HOST, Tool::RemoveReferee(OTHER));
+    table.assert_tool_refused(OTHER, Tool::Join, RefereeError::NotReferee);
 }
 
 #[test]
 fn a_banned_referee_loses_their_rights() {
-    let mut table = Table::new();
-    table.tool(OTHER, Tool::Join).unwrap();
-    table.reports();
-    table.tool(HOST, Tool::Ban(OTHER)).unwrap();
+    let mut table = Table::tournament();
+    table.tool(OTHER, Tool::Join);
+    table.tool(HOST, Tool::Ban(OTHER));
     assert_eq!(
         table.names(),
         ["MatchStateChanged", "UserKicked", "UserBanned"]
     );
-    assert_eq!(
-        table.tool(OTHER, Tool::Describe),
-        Err(RefereeError::NotReferee.into())
-    );
+    table.assert_tool_refused(OTHER, Tool::Describe, RefereeError::NotReferee);
     assert_eq!(
         table.game(PLAYER, Command::Invite),
-        Ok(Reply::InvitationExcept(Password::default(), vec![OTHER]))
+        Reply::InvitationExcept(Password::default(), vec![OTHER])
     );
 }
 
 #[test]
 fn a_banned_host_can_neither_add_nor_remove_referees() {
-    let mut table = Table::new();
-    table.tool(OTHER, Tool::Ban(HOST)).unwrap();
+    let mut table = Table::tournament();
+    table.tool(OTHER, Tool::Ban(HOST));
     for command in [add_referee(7, false), Tool::RemoveReferee(OTHER)] {
-        assert_eq!(table.tool(HOST, command), Err(RefereeError::NotHost.into()));
+        table.assert_tool_refused(HOST, command, RefereeError::NotHost);
     }
 }
 
 #[test]
 fn an_empty_room_lives_for_half_an_hour_and_any_join_saves_it() {
-    let mut table = Table::new();
-    table.tool(HOST, Tool::Leave).unwrap();
-    table.game(PLAYER, Command::Leave).unwrap();
+    let mut table = Table::tournament();
+    table.tool(HOST, Tool::Leave);
+    table.game(PLAYER, Command::Leave);
     assert_eq!(
         table.room.lapses_at(),
-        Some(table.now.instant + Duration::from_mins(30))
+        Some(table.now + Duration::from_mins(30))
     );
-    table.enter(4).unwrap();
+    table.game(4, join(""));
     assert_eq!((table.room.lapses_at(), table.members()), (None, vec![4]));
 
-    table.game(4, Command::Leave).unwrap();
-    table.now.instant += Duration::from_mins(30);
-    table.room.run_tournament(None, table.now, |_, _| ());
-    assert_eq!(
-        (table.room.take_effects(), table.room.lapses_at()),
-        (vec![Effect::Close(None)], None)
-    );
+    table.game(4, Command::Leave);
+    table.now += Duration::from_mins(30);
+    table.effects.clear();
+    table.input(Input::Timer);
+    assert_eq!(table.effects, [Effect::Close(None)]);
+    assert_eq!(table.room.lapses_at(), None);
 }
 
 #[test]
 fn closing_ends_the_room_and_all_rights_even_for_a_caller_who_has_not_joined() {
-    let mut table = Table::new();
-    table.tool(OTHER, Tool::Close).unwrap();
+    let mut table = Table::tournament();
+    table.tool(OTHER, Tool::Close);
     assert_eq!(table.effects.last(), Some(&Effect::Close(Some(OTHER))));
     assert!(
         table.members().is_empty()

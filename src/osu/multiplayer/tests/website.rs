@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use super::fixtures::{beatmap, item};
+use super::fixtures::{face, rating, with};
 use crate::osu::multiplayer::matchmaking::store::*;
 use crate::osu::multiplayer::matchmaking::{Matchmaking, MatchmakingSettings};
 use crate::osu::multiplayer::store::*;
@@ -17,10 +17,7 @@ use crate::osu::wire::ranked::{Pool, PoolType};
 use crate::osu::{Answer, Services, World};
 use crate::{Config, HubError, Server};
 
-const RATING: Rating = Rating {
-    mu: 1500.0,
-    sig: 150.0,
-};
+const RATING: Rating = rating(1500.0);
 
 #[derive(Clone, Default)]
 pub(super) struct Website(Arc<Mutex<Tables>>);
@@ -111,10 +108,7 @@ impl RoomStore for Website {
                 match_type: MatchType::RankedPlay,
                 ..Settings::default()
             },
-            item: Item {
-                id: id.into(),
-                ..Item::default()
-            },
+            item: with(Item::default(), |it| it.id = id.into()),
             beatmap: Default::default(),
             record: self.record(key),
         })))
@@ -182,11 +176,6 @@ impl RankedStore for Website {
     }
 
     fn beatmaps<'a>(&'a self, _: &'a PoolRules) -> Answer<'a, Arc<[Face]>> {
-        let face = |id| Face {
-            item: item(id),
-            beatmap: beatmap(id).unwrap(),
-            rating: RATING,
-        };
         self.answer((10..30).map(face).collect())
     }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::items::Entry;
-use super::{Effect, NO_HOST, Now, Outcome, Room};
+use super::{Effect, Input, NO_HOST, Now, Outcome, Room};
 use crate::Deadline;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
@@ -90,8 +90,8 @@ pub(crate) struct Settlement {
     pub state: RankedState,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct RankedMatch {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct RankedMatch {
     pairing: Pairing,
     state: RankedState,
     faces: BTreeMap<Card, Face>,
@@ -110,7 +110,7 @@ pub(crate) struct RankedMatch {
     /// The card of this round. It stays in its owner's hand until the round is over.
     played: Option<Card>,
     /// Whether the stage is over, and the match waits for the store to take what comes next.
-    is_stalled: bool,
+    pub is_stalled: bool,
     play_began: Option<Deadline>,
     awaits_scores: bool,
     /// Whether the store failed during this round's play, when a score may have been lost.
@@ -127,7 +127,7 @@ pub(crate) struct RankedMatch {
 impl Room {
     /// An empty room with no host, whose one item is a placeholder. The first player of `pairing`
     /// begins if the ratings tie, and the cards are dealt in the order given.
-    pub(in crate::osu::multiplayer) fn ranked(
+    pub fn ranked(
         settings: Settings,
         placeholder: Item,
         mods: Arc<ModTable>,
@@ -144,38 +144,20 @@ impl Room {
         room
     }
 
-    /// Gives an input to the room's match. `None` if it is not a ranked room.
-    pub(in crate::osu::multiplayer) fn play_ranked<T>(
-        &mut self,
-        now: Now,
-        input: impl FnOnce(&mut RankedMatch, &mut Self) -> T,
-    ) -> Option<T> {
-        let mut game = self.ranked.take()?;
-        self.now = now;
-        let outcome = input(&mut game, self);
-        game.follow_room(self);
-        self.ranked = Some(game);
-        Some(outcome)
-    }
-
-    pub(in crate::osu::multiplayer) fn is_ranked(&self) -> bool {
-        self.ranked.is_some()
-    }
-
     /// Whether the room should stay open although it is empty.
-    pub(in crate::osu::multiplayer) fn awaits_players(&self) -> bool {
+    pub fn awaits_players(&self) -> bool {
         self.ranked
             .as_ref()
             .is_some_and(|game| game.state.stage == Stage::WaitForJoin)
     }
 
     /// The scores decide a round even if both players have left.
-    pub(in crate::osu::multiplayer) fn awaits_scores(&self) -> bool {
+    pub fn awaits_scores(&self) -> bool {
         self.ranked.as_ref().is_some_and(|game| game.awaits_scores)
     }
 
-    /// The round whose scores the match waits for. Answer with `handle_findings`.
-    pub(in crate::osu::multiplayer) fn round_to_score(&self) -> Option<Round> {
+    /// The round whose scores the match waits for. Answer with [`Input::Scores`].
+    pub fn round_to_score(&self) -> Option<Round> {
         let game = self.ranked.as_ref().filter(|game| game.awaits_scores)?;
         Some(Round {
             pool: game.pairing.pool,
@@ -185,11 +167,11 @@ impl Room {
         })
     }
 
-    pub(in crate::osu::multiplayer) fn stage_deadline(&self) -> Option<Instant> {
+    pub(super) fn stage_deadline(&self) -> Option<Instant> {
         self.ranked.as_ref()?.deadline.map(Into::into)
     }
 
-    pub(in crate::osu::multiplayer) fn take_tasks(&mut self) -> Vec<Task> {
+    pub fn take_tasks(&mut self) -> Vec<Task> {
         let tasks = self
             .ranked
             .as_mut()
@@ -230,30 +212,32 @@ impl RankedMatch {
             faces: cards.into_iter().collect(),
             deadline: Some((now.instant + stages::JOINING).into()),
             countdown_id: FIRST_COUNTDOWN_ID,
-            joined: Vec::new(),
-            discarded: Vec::new(),
-            selected: None,
-            played: None,
-            is_stalled: false,
-            awaits_scores: false,
-            play_began: None,
-            saw_outage: false,
-            deserter: None,
-            round_winner: None,
-            settled: false,
             tasks: vec![HistoryEntry::Created { pool: pairing.pool }.into()],
+            ..Self::default()
         }
     }
 
-    pub(in crate::osu::multiplayer) fn handle(
-        &mut self,
-        room: &mut Room,
-        caller: i32,
-        command: Command,
-    ) -> Outcome<Reply> {
-        if !matches!(command, Command::Join(_) | Command::Leave) {
-            room.member(caller)?;
+    pub(super) fn run(&mut self, room: &mut Room, input: Input) -> Outcome<Reply> {
+        match input {
+            Input::Command(caller, command) => return self.handle(room, caller, command),
+            // The match ends, and nobody is blamed.
+            Input::Lost(user) => self.leave(room, user, false),
+            Input::Timer => self.handle_timer(room),
+            Input::Retry if self.is_stalled => self.expire(room),
+            Input::Retry => {}
+            // A crash sets the stage's countdown back too.
+            Input::Restored { crashed: true } => {
+                room.handle_restore(true);
+                self.count_down(room, self.time_left(room));
+            }
+            Input::Scores(found) => self.handle_findings(room, found),
+            other => return room.run_standard(other),
         }
+        Ok(Reply::Done)
+    }
+
+    fn handle(&mut self, room: &mut Room, caller: i32, command: Command) -> Outcome<Reply> {
+        room.check_caller(caller, &command)?;
         match command {
             Command::Join(password) => return self.join(room, caller, &password),
             Command::Describe => return Ok(self.description(room)),
@@ -271,13 +255,13 @@ impl RankedMatch {
                 return Err(Refusal::NotHost);
             }
             Command::Request(_) => {}
-            ordinary => drop(room.handle(caller, ordinary, room.now, |max| max)?),
+            ordinary => drop(room.handle(caller, ordinary)?),
         }
         Ok(Reply::Done)
     }
 
-    pub(in crate::osu::multiplayer) fn handle_timer(&mut self, room: &mut Room) {
-        room.handle_timer(room.now);
+    fn handle_timer(&mut self, room: &mut Room) {
+        room.handle_timer();
         match self.time_left(room) {
             Some(Duration::ZERO) if self.is_stalled => {
                 self.void(room, "its card or round could not be stored");
@@ -285,29 +269,6 @@ impl RankedMatch {
             Some(Duration::ZERO) => self.expire(room),
             _ => {}
         }
-    }
-
-    /// A crash sets the stage's countdown back too.
-    pub(in crate::osu::multiplayer) fn handle_crash(&mut self, room: &mut Room) {
-        room.handle_restore(true, room.now);
-        let left = self.time_left(room);
-        self.count_down(room, left);
-    }
-
-    pub(super) fn is_stalled(&self) -> bool {
-        self.is_stalled
-    }
-
-    /// Tries again to end a stage that is stalled.
-    pub(in crate::osu::multiplayer) fn handle_retry(&mut self, room: &mut Room) {
-        if self.is_stalled {
-            self.expire(room);
-        }
-    }
-
-    /// A player's server has failed or stopped. The match ends, and nobody is blamed.
-    pub(in crate::osu::multiplayer) fn handle_lost_player(&mut self, room: &mut Room, user: i32) {
-        self.leave(room, user, false);
     }
 
     /// Only the others get the events of a join, since the newcomer's result includes them.
@@ -386,7 +347,7 @@ impl RankedMatch {
     }
 
     fn time_left(&self, room: &Room) -> Option<Duration> {
-        Some(Instant::from(self.deadline?).saturating_duration_since(room.now.instant))
+        Some(self.deadline?.saturating_duration_since(room.now.instant))
     }
 
     fn announce_state(&self, room: &mut Room) {
@@ -394,12 +355,8 @@ impl RankedMatch {
         room.effects.announce(Event::MatchRoomStateChanged(state));
     }
 
-    fn players(&self) -> [i32; 2] {
-        self.pairing.players.map(|(user, _)| user)
-    }
-
     fn opponent_of(&self, user: i32) -> i32 {
-        let [first, second] = self.players();
+        let [first, second] = self.pairing.users();
         if user == first { second } else { first }
     }
 

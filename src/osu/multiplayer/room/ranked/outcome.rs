@@ -12,11 +12,7 @@ const DELAY_DAMAGE: f64 = 100_000.0;
 impl RankedMatch {
     /// Decides a round by what the store has, or with `None`, could not give. A missing score is 0,
     /// unless the store failed while the player may have been submitting it.
-    pub(in crate::osu::multiplayer) fn handle_findings(
-        &mut self,
-        room: &mut Room,
-        found: Option<Findings>,
-    ) {
+    pub(super) fn handle_findings(&mut self, room: &mut Room, found: Option<Findings>) {
         if !self.awaits_scores {
             return;
         }
@@ -24,8 +20,8 @@ impl RankedMatch {
             return self.void(room, "a round's scores could not be read");
         };
         let has_score = |user| found.scores.iter().any(|it| it.0 == user);
-        if (self.saw_outage || found.was_interrupted) && !self.players().into_iter().all(has_score)
-        {
+        let saw_outage = self.saw_outage || found.was_interrupted;
+        if saw_outage && !self.pairing.users().into_iter().all(has_score) {
             return self.void(room, "a score is missing after an outage of the database");
         }
         self.score_round(room, &found.scores, found.beatmap_rating);
@@ -62,7 +58,7 @@ impl RankedMatch {
                 ..DamageInfo::default()
             });
         }
-        let mut by_score = self.players();
+        let mut by_score = self.pairing.users();
         by_score.sort_by_key(|user| best(*user));
         let [loser, winner] = by_score;
         if best(winner) > best(loser) {
@@ -133,7 +129,7 @@ impl RankedMatch {
         if std::mem::replace(&mut self.settled, true) || self.state.current_round == 0 {
             return;
         }
-        let players = self.players();
+        let players = self.pairing.users();
         let lives = players.map(|user| i64::from(self.player(user).life));
         if lives[0] != lives[1] {
             self.state.winning_user_id = Some(players[usize::from(lives[1] > lives[0])]);

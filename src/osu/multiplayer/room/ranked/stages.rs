@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use super::{MULTIPLIER_STEP, RankedMatch, Room, STORE_PATIENCE};
 use crate::osu::multiplayer::matchmaking::store::HistoryEntry;
-use crate::osu::multiplayer::types::{
-    CountdownId, DownloadState, Event, MatchEvent, Started, UserState,
-};
+use crate::osu::multiplayer::types::{DownloadState, UserState};
 use crate::osu::wire::ranked::Stage::{self, *};
 
 pub(super) const JOINING: Duration = Duration::from_secs(60);
@@ -87,7 +85,7 @@ impl RankedMatch {
     }
 
     /// Ends the stages that wait for the members or for the room's play.
-    pub(super) fn follow_room(&mut self, room: &mut Room) {
+    pub fn follow_room(&mut self, room: &mut Room) {
         match self.state.stage {
             _ if self.is_stalled => {}
             FinishCardPlay if self.prepared(room).len() == 2 => self.enter(room, GameplayWarmup),
@@ -115,18 +113,12 @@ impl RankedMatch {
 
     pub(super) fn count_down(&mut self, room: &mut Room, length: Option<Duration>) {
         if self.deadline.is_some() {
-            let stopped = MatchEvent::CountdownStopped(CountdownId {
-                id: self.countdown_id,
-            });
-            room.effects.announce(Event::Match(stopped));
+            room.effects.announce_stop(self.countdown_id);
         }
         self.deadline = length.map(|length| (room.now.instant + length).into());
         self.countdown_id += 1;
         if let Some(countdown) = self.countdown(room) {
-            room.effects
-                .announce(Event::Match(MatchEvent::CountdownStarted(Started {
-                    countdown,
-                })));
+            room.effects.announce_start(countdown);
         }
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::{Effect, NO_HOST, Now, Outcome, Room};
+use super::{Effect, Input, NO_HOST, Outcome, Room};
 use crate::Deadline;
 use crate::osu::multiplayer::{
     command::{Command, Reply},
@@ -26,7 +26,7 @@ use crate::osu::multiplayer::{
 const EMPTY_TIMEOUT: Duration = Duration::from_mins(30);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Tournament {
+pub(super) struct Tournament {
     /// Who has rights, whether or not they have joined.
     referees: BTreeSet<i32>,
     banned: BTreeSet<i32>,
@@ -43,7 +43,7 @@ pub(crate) struct Tournament {
 /// What the room's entity uses.
 impl Room {
     /// Turns a room that has just been opened into a tournament room, with its host as a referee.
-    pub(in crate::osu::multiplayer) fn make_tournament(&mut self) {
+    pub fn make_tournament(&mut self) {
         self.members
             .iter_mut()
             .for_each(|host| host.user.role = Role::Referee);
@@ -53,37 +53,13 @@ impl Room {
         }));
     }
 
-    /// Gives an input from `caller` to the room's tournament. `None` if it has none.
-    pub(in crate::osu::multiplayer) fn run_tournament<T>(
-        &mut self,
-        caller: Option<i32>,
-        now: Now,
-        input: impl FnOnce(&mut Tournament, &mut Self) -> T,
-    ) -> Option<T> {
-        let mut tournament = self.tournament.take()?;
-        let (item, first_effect) = (self.settings.playlist_item_id, self.effects.0.len());
-        self.now = now;
-        let outcome = input(&mut tournament, self);
-        tournament.report(self, first_effect, caller.unwrap_or(NO_HOST), item);
-        if tournament
-            .lapses_at
-            .take_if(|at| *at <= now.instant.into())
-            .is_some()
-        {
-            tournament.referees.clear();
-            self.effects.0.push(Effect::Close(None));
-        }
-        self.tournament = Some(tournament);
-        Some(outcome)
-    }
-
     /// Who has rights to the room.
-    pub(in crate::osu::multiplayer) fn referees(&self) -> Option<&BTreeSet<i32>> {
+    pub fn referees(&self) -> Option<&BTreeSet<i32>> {
         Some(&self.tournament.as_ref()?.referees)
     }
 
     /// When the room ends unless somebody joins, if it is an empty tournament room.
-    pub(in crate::osu::multiplayer) fn lapses_at(&self) -> Option<Instant> {
+    pub fn lapses_at(&self) -> Option<Instant> {
         self.tournament.as_ref()?.lapses_at.map(Into::into)
     }
 
@@ -110,16 +86,27 @@ impl Room {
 }
 
 impl Tournament {
-    pub(in crate::osu::multiplayer) fn handle(
-        &mut self,
-        room: &mut Room,
-        caller: i32,
-        command: Command,
-        dice: impl FnOnce(u32) -> u32,
-    ) -> Outcome<Reply> {
-        let (is_referee, now) = (room.is_referee(caller), room.now);
+    pub(super) fn run(&mut self, room: &mut Room, input: Input) -> Outcome<Reply> {
+        let (item, first_effect) = (room.settings.playlist_item_id, room.effects.0.len());
+        let caller = input.caller().unwrap_or(NO_HOST);
+        let outcome = match input {
+            Input::Command(_, command) => self.handle(room, caller, command),
+            Input::Lost(_) => self.handle(room, caller, Command::Leave),
+            other => room.run_standard(other),
+        };
+        self.report(room, first_effect, caller, item);
+        if self.lapses_at.is_some_and(|at| *at <= room.now.instant) {
+            self.lapses_at = None;
+            self.referees.clear();
+            room.effects.0.push(Effect::Close(None));
+        }
+        outcome
+    }
+
+    fn handle(&mut self, room: &mut Room, caller: i32, command: Command) -> Outcome<Reply> {
+        let is_referee = room.is_referee(caller);
         match command {
-            Command::Referee(command) => return self.handle_referee(room, caller, command, dice),
+            Command::Referee(command) => return self.handle_referee(room, caller, command),
             Command::Join(password) => return self.join_game(room, caller, &password),
             Command::Invite if room.member(caller).is_ok() => {
                 Refusal::NoRoomForInvitee.when(room.is_full())?;
@@ -148,14 +135,13 @@ impl Tournament {
             }
             command if is_referee => {
                 refuse_taking_part(room, caller, &command)?;
-                let mut reply =
-                    room.as_host(caller, |room| room.handle(caller, command, now, dice))?;
+                let mut reply = room.as_host(caller, |room| room.handle(caller, command))?;
                 if let Reply::Room(described) = &mut reply {
                     described.host = room.host();
                 }
                 return Ok(reply);
             }
-            command => return room.handle(caller, command, now, dice),
+            command => return room.handle(caller, command),
         }
         Ok(Reply::Done)
     }

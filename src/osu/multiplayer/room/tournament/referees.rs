@@ -6,7 +6,7 @@ use super::{Effect, Outcome, Room, Tournament};
 use crate::osu::multiplayer::{
     command::{Proposal, Reply},
     referee::command::{RefereeCommand, RefereeError::*},
-    referee::types::{Move, Report, SettingsEdit, Team},
+    referee::types::{Move, Report, SettingsEdit},
     refusal::Refusal,
     room::{countdowns::Kind, items::Entry},
     types::{Event, Role, Settings, UserState},
@@ -21,13 +21,11 @@ impl Tournament {
         room: &mut Room,
         caller: i32,
         command: RefereeCommand,
-        dice: impl FnOnce(u32) -> u32,
     ) -> Outcome<Reply> {
-        match command {
-            RefereeCommand::AddReferee { .. } | RefereeCommand::RemoveReferee(_) => {
-                NotHost.when(caller != room.host || self.banned.contains(&caller))?
-            }
-            _ => NotReferee.when(!self.referees.contains(&caller))?,
+        if command.is_for_host() {
+            NotHost.when(caller != room.host || self.banned.contains(&caller))?;
+        } else {
+            NotReferee.when(!self.referees.contains(&caller))?;
         }
         let has_joined = room.is_referee(caller);
         match command {
@@ -81,7 +79,7 @@ impl Tournament {
             }
             RefereeCommand::Roll(request) => {
                 NoSuchUser.when(!has_joined)?;
-                room.roll(caller, request, dice)?;
+                room.roll(caller, request)?;
             }
             command => room.as_host(caller, |room| {
                 room.run_for_referee(caller, has_joined, command)
@@ -153,8 +151,8 @@ impl Room {
             }
             RefereeCommand::Start(countdown) => self.start_for_referee(caller, countdown),
             RefereeCommand::StopCountdown => {
-                let id = self.countdowns.id_of(Kind::MatchStart).ok_or(NoCountdown)?;
-                self.cancel_countdown(caller, id)
+                let running = self.countdowns.find(|it| it.kind == Kind::MatchStart);
+                self.cancel_countdown(caller, running.ok_or(NoCountdown)?.id)
             }
             RefereeCommand::Abort => {
                 WrongRoomState.when(self.is_open())?;
@@ -188,7 +186,7 @@ impl Room {
             self.move_to_slot(user_id, slot);
         }
         if let Some(team) = team {
-            self.set_team(user_id, Some(i32::from(team == Team::Blue)));
+            self.set_team(user_id, Some(team as i32));
         }
         Ok(())
     }

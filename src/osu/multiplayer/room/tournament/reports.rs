@@ -87,7 +87,7 @@ impl Tournament {
             },
             Event::MatchUserStateChanged(user_id, state) => Report::UserTeamChanged {
                 user_id,
-                team: state.0.as_ref()?.into(),
+                team: Team::of(&state)?,
             },
             Event::Match(event) => self.translate_match_event(event)?,
             Event::LoadRequested => match_started(room, playlist_item_id),
@@ -135,7 +135,7 @@ impl Tournament {
 fn match_started(room: &Room, playlist_item_id: i64) -> Report {
     let teams = room
         .users()
-        .filter_map(|user| Some((user.user_id, Team::of(user)?)));
+        .filter_map(|user| Some((user.user_id, Team::of(&user.match_state)?)));
     let slots = |slots: &Vec<Option<i32>>| {
         slots
             .iter()

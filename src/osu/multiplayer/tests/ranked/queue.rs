@@ -1,6 +1,10 @@
 //! The queue's rules, as each player's game sees them.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use rand::{RngExt, SeedableRng, rngs::StdRng};
+use tokio::time::Instant;
 
 use super::*;
 use crate::encoding::{self, Layout, Protocol};
@@ -69,10 +73,14 @@ impl Lobby {
         self.queue.join(user, entrant(mu), RADIUS, self.now)
     }
 
-    /// User 1 challenges `target`.
-    fn challenge(&mut self, duel: Guid, target: i32) -> Result<(), Refusal> {
+    fn challenge(&mut self, user: i32, duel: Guid, target: i32) -> Result<(), Refusal> {
         self.queue
-            .challenge(1, entrant(900.0), duel, target, self.now)
+            .challenge(user, entrant(900.0), duel, target, self.now)
+    }
+
+    fn open_room(&mut self, players: [i32; 2]) {
+        let room = (5, Password::default());
+        self.queue.handle_room(players, Some(room));
     }
 
     fn accept_duel(&mut self, user: i32, mu: f64) -> Result<(), Refusal> {
@@ -116,7 +124,7 @@ fn players_meet_once_a_radius_has_grown_enough_and_only_within_a_pool() {
     lobby.queue.join(3, elsewhere, RADIUS, lobby.now).unwrap();
     assert_eq!(lobby.after(29), [Searching; 3]);
     assert_eq!(lobby.after(1), [Invited, Invited, Searching]);
-    assert_eq!(Vec::from_iter(lobby.queue.waiting(POOL)), [1, 2]);
+    assert_eq!(lobby.queue.waiting(POOL), [1, 2]);
 }
 
 #[test]
@@ -124,9 +132,7 @@ fn the_last_to_accept_gets_the_pairing_once_and_both_get_the_room() {
     let mut lobby = Lobby::invited();
     let accepted = [3, 1, 1, 2, 2].map(|user| lobby.queue.accept(user, lobby.now).is_some());
     assert_eq!(accepted, [false, false, false, true, false]);
-    lobby
-        .queue
-        .handle_room([2, 1], Some((5, Password::default())));
+    lobby.open_room([2, 1]);
     assert_eq!(lobby.after(0), [Ready; 2]);
     assert!(lobby.queue.is_empty());
 }
@@ -206,8 +212,8 @@ fn a_forfeit_and_a_recent_opponent_hold_for_ten_minutes_unless_bans_are_off() {
 fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
     let mut lobby = Lobby::new(true);
     lobby.queue.handle_forfeit(1, lobby.now);
-    lobby.challenge(DUEL, 2).unwrap();
-    assert_eq!(lobby.challenge(Guid(2), 3), Err(Refusal::TooManyDuels));
+    lobby.challenge(1, DUEL, 2).unwrap();
+    assert_eq!(lobby.challenge(1, Guid(2), 3), Err(Refusal::TooManyDuels));
     lobby.accept_duel(3, 900.0).unwrap();
     assert_eq!(lobby.after(1), [Searching, Idle, Idle]);
     assert_eq!(lobby.queue.waiting(POOL).len(), 0);
@@ -222,7 +228,7 @@ fn a_duel_is_for_its_target_alone_and_ignores_ratings_and_bans() {
 #[test]
 fn a_challenge_lapses_after_five_minutes() {
     let mut lobby = Lobby::new(true);
-    lobby.challenge(DUEL, 2).unwrap();
+    lobby.challenge(1, DUEL, 2).unwrap();
     assert_eq!(lobby.after(299), [Searching]);
     assert_eq!(lobby.after(1), [Idle]);
     assert_eq!(lobby.queue.find_duel(2, DUEL), None);
@@ -242,21 +248,13 @@ fn under_random_calls_invitations_come_in_pairs_and_everything_ends() {
             match dice.random_range(0..12) {
                 0..3 => drop(lobby.join(user, dice.random_range(1400.0..1600.0))),
                 3 => lobby.queue.leave(user, now),
-                4 if user != other => {
-                    drop(
-                        lobby
-                            .queue
-                            .challenge(user, entrant(1500.0), DUEL, other, now),
-                    )
-                }
+                4 if user != other => drop(lobby.challenge(user, DUEL, other)),
                 5 => lobby.accept_duel(user, 1500.0).unwrap(),
                 6 => drop(lobby.after::<0>(dice.random_range(1..10))),
                 _ => {
-                    if let Some(Pairing { players, .. }) = lobby.queue.accept(user, now) {
+                    if let Some(pairing) = lobby.queue.accept(user, now) {
                         rooms += 1;
-                        lobby
-                            .queue
-                            .handle_room(players.map(|it| it.0), Some((1, Password::default())));
+                        lobby.open_room(pairing.users());
                     }
                 }
             }
@@ -275,7 +273,7 @@ fn under_random_calls_invitations_come_in_pairs_and_everything_ends() {
 #[test]
 fn a_duel_cannot_be_accepted_until_a_full_queue_has_a_place() {
     let mut lobby = Lobby::new(true);
-    lobby.challenge(DUEL, 2).unwrap();
+    lobby.challenge(1, DUEL, 2).unwrap();
     for user in (100..).take(MAX_PLACES - 1) {
         lobby.join(user, 1500.0).unwrap();
     }

@@ -17,29 +17,29 @@ fn act(table: &mut Table, dice: &mut StdRng) {
         .map_or(Vec::new(), |view| view.hands[&user].clone());
     let card = hand.choose(dice).copied().unwrap_or_default();
     let command = match dice.random_range(0..400) {
-        0 => Command::Leave,
-        1 => return table.input(|game, room| game.handle_lost_player(room, user)),
-        2..30 if table.deadline().is_some() => {
-            table.wait();
+        0 => Leave,
+        1 => return table.input(Input::Lost(user)),
+        2..30 if table.room.next_deadline().is_some() => {
+            table.run_down();
             return;
         }
         30..60 => {
             let scores = PLAYERS.map(|user| (user, dice.random_range(0..4) * 200_000));
             return table.score(&scores);
         }
-        60..100 => Command::Join(Password("secret".into())),
+        60..100 => join("secret"),
         100..110 => Command::DiscardCards(hand[..hand.len().min(2)].into()),
-        110..140 => Command::PlayCard(card),
+        110..140 => PlayCard(card),
         140..200 => DOWNLOADED,
         200..203 => Command::AbortGameplay,
-        203..206 => Command::ChangeState(*[Idle, Spectating].choose(dice).unwrap()),
-        _ => Command::ChangeState(
+        203..206 => ChangeState(*[Idle, Spectating].choose(dice).unwrap()),
+        _ => ChangeState(
             *[Ready, Loaded, ReadyForGameplay, FinishedPlay]
                 .choose(dice)
                 .unwrap(),
         ),
     };
-    let _ = table.call(user, command);
+    let _ = table.ask(user, command);
 }
 
 #[test]
@@ -47,10 +47,10 @@ fn every_match_ends_and_is_settled_once_at_most() {
     let (mut settled, mut longest) = (0, 0);
     for seed in 0..SEEDS {
         let dice = &mut StdRng::seed_from_u64(seed);
-        let mut table = Table::new(dice.random_range(2..=14), true);
+        let mut table = Table::ranked(dice.random_range(2..=14), true);
         // Left to the dice, most matches would end before both had joined.
         for user in PLAYERS.into_iter().filter(|_| seed % 10 != 0) {
-            table.join(user).unwrap();
+            table.call(user, join("secret"));
         }
         for _ in 0..dice.random_range(0..600) {
             act(&mut table, dice);
@@ -59,10 +59,10 @@ fn every_match_ends_and_is_settled_once_at_most() {
         while !table.views.is_empty() && table.stage() != Stage::Ended {
             table.score(&[]);
             if table.stage() != Stage::Ended {
-                table.wait();
+                table.run_down();
             }
         }
-        table.both(Command::Leave);
+        table.everyone(Leave);
         table.score(&[]);
 
         let settlements = table.settlements();

@@ -17,42 +17,41 @@ fn heard(table: &mut Table) -> Vec<String> {
     events.into_iter().map(name).collect()
 }
 
+impl Table {
+    /// The match is in this stage, and leaves it after so many seconds.
+    #[track_caller]
+    fn assert_stage_lasts(&mut self, stage: Stage, seconds: u64) {
+        assert_eq!((self.stage(), self.run_down()), (stage, seconds));
+    }
+}
+
 #[test]
 fn only_the_two_players_may_join_once_each_and_nobody_is_host() {
-    let mut table = Table::new(30, true);
-    assert_eq!(table.join(3), Err(Refusal::RoomFull));
-    assert_eq!(
-        table.call(FIRST, Command::Join(Password::default())),
-        Err(Refusal::WrongPassword)
-    );
-    table.join(FIRST).unwrap();
+    let mut table = Table::ranked(30, true);
+    table.assert_refused(3, join("secret"), Refusal::RoomFull);
+    table.assert_refused(FIRST, join(""), Refusal::WrongPassword);
+    table.call(FIRST, join("secret"));
     assert_eq!(heard(&mut table), ["CardRevealed"; 5]);
     assert_eq!(
         (table.state().users.len(), table.state().active_user_id),
         (2, Some(FIRST))
     );
 
-    assert_eq!(
-        table.call(FIRST, Command::StartMatch),
-        Err(Refusal::NotHost)
-    );
-    assert_eq!(
-        table.call(FIRST, Command::Invite),
-        Err(Refusal::InvitingToRankedPlay)
-    );
-    assert_eq!(table.call(FIRST, Command::RemoveItem(100)), Ok(()));
+    table.assert_refused(FIRST, Command::StartMatch, Refusal::NotHost);
+    table.assert_refused(FIRST, Command::Invite, Refusal::InvitingToRankedPlay);
+    table.call(FIRST, Command::RemoveItem(100));
     assert!(heard(&mut table).is_empty());
 
-    table.join(SECOND).unwrap();
-    table.call(SECOND, Command::Leave).unwrap();
-    assert_eq!(table.join(SECOND), Err(Refusal::RoomFull));
+    table.call(SECOND, join("secret"));
+    table.call(SECOND, Leave);
+    table.assert_refused(SECOND, join("secret"), Refusal::RoomFull);
 }
 
 #[test]
 fn a_match_that_one_player_never_joins_ends_unsettled() {
-    let mut table = Table::new(30, true);
-    table.join(FIRST).unwrap();
-    assert_eq!((table.wait(), table.stage()), (60, Stage::Ended));
+    let mut table = Table::ranked(30, true);
+    table.call(FIRST, join("secret"));
+    assert_eq!((table.run_down(), table.stage()), (60, Stage::Ended));
     assert!(
         table.settlements().is_empty() && table.banned().is_empty() && !table.room.awaits_players()
     );
@@ -61,28 +60,18 @@ fn a_match_that_one_player_never_joins_ends_unsettled() {
 #[test]
 fn the_stages_come_in_order_and_last_as_long_as_the_games_animations() {
     let mut table = Table::at(Stage::RoundWarmup);
-    let waits = [(); 4].map(|()| (table.wait(), table.stage()));
-    use Stage::*;
-    assert_eq!(
-        waits,
-        [
-            (20, CardDiscard),
-            (30, FinishCardDiscard),
-            (5, CardPlay),
-            (45, FinishCardPlay)
-        ]
-    );
-    table.both(DOWNLOADED);
-    table.both(Command::ChangeState(UserState::Ready));
-    assert_eq!(
-        (table.stage(), table.wait(), table.stage()),
-        (GameplayWarmup, 10, Gameplay)
-    );
+    table.assert_stage_lasts(Stage::RoundWarmup, 20);
+    table.assert_stage_lasts(Stage::CardDiscard, 30);
+    table.assert_stage_lasts(Stage::FinishCardDiscard, 5);
+    table.assert_stage_lasts(Stage::CardPlay, 45);
+    assert_eq!(table.stage(), Stage::FinishCardPlay);
+    table.everyone(DOWNLOADED);
+    table.everyone(ChangeState(UserState::Ready));
+    table.assert_stage_lasts(Stage::GameplayWarmup, 10);
+    assert_eq!(table.stage(), Stage::Gameplay);
     table.finish_play([0, 0]);
-    assert_eq!(
-        (table.stage(), table.wait(), table.stage()),
-        (Results, 15, CardPlay)
-    );
+    table.assert_stage_lasts(Stage::Results, 15);
+    assert_eq!(table.stage(), Stage::CardPlay);
 
     let state = table.state();
     assert_eq!(
@@ -94,8 +83,8 @@ fn the_stages_come_in_order_and_last_as_long_as_the_games_animations() {
         (2, Some(SECOND), 1.0)
     );
     assert_eq!(PLAYERS.map(|user| table.hand(user).len()), [4, 5]);
-    table.go_to(Results);
-    table.wait();
+    table.go_to(Stage::Results);
+    table.run_down();
     assert_eq!(PLAYERS.map(|user| table.hand(user).len()), [5, 4]);
 }
 
@@ -104,35 +93,23 @@ fn each_player_discards_once_and_a_refused_list_does_not_count() {
     let mut table = Table::at(Stage::CardDiscard);
     let discard =
         |numbers: &[u128]| Command::DiscardCards(numbers.iter().copied().map(card).collect());
-    assert_eq!(
-        table.call(FIRST, discard(&[0, 5])),
-        Err(Refusal::CardsNotInHand)
-    );
-    table.call(FIRST, discard(&[0, 0, 1])).unwrap();
+    table.assert_refused(FIRST, discard(&[0, 5]), Refusal::CardsNotInHand);
+    table.call(FIRST, discard(&[0, 0, 1]));
     assert_eq!(table.hand(FIRST), [2, 3, 4, 10, 11].map(card));
-    assert_eq!(
-        table.call(FIRST, discard(&[])),
-        Err(Refusal::AlreadyDiscarded)
-    );
+    table.assert_refused(FIRST, discard(&[]), Refusal::AlreadyDiscarded);
 
-    table.call(SECOND, discard(&[])).unwrap();
-    assert_eq!(table.wait(), 3);
-    assert_eq!(table.call(SECOND, discard(&[99])), Ok(()));
+    table.call(SECOND, discard(&[]));
+    assert_eq!(table.run_down(), 3);
+    table.call(SECOND, discard(&[99]));
 }
 
 #[test]
 fn the_first_card_overwrites_the_placeholder_and_later_ones_are_new_items() {
     let mut table = Table::at(Stage::CardPlay);
-    assert_eq!(
-        table.call(SECOND, Command::PlayCard(card(5))),
-        Err(Refusal::NotActivePlayer)
-    );
-    assert_eq!(
-        table.call(FIRST, Command::PlayCard(card(5))),
-        Err(Refusal::CardNotInHand)
-    );
+    table.assert_refused(SECOND, PlayCard(card(5)), Refusal::NotActivePlayer);
+    table.assert_refused(FIRST, PlayCard(card(5)), Refusal::CardNotInHand);
     heard(&mut table);
-    table.call(FIRST, Command::PlayCard(card(2))).unwrap();
+    table.call(FIRST, PlayCard(card(2)));
     let expected = [
         "CardRevealed",
         "CardPlayed",
@@ -149,16 +126,10 @@ fn the_first_card_overwrites_the_placeholder_and_later_ones_are_new_items() {
         item_id: Some(555),
         ..Saved::default()
     };
-    table.answered(StoreAnswer::Saved(saved), |game, room| {
-        game.handle(room, SECOND, Command::PlayCard(card(7)))
-            .unwrap();
-    });
-    let items = table.views[&FIRST]
-        .room
-        .0
-        .playlist
-        .iter()
-        .map(|it| (it.id, it.beatmap_id, it.expired));
+    let play = Input::Command(SECOND, PlayCard(card(7)));
+    table.step(play, StoreAnswer::Saved(saved)).unwrap();
+    let items = table.view().playlist.into_iter();
+    let items = items.map(|it| (it.id, it.beatmap_id, it.expired));
     assert_eq!(Vec::from_iter(items), [(100, 12, true), (555, 17, false)]);
 }
 
@@ -174,10 +145,10 @@ fn when_time_runs_out_the_card_last_shown_as_selected_is_played() {
     };
     heard(&mut table);
     for (user, number) in [(FIRST, 1), (FIRST, 3), (SECOND, 4)] {
-        table.call(user, select(number)).unwrap();
+        table.call(user, select(number));
     }
     assert_eq!(heard(&mut table), ["Match"; 3]);
-    table.wait();
+    table.run_down();
     assert!(
         table.views[&SECOND]
             .events
@@ -188,31 +159,30 @@ fn when_time_runs_out_the_card_last_shown_as_selected_is_played() {
 #[test]
 fn a_player_who_keeps_a_round_from_starting_loses_life() {
     let mut table = Table::at(Stage::FinishCardPlay);
-    table.call(FIRST, DOWNLOADED).unwrap();
-    assert_eq!((table.wait(), table.lives()), (120, [1_000_000, 950_000]));
+    table.call(FIRST, DOWNLOADED);
+    table.assert_stage_lasts(Stage::FinishCardPlay, 120);
+    assert_eq!(table.lives(), [1_000_000, 950_000]);
     assert_eq!(
         (table.stage(), table.hand(FIRST).len()),
         (Stage::CardPlay, 4)
     );
 
     table.go_to(Stage::GameplayWarmup);
-    assert_eq!(table.views[&FIRST].room.0.playlist.len(), 1);
-    table
-        .call(SECOND, Command::ChangeState(UserState::Ready))
-        .unwrap();
-    assert_eq!((table.wait(), table.lives()), (120, [900_000, 950_000]));
+    assert_eq!(table.view().playlist.len(), 1);
+    table.call(SECOND, ChangeState(UserState::Ready));
+    assert_eq!((table.run_down(), table.lives()), (120, [900_000, 950_000]));
 }
 
 #[test]
 fn players_who_are_ready_early_get_the_short_countdown_and_cannot_prolong_it() {
     let mut table = Table::at(Stage::FinishCardPlay);
-    table.both(Command::ChangeState(UserState::Ready));
-    table.both(DOWNLOADED);
-    table.pass(Duration::from_secs(4));
+    table.everyone(ChangeState(UserState::Ready));
+    table.everyone(DOWNLOADED);
+    table.wait(seconds(4));
     for state in [UserState::Idle, UserState::Ready] {
-        table.call(FIRST, Command::ChangeState(state)).unwrap();
+        table.call(FIRST, ChangeState(state));
     }
-    assert_eq!((table.wait(), table.stage()), (6, Stage::Gameplay));
+    assert_eq!((table.run_down(), table.stage()), (6, Stage::Gameplay));
 }
 
 #[test]
@@ -242,14 +212,7 @@ fn the_loser_of_a_round_takes_the_difference_times_both_multipliers() {
     assert_eq!(table.state().users[&SECOND].damage_info, None);
     table.finish_play([100_001, 0]);
     assert_eq!(table.lives(), [1_000_000, 700_000 - 200_002 - 50_000]);
-    assert_eq!(
-        table
-            .tasks
-            .iter()
-            .filter(|it| matches!(it, Task::Store(RankedWrite::RateBeatmap(..))))
-            .count(),
-        2
-    );
+    assert_eq!(table.rated_beatmaps(), 2);
 }
 
 #[test]
@@ -269,8 +232,8 @@ fn a_full_life_survives_one_blow_and_the_next_settles_the_match() {
         PLAYERS.map(|user| state.users[&user].rating_after),
         [1466, 1434]
     );
-    table.call(SECOND, Command::Leave).unwrap();
-    assert_eq!((table.wait(), table.stage()), (15, Stage::Ended));
+    table.call(SECOND, Leave);
+    assert_eq!((table.run_down(), table.stage()), (15, Stage::Ended));
     assert!(table.settlements().len() == 1 && table.banned().is_empty());
 }
 
@@ -293,19 +256,11 @@ fn leaving_forfeits_and_the_winner_may_then_leave_unpunished() {
         (Stage::Results, Stage::Results),
     ] {
         let mut table = Table::at(stage);
-        table.call(FIRST, Command::Leave).unwrap();
+        table.call(FIRST, Leave);
         assert_eq!((table.stage(), table.lives()), (then, [0, 1_000_000]));
-        table.call(SECOND, Command::Leave).unwrap();
+        table.call(SECOND, Leave);
         assert_eq!(table.banned(), [FIRST]);
-        assert_eq!(
-            Vec::from_iter(
-                table
-                    .settlements()
-                    .iter()
-                    .map(|it| it.state.winning_user_id)
-            ),
-            [Some(SECOND)]
-        );
+        assert_eq!(table.winners(), [Some(SECOND)]);
     }
 }
 
@@ -315,7 +270,7 @@ fn a_winner_who_leaves_while_the_scores_are_awaited_has_still_won() {
     table.finish_play([999_999, 0]);
     table.go_to(Stage::Gameplay);
     table.play_through();
-    table.call(FIRST, Command::Leave).unwrap();
+    table.call(FIRST, Leave);
     table.score(&[(FIRST, 5)]);
     assert_eq!(table.state().winning_user_id, Some(FIRST));
     assert!(table.banned().is_empty());
@@ -325,23 +280,18 @@ fn a_winner_who_leaves_while_the_scores_are_awaited_has_still_won() {
 fn a_duel_changes_no_rating_and_bans_nobody() {
     let mut table = Table::joined(30, false);
     table.go_to(Stage::Results);
-    table.call(FIRST, Command::Leave).unwrap();
+    table.call(FIRST, Leave);
     assert_eq!(
         PLAYERS.map(|user| table.settlements()[0].state.users[&user].rating_after),
         [1400, 1500]
     );
-    assert!(
-        !table
-            .tasks
-            .iter()
-            .any(|it| matches!(it, Task::Ban(_) | Task::Store(RankedWrite::RateBeatmap(..))))
-    );
+    assert!(table.banned().is_empty() && table.rated_beatmaps() == 0);
 }
 
 #[test]
 fn a_player_whose_server_fails_is_not_blamed() {
     let mut table = Table::at(Stage::Gameplay);
-    table.input(|game, room| game.handle_lost_player(room, FIRST));
+    table.input(Input::Lost(FIRST));
     assert_eq!(
         (table.stage(), table.lives()),
         (Stage::Ended, [1_000_000; 2])

@@ -19,7 +19,7 @@ fn a_new_countdown_replaces_the_old_and_shows_a_joiner_the_time_left() {
     );
     assert_eq!(table.wait(seconds(20)), "");
     table.call(2, join(""));
-    let shown = &table.mirrors[&2].0.active_countdowns[0];
+    let shown = &table.views[&2].room.0.active_countdowns[0];
     assert_eq!(story::countdown(shown), "countdown 2 start 40s");
 }
 
@@ -91,9 +91,7 @@ fn an_item_that_nobody_is_ready_for_loses_its_turn_once() {
 fn a_drain_counts_down_beside_everything_else() {
     let mut table = Table::of(1);
     table.call(1, count_down(seconds(5)));
-    table
-        .room
-        .handle_drain(table.now + seconds(90), at(table.now));
+    table.input(Input::Drain(table.now + seconds(90)));
     assert_eq!(table.story(), "countdown 2 shutdown 90s");
     assert_eq!(
         table.refusal(1, stop_countdown(2)),

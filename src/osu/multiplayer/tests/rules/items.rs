@@ -36,52 +36,12 @@ fn an_item_is_checked_whether_added_or_edited() {
             "Attempted to select an invalid beatmap and ruleset combination.",
         ),
         (
-            with(item(10), |it| it.required_mods = bulky_mod("DT", 4096)),
+            bulky_item(4096),
             "A playlist item and its mods can take at most 4096 bytes.",
         ),
     ] {
         assert_eq!(table.refusal(1, add(item.clone())), refusal);
         assert_eq!(table.refusal(1, edit(77, item)), refusal);
-    }
-}
-
-#[test]
-fn an_items_mods_are_checked_by_their_acronyms() {
-    let mut table = Table::of(1);
-    for (required, allowed, freestyle, refusal) in [
-        (
-            "HD dt hd DT",
-            "",
-            false,
-            "Invalid combination of required mods: HD,DT",
-        ),
-        (
-            "at HD SV2",
-            "",
-            false,
-            "Invalid required mods were selected: AT,SV2",
-        ),
-        (
-            "HD DT HR",
-            "",
-            true,
-            "Invalid required mods were selected: HD",
-        ),
-        (
-            "",
-            "HD NC cn",
-            false,
-            "Invalid free mods were selected: NC,CN",
-        ),
-        (
-            "HD HR",
-            "hr FL",
-            false,
-            "Invalid combination of required and allowed mods: HR",
-        ),
-    ] {
-        let item = modded(0, required, allowed, freestyle);
-        assert_eq!(table.refusal(1, add(item)), refusal);
     }
 }
 

@@ -2,10 +2,6 @@
 
 use super::*;
 
-fn refusal_to_open(settings: Settings, items: Vec<Item>) -> String {
-    Table::open(settings, items).err().unwrap().to_string()
-}
-
 #[test]
 fn a_new_room_has_its_host_alone_and_its_first_item_current() {
     let proposed = with(item(20), |it| {
@@ -59,9 +55,7 @@ fn a_new_room_needs_a_name_and_valid_items() {
 #[test]
 fn the_others_hear_of_a_joiner_then_their_team_then_their_slot() {
     assert_eq!(Table::of(1).call(2, join("any password")), "2 joined");
-    let mut table = Table::set_up(1, |it| {
-        (it.match_type, it.max_participants) = (MatchType::TeamVersus, Some(4));
-    });
+    let mut table = teams_of(1, Some(4));
     assert_eq!(
         table.call(2, join("")),
         "2 joined, 2 team 1, teams [1 _ 2 _]"
@@ -98,20 +92,14 @@ fn a_join_needs_space_and_then_the_exact_password() {
 fn wrong_passwords_slow_down_only_the_guesser() {
     let mut table = Table::set_up(1, |it| it.password.0 = "secret".into());
     for _ in 0..5 {
-        assert_eq!(table.attempt(2, join("guess")), Err(Refusal::WrongPassword));
+        table.assert_refused(2, join("guess"), Refusal::WrongPassword);
     }
-    assert_eq!(
-        table.attempt(2, join("secret")),
-        Err(Refusal::TooManyGuesses)
-    );
+    table.assert_refused(2, join("secret"), Refusal::TooManyGuesses);
     assert_eq!(table.call(3, join("secret")), "3 joined");
 
     table.wait(seconds(10));
-    assert_eq!(table.attempt(2, join("guess")), Err(Refusal::WrongPassword));
-    assert_eq!(
-        table.attempt(2, join("guess")),
-        Err(Refusal::TooManyGuesses)
-    );
+    table.assert_refused(2, join("guess"), Refusal::WrongPassword);
+    table.assert_refused(2, join("guess"), Refusal::TooManyGuesses);
     table.wait(seconds(10));
     assert_eq!(table.call(2, join("secret")), "2 joined");
 }
@@ -120,15 +108,9 @@ fn wrong_passwords_slow_down_only_the_guesser() {
 fn a_crowd_of_guessers_is_remembered_only_so_far() {
     let mut table = Table::set_up(1, |it| it.password.0 = "secret".into());
     for user in (100..).take(limits::GUESSERS) {
-        assert_eq!(
-            table.attempt(user, join("guess")),
-            Err(Refusal::WrongPassword)
-        );
+        table.assert_refused(user, join("guess"), Refusal::WrongPassword);
     }
-    assert_eq!(
-        table.attempt(2, join("guess")),
-        Err(Refusal::TooManyGuesses)
-    );
+    table.assert_refused(2, join("guess"), Refusal::TooManyGuesses);
     table.wait(seconds(10));
     assert_eq!(table.call(2, join("secret")), "2 joined");
 }

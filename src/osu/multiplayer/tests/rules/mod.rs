@@ -1,4 +1,4 @@
-//! The room's rules, with no actor: commands go in, and the events come out as short text.
+//! The rules of a standard room: commands go in, and the events come out as short text.
 
 mod countdowns;
 mod items;
@@ -11,47 +11,18 @@ mod settings;
 mod slots;
 mod styles;
 
-use std::{
-    collections::BTreeMap,
-    time::{Duration, SystemTime},
-};
-
-use rand::{RngExt, SeedableRng, rngs::StdRng};
-use tokio::time::Instant;
-
-use super::{fixtures::*, mirror::Mirror, story};
+use super::table::{Table, at};
+use super::{fixtures::*, story};
 use crate::osu::ModTable;
 use crate::osu::multiplayer::{
-    command::{
-        Command::{self, *},
-        Reply,
-    },
-    limits,
+    command::Command::{self, *},
+    entity, limits,
     refusal::Refusal,
-    room::{Effect, Now, Room},
+    room::{Input, Room, StoreAnswer},
     types::{UserState::*, *},
 };
 
 const NOT_HOST: &str = "User is attempting to perform a host level operation while not the host";
-
-/// No rule depends on the date, so every input has the same one.
-fn at(instant: Instant) -> Now {
-    let date = SystemTime::UNIX_EPOCH + Duration::new(1_800_000_000, 123_456_789);
-    Now { instant, date }
-}
-
-fn no_dice(_: u32) -> u32 {
-    unreachable!("this command rolls no dice")
-}
-
-/// A room, its clock, and each member's copy of it. After every step, the copies must equal the
-/// room, and a refusal must have changed and sent nothing.
-struct Table {
-    room: Room,
-    now: Instant,
-    dice: StdRng,
-    mirrors: BTreeMap<i32, Mirror>,
-}
 
 impl Table {
     fn open(settings: Settings, items: Vec<Item>) -> Result<Self, Refusal> {
@@ -59,21 +30,9 @@ impl Table {
     }
 
     fn open_with(mods: ModTable, settings: Settings, items: Vec<Item>) -> Result<Self, Refusal> {
-        let now = Instant::now();
-        let room = Room::open(
-            1,
-            settings,
-            items.into_iter().map(propose).collect(),
-            mods.into(),
-            at(now),
-        )?;
-        let mirrors = BTreeMap::new();
-        let mut table = Self {
-            room,
-            now,
-            dice: StdRng::seed_from_u64(0),
-            mirrors,
-        };
+        let (playlist, now) = (items.into_iter().map(propose).collect(), entity::now());
+        let mut table = Self::new(Room::open(1, settings, playlist, mods.into(), now)?, now);
+        table.input(Input::Open(1));
         assert_eq!(table.story(), "");
         Ok(table)
     }
@@ -93,7 +52,7 @@ impl Table {
     }
 
     fn loading(mut self) -> Self {
-        self.everyone(&DOWNLOADED);
+        self.everyone(DOWNLOADED);
         self.call(1, ChangeState(Ready));
         self.call(1, StartMatch);
         self
@@ -101,8 +60,8 @@ impl Table {
 
     fn playing(self) -> Self {
         let mut table = self.loading();
-        table.everyone(&ChangeState(Loaded));
-        table.everyone(&ChangeState(ReadyForGameplay));
+        table.everyone(ChangeState(Loaded));
+        table.everyone(ChangeState(ReadyForGameplay));
         table
     }
 
@@ -112,89 +71,25 @@ impl Table {
         self.wait(seconds(1))
     }
 
-    fn everyone(&mut self, command: &Command) {
-        for user in self.view().users {
-            self.call(user.user_id, command.clone());
-        }
-    }
-
     fn change(&mut self, change: impl FnOnce(&mut Settings)) -> String {
         let settings = with(self.view().settings, change);
         self.call(1, ChangeSettings(settings))
-    }
-
-    fn attempt(&mut self, user: i32, command: Command) -> Result<String, Refusal> {
-        let deadline = self.room.next_deadline();
-        let dice = |max| self.dice.random_range(1..=max);
-        let outcome = self.room.handle(user, command, at(self.now), dice);
-        let story = self.story();
-        if outcome.is_err() {
-            assert_eq!((&*story, self.room.next_deadline()), ("", deadline));
-        }
-        outcome.map(|_| story)
-    }
-
-    #[track_caller]
-    fn call(&mut self, user: i32, command: Command) -> String {
-        self.attempt(user, command).unwrap()
     }
 
     #[track_caller]
     fn refusal(&mut self, user: i32, command: Command) -> String {
         self.attempt(user, command).unwrap_err().to_string()
     }
+}
 
-    fn wait(&mut self, time: Duration) -> String {
-        self.now += time;
-        while let Some(due) = self.room.next_deadline().filter(|&due| due <= self.now) {
-            self.room.handle_timer(at(due));
-        }
-        self.story()
-    }
+fn refusal_to_open(settings: Settings, items: Vec<Item>) -> String {
+    Table::open(settings, items).err().unwrap().to_string()
+}
 
-    fn view(&mut self) -> Snapshot {
-        self.view_of(*self.mirrors.keys().next().expect("a member"))
-    }
-
-    fn view_of(&mut self, user: i32) -> Snapshot {
-        match self.room.handle(user, Describe, at(self.now), no_dice) {
-            Ok(Reply::Room(room)) => *room,
-            other => panic!("{other:?}"),
-        }
-    }
-
-    /// Applies the room's effects to the members' copies, and returns them as text.
-    fn story(&mut self) -> String {
-        let mut lines = Vec::new();
-        for effect in self.room.take_effects() {
-            match effect {
-                Effect::Announce(event) => {
-                    lines.push(story::narrate(&event));
-                    for mirror in self.mirrors.values_mut() {
-                        mirror.apply(event.clone());
-                    }
-                }
-                Effect::Tell(user, event) => {
-                    lines.push(format!("to {user}: {}", story::narrate(&event)));
-                    self.mirrors.get_mut(&user).unwrap().apply(event);
-                }
-                Effect::Admit(user) => {
-                    let mirror = Mirror(self.view_of(user));
-                    assert!(self.mirrors.insert(user, mirror).is_none());
-                }
-                Effect::Dismiss(user) => assert!(self.mirrors.remove(&user).is_some()),
-                other => panic!("not an effect of a standard room: {other:?}"),
-            }
-        }
-        if !self.mirrors.is_empty() {
-            let room = self.view();
-            assert_eq!(self.mirrors.len(), room.users.len());
-            for mirror in self.mirrors.values_mut() {
-                mirror.assert_equals(&room);
-            }
-        }
-        lines.join(", ")
-    }
+fn teams_of(count: i32, limit: Option<u8>) -> Table {
+    Table::set_up(count, |it| {
+        (it.match_type, it.max_participants) = (MatchType::TeamVersus, limit);
+    })
 }
 
 #[test]

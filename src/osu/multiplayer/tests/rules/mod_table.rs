@@ -1,6 +1,12 @@
-//! Mods, checked against a table.
+//! Mods, checked against a table, or by their acronyms if there is none.
 
 use super::*;
+
+const UNKNOWN: &str = "Invalid mods were selected for specified ruleset";
+const CLASHING: &str = "Invalid combination of required mods";
+const REQUIRED: &str = "Invalid required mods were selected";
+const FREE: &str = "Invalid free mods were selected";
+const BOTH: &str = "Invalid combination of required and allowed mods";
 
 fn with_table(item: Item) -> Table {
     let mods = include_str!("../../../../../examples/mods.json").parse();
@@ -11,29 +17,39 @@ fn with_table(item: Item) -> Table {
 
 #[test]
 fn an_item_is_refused_for_its_first_fault() {
-    let unknown = "Invalid mods were selected for specified ruleset";
-    let clashing = "Invalid combination of required mods";
-    let required = "Invalid required mods were selected";
-    let free = "Invalid free mods were selected";
-    let both = "Invalid combination of required and allowed mods";
     let mut table = with_table(item(10));
     for (item, reason, offenders) in [
-        (modded(0, "4k EZ HR", "XX", false), unknown, "4K"),
-        (modded(0, "EZ HR", "XX", false), unknown, "XX"),
-        (modded(1, "HD", "", false), unknown, "HD"),
-        (modded(0, "EZ HD HR AT", "", false), clashing, "HR,EZ"),
-        (modded(3, "HD FL", "", false), clashing, "FL,HD"),
-        (modded(0, "AT HD TD AS", "", false), required, "AT,TD,AS"),
-        (modded(0, "DT HD", "", true), required, "HD"),
-        (modded(2, "HD CL", "", false), required, "CL"),
-        (modded(0, "", "DT HD TD", false), free, "DT,TD"),
-        (modded(0, "", "HD FL hd", false), free, "HD"),
-        (modded(0, "HR HD", "FL EZ HD", false), both, "EZ,HR"),
+        (modded(0, "4k EZ HR", "XX", false), UNKNOWN, "4K"),
+        (modded(0, "EZ HR", "XX", false), UNKNOWN, "XX"),
+        (modded(1, "HD", "", false), UNKNOWN, "HD"),
+        (modded(0, "EZ HD HR AT", "", false), CLASHING, "HR,EZ"),
+        (modded(3, "HD FL", "", false), CLASHING, "FL,HD"),
+        (modded(0, "AT HD TD AS", "", false), REQUIRED, "AT,TD,AS"),
+        (modded(0, "DT HD", "", true), REQUIRED, "HD"),
+        (modded(2, "HD CL", "", false), REQUIRED, "CL"),
+        (modded(0, "", "DT HD TD", false), FREE, "DT,TD"),
+        (modded(0, "", "HD FL hd", false), FREE, "HD"),
+        (modded(0, "HR HD", "FL EZ HD", false), BOTH, "EZ,HR"),
     ] {
         let refusal = table.refusal(1, add(item));
         assert_eq!(refusal, format!("{reason}: {offenders}"));
     }
     table.call(1, add(modded(0, "hd FL DT", "EZ HR", false)));
+}
+
+#[test]
+fn an_items_mods_are_checked_by_their_acronyms() {
+    let mut table = Table::of(1);
+    for (item, reason, offenders) in [
+        (modded(0, "HD dt hd DT", "", false), CLASHING, "HD,DT"),
+        (modded(0, "at HD SV2", "", false), REQUIRED, "AT,SV2"),
+        (modded(0, "HD DT HR", "", true), REQUIRED, "HD"),
+        (modded(0, "", "HD NC cn", false), FREE, "NC,CN"),
+        (modded(0, "HD HR", "hr FL", false), BOTH, "HR"),
+    ] {
+        let refusal = table.refusal(1, add(item));
+        assert_eq!(refusal, format!("{reason}: {offenders}"));
+    }
 }
 
 #[test]

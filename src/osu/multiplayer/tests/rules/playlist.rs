@@ -3,7 +3,7 @@
 use super::*;
 use crate::osu::pacing::wire_size;
 
-fn queue(table: &mut Table) -> Vec<i64> {
+fn queue(table: &Table) -> Vec<i64> {
     let mut items = table.view().playlist;
     items.retain(|item| !item.expired);
     items.sort_by_key(|item| item.playlist_order);
@@ -20,9 +20,9 @@ fn owners_take_turns_in_round_robin() {
         table.change(|it| it.queue_mode = QueueMode::AllPlayersRoundRobin),
         "#4 at 1, #6 at 2, #2 at 3, #3 at 5, settings #1"
     );
-    assert_eq!(queue(&mut table), [1, 4, 6, 2, 5, 3]);
+    assert_eq!(queue(&table), [1, 4, 6, 2, 5, 3]);
     table.skip_item();
-    assert_eq!(queue(&mut table), [4, 6, 2, 5, 3]);
+    assert_eq!(queue(&table), [4, 6, 2, 5, 3]);
 
     table.call(3, ChangeState(Ready));
     assert_eq!(
@@ -69,13 +69,7 @@ fn an_item_added_during_play_gets_its_place_afterwards() {
 #[test]
 fn the_oldest_played_items_are_forgotten() {
     let mut table = Table::of(1);
-    table.call(
-        1,
-        edit(
-            1,
-            with(item(10), |it| it.required_mods = bulky_mod("DT", 3700)),
-        ),
-    );
+    table.call(1, edit(1, bulky_item(3700)));
     for _ in 0..16 {
         assert!(!table.skip_item().contains("removed"));
     }
@@ -85,15 +79,16 @@ fn the_oldest_played_items_are_forgotten() {
 
 #[test]
 fn the_fullest_room_is_far_smaller_than_an_outbound_queue() {
-    let bulky = with(item(10), |it| {
-        (it.freestyle, it.required_mods) = (true, bulky_mod("DT", 3700));
-    });
+    let bulky = with(bulky_item(3700), |it| it.freestyle = true);
     let mut table = Table::open(settings(), vec![bulky.clone()]).unwrap();
     for _ in 0..20 {
         table.skip_item();
     }
     let Table { room, now, .. } = &mut table;
-    let mut refusal = |user, command| room.handle(user, command, at(*now), no_dice).err();
+    let mut refusal = |user, command| {
+        let input = Input::Command(user, command);
+        room.run(input, at(*now, 0), StoreAnswer::NotAsked).err()
+    };
     let full = (0..50).find_map(|_| refusal(1, add(bulky.clone())));
     assert_eq!(full, Some(Refusal::QueueFull));
     for user in 2..=128 {

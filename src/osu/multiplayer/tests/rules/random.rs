@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use super::*;
 use crate::osu::multiplayer::tests::moves::{USERS, any_command};
 
-fn assert_sound(table: &mut Table) {
+fn assert_sound(table: &Table) {
     let room = table.view();
     let ids: BTreeSet<_> = room.users.iter().map(|user| user.user_id).collect();
     let (MatchRoomState::TeamVersus(seating) | MatchRoomState::Standard(seating)) =
@@ -58,10 +58,10 @@ fn members_who_only_apply_events_always_hold_the_servers_room() {
                 table.attempt(user, command).unwrap_or_default()
             };
             results += story.matches("ResultsReady").count();
-            if table.mirrors.is_empty() {
+            if table.views.is_empty() {
                 break;
             }
-            assert_sound(&mut table);
+            assert_sound(&table);
         }
     }
     assert!(

@@ -5,22 +5,14 @@ use super::*;
 #[test]
 fn bad_settings_are_refused_with_their_cause() {
     type Change = fn(&mut Settings);
+    let bad_type = "Invalid match type selected.";
     let bad_name = "A room needs a name of 1 to 100 characters.";
     let bad_limit = "Max participants must be between 2 and 16.";
     let bad_countdown = "A countdown must last between 0 and 60 minutes.";
     let cases: [(Change, &str); 11] = [
-        (
-            |it| it.match_type = MatchType::Playlists,
-            "Invalid match type selected.",
-        ),
-        (
-            |it| it.match_type = MatchType::Matchmaking,
-            "Invalid match type selected.",
-        ),
-        (
-            |it| it.match_type = MatchType::RankedPlay,
-            "Invalid match type selected.",
-        ),
+        (|it| it.match_type = MatchType::Playlists, bad_type),
+        (|it| it.match_type = MatchType::Matchmaking, bad_type),
+        (|it| it.match_type = MatchType::RankedPlay, bad_type),
         (|it| it.max_participants = Some(1), bad_limit),
         (|it| it.max_participants = Some(17), bad_limit),
         (
@@ -93,20 +85,11 @@ fn type_queue_mode_and_limit_take_effect_in_that_order() {
 
 #[test]
 fn a_room_can_be_made_for_32_and_keeps_that_limit_through_other_changes() {
-    let open = |limit| {
-        let settings = with(settings(), |it| it.max_participants = Some(limit));
-        let (playlist, now) = (
-            vec![propose(item(10))],
-            crate::osu::multiplayer::entity::now(),
-        );
-        Room::open(1, settings, playlist, Default::default(), now).map(|room| (room, now))
-    };
-    let refusal = open(129).unwrap_err().to_string();
+    let too_many = with(settings(), |it| it.max_participants = Some(129));
+    let refusal = refusal_to_open(too_many, vec![item(10)]);
     assert_eq!(refusal, "Max participants must be between 2 and 128.");
 
-    let (mut room, now) = open(32).unwrap();
-    let renamed = with(room.settings().clone(), |it| it.name = "Finals".into());
-    room.handle(1, ChangeSettings(renamed), now, |max| max)
-        .unwrap();
-    assert_eq!(room.settings().max_participants, Some(32));
+    let mut table = Table::set_up(1, |it| it.max_participants = Some(32));
+    table.change(|it| it.name = "Finals".into());
+    assert_eq!(table.room.settings().max_participants, Some(32));
 }

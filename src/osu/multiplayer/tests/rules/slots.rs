@@ -2,12 +2,6 @@
 
 use super::*;
 
-fn teams_of(count: i32, limit: Option<u8>) -> Table {
-    Table::set_up(count, |it| {
-        (it.match_type, it.max_participants) = (MatchType::TeamVersus, limit);
-    })
-}
-
 #[test]
 fn a_new_match_type_starts_unlocked_with_fresh_seats() {
     let mut table = Table::set_up(3, |it| it.max_participants = Some(4));

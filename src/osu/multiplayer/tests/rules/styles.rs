@@ -28,20 +28,15 @@ fn a_style_needs_freestyle_and_must_suit_the_items_set() {
     );
 
     let mut table = playing_on(freestyle(11));
+    let unsupported = "Selected ruleset is not supported for the given beatmap.";
     for (beatmap, refusal) in [
         (Some(99), "Invalid beatmap selected."),
         (
             Some(21),
             "Selected beatmap is not from the same beatmap set.",
         ),
-        (
-            Some(11),
-            "Selected ruleset is not supported for the given beatmap.",
-        ),
-        (
-            None,
-            "Selected ruleset is not supported for the given beatmap.",
-        ),
+        (Some(11), unsupported),
+        (None, unsupported),
     ] {
         assert_eq!(table.refusal(2, style(beatmap, Some(2))), refusal);
     }
@@ -68,13 +63,10 @@ fn a_new_item_takes_only_what_no_longer_suits() {
 #[test]
 fn leaving_freestyle_clears_styles_and_mods_that_are_not_allowed() {
     let mut table = playing_on(freestyle(10));
-    table.everyone(&ChangeMods(mods("HD FL")));
+    table.everyone(ChangeMods(mods("HD FL")));
     table.call(2, style(Some(12), None));
     assert_eq!(
-        table.call(
-            1,
-            edit(1, with(item(10), |it| it.allowed_mods = mods("FL")))
-        ),
+        table.call(1, edit(1, modded(0, "", "FL", false))),
         "2 mods [FL], 2 style [_ _], 1 mods [FL], #1 at 0"
     );
 }
