@@ -59,6 +59,14 @@ pub(super) struct Proposal {
     pub beatmap: Option<Beatmap>,
 }
 
+impl Proposal {
+    /// Gives the item the checksum that its beatmap has now.
+    pub fn update_checksum(&mut self) {
+        let checksum = self.beatmap.as_ref().and_then(|it| it.checksum.clone());
+        self.item.beatmap_checksum = checksum.unwrap_or_default();
+    }
+}
+
 /// A member's own choice under freestyle. A nil id means the item's.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Style {

@@ -39,10 +39,7 @@ pub(super) async fn create<H: Hub<Shared = Shared>>(
     };
 
     // The website ignores the checksum of a new room's item, and the room gets the present one.
-    for Proposal { item, beatmap } in &mut playlist {
-        let checksum = beatmap.as_ref().and_then(|it| it.checksum.clone());
-        item.beatmap_checksum = checksum.unwrap_or_default();
-    }
+    playlist.iter_mut().for_each(Proposal::update_checksum);
     // The room's own checks come first, so that a refused room leaves no row.
     let proposed = open(settings, playlist)?.snapshot();
     let new = store

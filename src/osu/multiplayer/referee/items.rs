@@ -75,13 +75,10 @@ async fn edit_in(caller: &Caller, room: Snapshot, edit: ItemEdit) -> Outcome {
 
 /// The mods of one ruleset mean nothing in another, so a new ruleset empties those not given.
 async fn propose(caller: &Caller, mut item: Item, edit: ItemEdit) -> Outcome<Proposal> {
-    if let Some(ruleset) = edit
-        .ruleset_id
-        .filter(|ruleset| *ruleset != item.ruleset_id)
-    {
-        (item.ruleset_id, item.required_mods, item.allowed_mods) =
-            (ruleset, Vec::new(), Vec::new());
+    if edit.ruleset_id.is_some_and(|id| id != item.ruleset_id) {
+        (item.required_mods, item.allowed_mods) = (Vec::new(), Vec::new());
     }
+    item.ruleset_id = edit.ruleset_id.unwrap_or(item.ruleset_id);
     item.beatmap_id = edit.beatmap_id.unwrap_or(item.beatmap_id);
     item.freestyle = edit.freestyle.unwrap_or(item.freestyle);
     for (mods, given) in [
@@ -94,13 +91,11 @@ async fn propose(caller: &Caller, mut item: Item, edit: ItemEdit) -> Outcome<Pro
     }
 
     let beatmap = caller.shared().backend.beatmap(item.beatmap_id).await?;
-    let beatmap = beatmap.ok_or(RefereeError::NoSuchBeatmap)?;
+    RefereeError::NoSuchBeatmap.when(beatmap.is_none())?;
     RefereeError::BadRuleset.when(!RULESETS.contains(&item.ruleset_id))?;
-    item.beatmap_checksum = beatmap.checksum.clone().unwrap_or_default();
-    Ok(Proposal {
-        item,
-        beatmap: Some(beatmap),
-    })
+    let mut proposal = Proposal { item, beatmap };
+    proposal.update_checksum();
+    Ok(proposal)
 }
 
 /// Every number reaches the game as an f64.

@@ -16,7 +16,7 @@ use super::{
     command::{Command, Proposal, Reply},
     creation::{Kind, create},
     entity::RoomEntity,
-    hub::{present, snapshot},
+    hub::{Outcome, present, snapshot},
     pacing::ask_room,
     refusal::Refusal,
     types::{Event, Item, LockState, MatchType, Password, RollRequest, Settings},
@@ -28,7 +28,6 @@ use crate::{
 };
 
 type Caller = Connection<RefereeHub>;
-type Outcome<T = ()> = Result<T, HubError>;
 
 /// `ListRooms` asks every room of the cluster, so it waits when it is called more often than this.
 const LISTINGS: TokenBucket = TokenBucket::new(5, Duration::from_secs(1));
@@ -101,17 +100,14 @@ impl RefereeHub {
             ..Settings::default()
         };
         let beatmap = shared.backend.beatmap(room.beatmap_id).await?;
-        let beatmap_checksum = beatmap
-            .as_ref()
-            .and_then(|it| it.checksum.clone())
-            .unwrap_or_default();
         let item = Item {
             ruleset_id: room.ruleset_id,
             beatmap_id: room.beatmap_id,
-            beatmap_checksum,
             ..Item::default()
         };
-        let playlist = vec![Proposal { item, beatmap }];
+        let mut proposal = Proposal { item, beatmap };
+        proposal.update_checksum();
+        let playlist = vec![proposal];
         let created = create(caller, self.user, settings, playlist, Kind::Tournament);
         Ok(snapshot(created.await?)?.into())
     }
@@ -252,11 +248,9 @@ impl RefereeHub {
 
 /// A room that does not exist gives `NotReferee`, except to the two methods that are for its host.
 async fn ask(caller: &Caller, room: i64, command: RefereeCommand) -> Outcome<Reply> {
-    let if_missing = match command {
-        RefereeCommand::AddReferee { .. } | RefereeCommand::RemoveReferee(_) => {
-            RefereeError::NoSuchRoom
-        }
-        _ => RefereeError::NotReferee,
+    let if_missing = match command.is_for_host() {
+        true => RefereeError::NoSuchRoom,
+        false => RefereeError::NotReferee,
     };
     let room = EntityId(room.cast_unsigned());
     let reply = ask_room(caller, room, Command::Referee(command)).await?;
