@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
+use tokio::time::timeout;
 
+use super::Cluster;
 use super::groups::Admission;
-use super::redis::FULL;
+use super::redis::{FULL, REDIS_TIMEOUT};
 use super::upgrade::WAITING;
-use super::{Cluster, keeper};
 use crate::auth::denylist::{Subject, Until};
 use crate::auth::refusal::Refusal;
 use crate::backplane::{
@@ -124,6 +125,6 @@ impl Nodes for Cluster {
     }
 
     fn exit(&self) -> LocalBoxFuture<'_, ()> {
-        keeper::leave(self).boxed_local()
+        Box::pin(timeout(REDIS_TIMEOUT, self.give_up_lease()).map(drop))
     }
 }

@@ -19,7 +19,7 @@ use crate::actors::user::{Reclaim, Resume, UserConnectionsActor};
 use crate::backplane::{Evict, NodeNews};
 use crate::delivery::groups::PinKey;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::NodeId;
+use crate::rules::ids::{NodeId, UserId};
 
 /// After a loss of data, a node waits this long for a shard that is away. It then gives up the
 /// users whose records it cannot write back.
@@ -35,27 +35,20 @@ pub(super) struct Unrestored {
     bans: Vec<Change>,
 }
 
-impl Keeper {
+impl Keeper<'_> {
     /// Writes what Redis lacks of this node's state, waits for the other nodes to do so, and checks
     /// every connection against its user's record.
-    pub(super) async fn restore(&self) -> Result<(), Fault> {
-        let cluster = &self.cluster;
-        let Cluster {
-            redis,
-            nodes,
-            rpc,
-            owners,
-            groups,
-            ..
-        } = &**cluster;
+    pub(super) async fn restore(&mut self) -> Result<(), Fault> {
+        let cluster = self.cluster;
+        let (redis, nodes, groups) = (&cluster.redis, &cluster.nodes, &cluster.groups);
         let lost_data = ![0, nodes.epoch()].contains(&self.renewer.restored_in.lock());
         if lost_data {
-            let outage = self.suspended_since.get().map(|since| since.elapsed());
+            let outage = self.outage.since.map(|since| since.elapsed());
             if !redis.is_whole() && outage < Some(WAIT_FOR_SHARDS) {
                 return Err("a shard is away, after a loss of data".into());
             }
-            rpc.announce(Message::Restored);
-            for dead in self.known_dead.borrow().iter() {
+            cluster.rpc.announce(Message::Restored);
+            for dead in &self.outage.known_dead {
                 cluster.store_death(*dead);
             }
         }
@@ -68,20 +61,18 @@ impl Keeper {
         nodes.lease.enter(Stage::FarewellsSent);
         // After a loss of data two instances may claim a user. This node then waits for the loser's
         // cleanup, so that its farewells come before the winner's pins.
-        cluster
-            .reclaim_users(lost_data, self.was_declared_dead.get())
-            .await?;
+        let was_dead = self.outage.was_declared_dead;
+        cluster.reclaim_users(lost_data, was_dead).await?;
         let actors_of = |user| cluster.supervisor.users(Some(user));
-        owners
-            .settle(async |user| !actors_of(user.clone()).await.is_empty())
-            .await?;
+        let has_actor = async |user: &UserId| !actors_of(user.clone()).await.is_empty();
+        cluster.owners.settle(has_actor).await?;
         cluster.entities.restore(lost_data).await?;
         groups.suppressions.resume_all();
         self.in_slices(&unsent, |pin| groups.repeat_pin(pin, Announce::Again))
             .await?;
         if lost_data {
             self.restore_pins_and_bans().await?;
-            rpc.announce(Message::Restored);
+            cluster.rpc.announce(Message::Restored);
         }
         redis.settle().await?;
         nodes.lease.enter(Stage::Delivering);
@@ -98,25 +89,20 @@ impl Keeper {
         self.look_for_own_death().await?;
         nodes.lease.enter(Stage::AllRestored);
         // A newer login may have reclaimed a user after this node did.
-        let was_dead = self.was_declared_dead.get();
+        let was_dead = self.outage.was_declared_dead;
         Ok(cluster.reclaim_users(false, was_dead).await?)
     }
 
     /// After a loss of data a node gets a lease again, even if it had been declared dead. It keeps
     /// its id, since only it can write back its saved entities.
-    async fn look_for_own_death(&self) -> Result<(), Unavailable> {
-        let Cluster {
-            redis,
-            nodes,
-            entities,
-            ..
-        } = &*self.cluster;
+    async fn look_for_own_death(&mut self) -> Result<(), Unavailable> {
+        let (redis, nodes) = (&self.cluster.redis, &self.cluster.nodes);
         let key = redis.names.dead(nodes.me());
         if nodes.lease.has_lapsed() && redis.query(command("EXISTS", &key)).await? {
-            self.was_declared_dead.set(true);
-            entities.directory.tell_all(NodeNews::CutOff);
+            self.outage.was_declared_dead = true;
+            self.cluster.entities.directory.tell_all(NodeNews::CutOff);
             // Whoever took one of them over may have written it back after this node did.
-            entities.restore(true).await?;
+            self.cluster.entities.restore(true).await?;
         }
         redis.write(command("DEL", key));
         Ok(())
@@ -130,46 +116,29 @@ impl Keeper {
         Ok(())
     }
 
-    async fn restore_pins_and_bans(&self) -> Result<(), Unavailable> {
-        let Cluster {
-            redis,
-            nodes,
-            groups,
-            bans,
-            ..
-        } = &*self.cluster;
-        if self.unrestored.borrow().epoch != nodes.epoch() {
-            let (epoch, pins, bans) = (
-                nodes.epoch(),
-                groups.table.pins_of(nodes.me()),
-                bans.known(),
-            );
-            self.unrestored.replace(Unrestored { epoch, pins, bans });
-        }
-        loop {
-            let (some_pins, some_bans) = {
-                let left = self.unrestored.borrow();
-                (last_slice(&left.pins), last_slice(&left.bans))
+    async fn restore_pins_and_bans(&mut self) -> Result<(), Unavailable> {
+        let (cluster, left) = (self.cluster, &mut self.unrestored);
+        if left.epoch != cluster.nodes.epoch() {
+            *left = Unrestored {
+                epoch: cluster.nodes.epoch(),
+                pins: cluster.groups.table.pins_of(cluster.nodes.me()),
+                bans: cluster.bans.known(),
             };
-            if some_pins.is_empty() && some_bans.is_empty() {
-                let left = &mut *self.unrestored.borrow_mut();
-                (left.pins, left.bans) = Default::default();
-                return Ok(());
-            }
-            some_pins
-                .iter()
-                .for_each(|pin| groups.repeat_pin(pin, Announce::Nothing));
-            bans.store_old(&some_bans).await?;
-            redis.settle().await?;
-            let left = &mut *self.unrestored.borrow_mut();
-            left.pins.truncate(left.pins.len() - some_pins.len());
-            left.bans.truncate(left.bans.len() - some_bans.len());
         }
+        while !left.pins.is_empty() || !left.bans.is_empty() {
+            let first_pin = left.pins.len().saturating_sub(SLICE);
+            let first_ban = left.bans.len().saturating_sub(SLICE);
+            for pin in &left.pins[first_pin..] {
+                cluster.groups.repeat_pin(pin, Announce::Nothing);
+            }
+            cluster.bans.store_old(&left.bans[first_ban..]).await?;
+            cluster.redis.settle().await?;
+            left.pins.truncate(first_pin);
+            left.bans.truncate(first_ban);
+        }
+        (left.pins, left.bans) = Default::default();
+        Ok(())
     }
-}
-
-fn last_slice<T: Clone>(items: &[T]) -> Vec<T> {
-    items.rchunks(SLICE).next().unwrap_or_default().to_vec()
 }
 
 impl Cluster {
