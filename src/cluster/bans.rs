@@ -106,8 +106,7 @@ impl Bans {
 
     fn script(&self, are_new: bool, changes: &[Change]) -> Cmd {
         let keys = ["bans", "ban-changes"].map(|name| self.redis.names.home(name));
-        let mut store = Lua::StoreBans.with_keys(&keys);
-        store.arg((are_new, CHANGES_KEPT));
+        let mut store = Lua::StoreBans.call(&keys, (are_new, CHANGES_KEPT));
         for (ban, name, at) in changes {
             let score = ban.map(|until| until.map_or("inf".to_owned(), |it| it.0.to_string()));
             store.arg((name.as_str(), score.unwrap_or_default(), at.0));

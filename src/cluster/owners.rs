@@ -113,9 +113,7 @@ impl Owners {
             let swap = if expected.is_empty() && !bytes.is_empty() {
                 command("SET", (&keys, &bytes, "NX", "GET", expiry))
             } else {
-                let mut swap = Lua::Swap.with_keys(&keys);
-                swap.arg((&expected, &bytes, expiry));
-                swap
+                Lua::Swap.call(&keys, (&expected, &bytes, expiry))
             };
             match self.redis.query(swap).await? {
                 Some(current) if current == expected => return Err(Unavailable),

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use futures_util::future::try_join;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use redis::Cmd;
 use tokio::time::sleep;
 
 use super::ClusterEntities;
@@ -31,10 +30,8 @@ impl ClusterEntities {
         self.redis.names.home(&format!("entities-of:{node}"))
     }
 
-    fn script(&self, lua: Lua, id: EntityId, arguments: impl redis::ToRedisArgs) -> Cmd {
-        let mut script = lua.with_keys(&[self.redis.names.key("entity", id)]);
-        script.arg(arguments);
-        script
+    fn key_of(&self, id: EntityId) -> [String; 1] {
+        [self.redis.names.key("entity", id)]
     }
 
     pub(super) async fn read_record(
@@ -44,16 +41,7 @@ impl ClusterEntities {
     ) -> Result<Option<Record>, Unavailable> {
         // A field that is never set keeps the answer's shape.
         let last = if with_snapshot { "snapshot" } else { "-" };
-        let read = command(
-            "HMGET",
-            (
-                self.redis.names.key("entity", id),
-                "node",
-                "epoch",
-                "save",
-                last,
-            ),
-        );
+        let read = command("HMGET", (&self.key_of(id), "node", "epoch", "save", last));
         type Fields = (Option<Vec<u8>>, Option<u64>, Option<u64>, Option<Vec<u8>>);
         let (node, epoch, save, snapshot): Fields = self.redis.query(read).await?;
         Ok(epoch.zip(save).map(|(epoch, save)| Record {
@@ -100,7 +88,7 @@ impl ClusterEntities {
         while self.is_still(me) {
             // The index is on another shard, and a crash must leave no record that it lacks.
             if self.nodes.is_serving() && self.list(id).await.is_ok() {
-                let take = self.script(Lua::TakeEntity, id, &arguments);
+                let take = Lua::TakeEntity.call(&self.key_of(id), &arguments);
                 if let Ok(is_taken) = self.redis.query::<bool>(take).await {
                     if !is_taken {
                         self.unlist(id);
@@ -126,7 +114,7 @@ impl ClusterEntities {
         let Version { epoch, save } = record.version;
         let arguments = (node, epoch, save, &*record.snapshot, writes_back);
         self.redis
-            .query(self.script(Lua::SaveEntity, id, arguments))
+            .query(Lua::SaveEntity.call(&self.key_of(id), arguments))
     }
 
     /// Redis lets a save go over `maxmemory`, so that rooms can still move and end.
@@ -168,14 +156,10 @@ impl ClusterEntities {
         node: NodeId,
         epoch: u64,
     ) -> Task<()> {
-        let (me, remove) = (
-            self.nodes.me(),
-            self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, false)),
-        );
-        let (first, finished) = (
-            self.redis.query(remove.clone()),
-            self.env.shutdown.finished.clone(),
-        );
+        let me = self.nodes.me();
+        let remove = Lua::RemoveEntity.call(&self.key_of(id), (node.to_string(), epoch, false));
+        let first = self.redis.query(remove.clone());
+        let finished = self.env.shutdown.finished.clone();
         let removing = async move {
             let mut removed: Result<bool, _> = first.await;
             while removed.is_err() && self.is_still(me) {
@@ -211,7 +195,7 @@ impl ClusterEntities {
         }
         let removed = self.removed.lock().clone();
         let remove = async |(id, node, epoch): (_, NodeId, _)| {
-            let remove = self.script(Lua::RemoveEntity, id, (node.to_string(), epoch, true));
+            let remove = Lua::RemoveEntity.call(&self.key_of(id), (node.to_string(), epoch, true));
             let removed = self.redis.query::<()>(remove).await;
             self.redis.unless_cut(removed).map(drop)
         };

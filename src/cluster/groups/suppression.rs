@@ -84,13 +84,10 @@ impl SharedGroups {
         }
         let checking = State::Published(Instant::now());
         suppression.state = checking;
-        let mark: Stored = (self.nodes.epoch(), suppression.owner, None);
-        let mut check = Lua::SuppressPublishing.with_keys(&[self.pins_key(group)]);
-        check.arg((
-            suppression.owner.to_string(),
-            format::encode(&mark),
-            self.own_channel(group),
-        ));
+        let (owner, channel) = (suppression.owner, self.own_channel(group));
+        let mark: Stored = (self.nodes.epoch(), owner, None);
+        let arguments = (owner.to_string(), format::encode(&mark), channel);
+        let check = Lua::SuppressPublishing.call(&[self.pins_key(group)], arguments);
         let (suppressions, group) = (self.suppressions.0.clone(), group.clone());
         drop(suppression);
         self.redis.write_soon(check, None, move |answer| {

@@ -166,14 +166,13 @@ impl Renewer {
             "whole"
         };
         let says = format!("{} {} {reach}", self.restored_in.lock(), self.families);
-        let mut call =
-            Lua::RenewLease.with_keys(&["nodes", "cluster", "unswept"].map(|it| names.home(it)));
-        call.arg((self.nodes.me().to_string(), says, epoch, saw_loss, run_ids))
-            .arg((micros(LEASE) / 1000, names.node_at_home(""), names.deaths()));
+        let keys = ["nodes", "cluster", "unswept"].map(|it| names.home(it));
+        let standing = (self.nodes.me().to_string(), says, epoch, saw_loss, run_ids);
+        let terms = (micros(LEASE) / 1000, names.node_at_home(""), names.deaths());
+        let mut call = Lua::RenewLease.call(&keys, (standing, terms));
         if epoch != 0 {
-            call.arg(Vec::from_iter(
-                self.nodes.others().iter().map(NodeId::to_string),
-            ));
+            let others = self.nodes.others();
+            call.arg(Vec::from_iter(others.iter().map(NodeId::to_string)));
         }
         one(connection, call).await
     }

@@ -58,7 +58,7 @@ pub(super) struct Redis {
     was_cut: Notify,
 }
 
-pub(super) fn command(verb: &str, arguments: impl ToRedisArgs) -> Cmd {
+pub(crate) fn command(verb: &str, arguments: impl ToRedisArgs) -> Cmd {
     let mut command = redis::cmd(verb);
     command.arg(arguments);
     command

@@ -6,7 +6,7 @@
 
 use std::sync::LazyLock;
 
-use redis::{Cmd, Script};
+use redis::{Cmd, Script, ToRedisArgs};
 
 use super::slots::{subject, words};
 
@@ -42,19 +42,14 @@ scripts! {
 }
 
 impl Lua {
-    /// Begins a call of this script. The caller appends the arguments.
-    pub fn with_keys(self, keys: &[String]) -> Cmd {
-        let mut call = redis::cmd("EVALSHA");
-        call.arg(self.script().get_hash()).arg(keys.len()).arg(keys);
-        call
+    pub fn call(self, keys: &[impl ToRedisArgs], arguments: impl ToRedisArgs) -> Cmd {
+        let hash = self.script().get_hash();
+        super::command("EVALSHA", (hash, keys.len(), keys, arguments))
     }
 
     /// The same command in a form that a full Redis accepts. The words of a second may be appended.
     pub fn force(command: &Cmd) -> Cmd {
-        let key = String::from_utf8_lossy(subject(command)).into_owned();
-        let mut call = Self::Force.with_keys(&[key]);
         let words = Vec::from_iter(words(command));
-        call.arg((words.len(), words));
-        call
+        Self::Force.call(&[subject(command)], (words.len(), words))
     }
 }

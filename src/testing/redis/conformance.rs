@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
-use redis::{Cmd, Connection, FromRedisValue, Msg, ToRedisArgs, Value};
+use redis::{Cmd, Connection, FromRedisValue, Msg, Value};
 
 use super::store::{Store, bulk, text};
-use crate::cluster::redis::{Lua, words};
+use crate::cluster::redis::{Lua, command, words};
 
 const STEPS: usize = 4_000;
 const NODES: &[&str] = &["a", "b", "c"];
@@ -40,14 +40,11 @@ fn the_stand_in_behaves_as_a_real_redis_does() {
         }
         let (channel, subscribed) = (dice.pick(CHANNELS), dice.0.random());
         // The answer is a push, which the client passes on and does not wait for.
-        let mut change = command(
-            if subscribed {
-                "SSUBSCRIBE"
-            } else {
-                "SUNSUBSCRIBE"
-            },
-            channel,
-        );
+        let verb = match subscribed {
+            true => "SSUBSCRIBE",
+            false => "SUNSUBSCRIBE",
+        };
+        let mut change = command(verb, channel);
         change.set_no_response(true).exec(&mut real).unwrap();
         store.set_subscribed(1, channel.as_bytes(), subscribed);
 
@@ -104,19 +101,15 @@ impl Dice {
                 let run_ids = self.pick(&["", "", "r1", "r1 r2"]);
                 let others = &NODES[..self.0.random_range(0..3)];
                 let rest = (run_ids, self.pick(LEASES), "node:", "deaths", others);
-                script(
-                    Lua::RenewLease,
-                    &["nodes", "cluster", "unswept"],
-                    (node, says, rest),
-                )
+                Lua::RenewLease.call(&["nodes", "cluster", "unswept"], (node, says, rest))
             }
-            7..10 => script(Lua::Swap, &["owner"], (one, other, expiry)),
+            7..10 => Lua::Swap.call(&["owner"], (one, other, expiry)),
             10 => command("SET", ("owner", name, "NX", "GET", expiry)),
             11 => command("SET", ("owner", name, self.pick(&["NX", "XX"]))),
             12 => command("HSET", ("pins", name, one)),
             13 => Lua::force(&command("HSET", ("pins", name, one))),
             14 => command("HDEL", ("pins", name, "x?")),
-            15 => script(Lua::SuppressPublishing, &["pins"], (name, node, "group")),
+            15 => Lua::SuppressPublishing.call(&["pins"], (name, node, "group")),
             16 => command("SPUBLISH", (self.pick(CHANNELS), name)),
             17 => {
                 let entry = format!("{}{node}", self.pick(&["", "tidy "]));
@@ -137,38 +130,23 @@ impl Dice {
                         (*it, if at > 0 && one.is_empty() { "" } else { ends }, at)
                     }));
                 let arguments = (self.0.random_ratio(1, 4), 2, changes);
-                script(Lua::StoreBans, &["bans", "ban-changes"], arguments)
+                Lua::StoreBans.call(&["bans", "ban-changes"], arguments)
             }
             25 => command("ZREMRANGEBYSCORE", ("bans", "-inf", 2)),
             26 => command("INCR", "writes"),
             27 => command("GET", "owner"),
             28 => command("ZCARD", "bans"),
-            29 => script(
-                Lua::RemoveEntity,
-                &["entity"],
-                (node, self.small(), self.small()),
-            ),
-            30 => script(
-                Lua::TakeEntity,
+            29 => Lua::RemoveEntity.call(&["entity"], (node, self.small(), self.small())),
+            30 => Lua::TakeEntity.call(
                 &["entity"],
                 (node, 1 + self.small(), self.small(), self.small()),
             ),
-            _ => script(
-                Lua::SaveEntity,
+            _ => Lua::SaveEntity.call(
                 &["entity"],
                 (node, 1 + self.small(), self.small(), name, self.small()),
             ),
         }
     }
-}
-
-fn command(verb: &str, arguments: impl ToRedisArgs) -> Cmd {
-    redis::cmd(verb).arg(arguments).clone()
-}
-
-fn script(lua: Lua, keys: &[&str], arguments: impl ToRedisArgs) -> Cmd {
-    let keys = Vec::from_iter(keys.iter().map(ToString::to_string));
-    lua.with_keys(&keys).arg(arguments).clone()
 }
 
 /// The time that the real Redis read, which a renewal returns.
