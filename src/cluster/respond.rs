@@ -2,81 +2,63 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use serde::Serialize;
-use serde_bytes::ByteBuf;
 
+use super::Cluster;
+use super::format::encode;
 use super::nodes::Stage;
-use super::{Cluster, format};
 use crate::backplane::Request;
-use crate::delivery::question::InvokeError;
+use crate::delivery::question::{Answer, InvokeError};
 
-pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, ByteBuf> {
-    fn body<T: Serialize>(
-        answer: impl Future<Output = T> + 'static,
-    ) -> LocalBoxFuture<'static, ByteBuf> {
-        answer
-            .map(|answer| format::encode(&answer).into())
-            .boxed_local()
-    }
-    match request {
-        Request::ListEntities(query) => {
-            body(async move { cluster.entities.directory.list(query).await })
+pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture<'static, Vec<u8>> {
+    // These take effect before the next message from Redis is handled.
+    match &request {
+        Request::ResumePublishing(group) => cluster.groups.suppressions.handle_follower(group),
+        Request::Allow(subject, at) if cluster.bans.note_change(subject, *at) => {
+            cluster.bans.list.remove(subject);
         }
-        Request::Replace { user, old } => body(async move {
-            cluster.supervisor.replace(user, old).await;
+        _ => {}
+    }
+    Box::pin(async move { reply(&cluster, request).await })
+}
+
+async fn reply(cluster: &Cluster, request: Request) -> Vec<u8> {
+    let (env, supervisor) = (&cluster.env, &cluster.supervisor);
+    match request {
+        Request::ListEntities(query) => encode(&cluster.entities.directory.list(query).await),
+        Request::Replace { user, old } => {
+            supervisor.replace(user, old).await;
             // The farewells may be for other shards than the reply.
             let is_settled = !cluster.redis.is_sharded() || cluster.redis.settle().await.is_ok();
-            is_settled && cluster.nodes.lease.has_reached(Stage::FarewellsSent)
-        }),
+            encode(&(is_settled && cluster.nodes.lease.has_reached(Stage::FarewellsSent)))
+        }
         Request::TakeSeat(user, connection, seat) => {
-            body(async move { cluster.supervisor.take_seat(user, connection, seat).await })
+            encode(&supervisor.take_seat(user, connection, seat).await)
         }
-        Request::IsWorking(user) => body(async move { cluster.supervisor.is_working(&user).await }),
-        Request::Refresh(refresh) => body(async move { cluster.supervisor.refresh(refresh).await }),
-        Request::Evict { user, evict } => {
-            body(async move { cluster.supervisor.evict(Some(user), evict).await })
+        Request::IsWorking(user) => encode(&supervisor.is_working(&user).await),
+        Request::Refresh(refresh) => encode(&supervisor.refresh(refresh).await),
+        Request::Evict { user, evict } => encode(&supervisor.evict(Some(user), evict).await),
+        Request::LookUp(user) => {
+            let connections = supervisor.connections_of(&user).await;
+            encode(&(connections, env.journal.history_of(&user)))
         }
-        Request::LookUp(user) => body(async move {
-            (
-                cluster.supervisor.connections_of(&user).await,
-                cluster.env.journal.history_of(&user),
-            )
-        }),
-        Request::ListUsers(page) => {
-            body(async move { cluster.supervisor.page_of_users(&page).await })
+        Request::ListUsers(page) => encode(&supervisor.page_of_users(&page).await),
+        Request::Report => encode(&supervisor.report(env, cluster).await),
+        Request::Drain(node) if node == cluster.nodes.me() => {
+            supervisor.begin_drain().await;
+            encode(&())
         }
-        Request::Report => {
-            body(async move { cluster.supervisor.report(&cluster.env, &*cluster).await })
-        }
-        Request::Drain(node) => body(async move {
-            if node == cluster.nodes.me() {
-                cluster.supervisor.begin_drain().await;
-            }
-        }),
-        Request::Deny(subject, until, at) => body(async move {
-            if !cluster.bans.note_change(&subject, at) {
-                return 0;
-            }
-            let now = cluster.env.clock.now();
+        Request::Deny(subject, until, at) if cluster.bans.note_change(&subject, at) => {
+            let now = env.clock.now();
             cluster.bans.list.insert(subject.clone(), until, now);
-            cluster.supervisor.evict_denied(subject).await
-        }),
-        Request::Count(group) => body(async move { cluster.groups.table.count(&group) }),
-        Request::AskMember { group, question } => body(async move {
-            let member = cluster.groups.table.any_member(&group);
-            question.put_to(&*member.ok_or(InvokeError::Offline)?).await
-        }),
-        Request::ResumePublishing(group) => {
-            cluster.groups.suppressions.handle_follower(&group);
-            body(async {})
+            encode(&supervisor.evict_denied(subject).await)
         }
-        Request::Allow(subject, at) => {
-            if cluster.bans.note_change(&subject, at) {
-                cluster.bans.list.remove(&subject);
-            }
-            body(async {})
-        }
+        Request::Deny(..) => encode(&0_usize),
+        Request::Count(group) => encode(&cluster.groups.table.count(&group)),
+        Request::AskMember { group, question } => match cluster.groups.table.any_member(&group) {
+            Some(member) => encode(&question.put_to(&member).await),
+            None => encode(&Answer::Err(InvokeError::Offline)),
+        },
+        Request::Drain(_) | Request::ResumePublishing(_) | Request::Allow(..) => encode(&()),
     }
 }

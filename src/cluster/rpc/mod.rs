@@ -174,7 +174,7 @@ impl Rpc {
         from: NodeId,
         id: u64,
         patience: Duration,
-        respond: impl FnOnce() -> LocalBoxFuture<'static, ByteBuf>,
+        respond: impl FnOnce() -> LocalBoxFuture<'static, Vec<u8>>,
     ) {
         let known = self.served.lock().get(&(from, id)).cloned();
         match known {
@@ -184,7 +184,7 @@ impl Rpc {
                 self.served.lock().insert((from, id), None);
                 let (rpc, response) = (self.clone(), respond());
                 actix::spawn(async move {
-                    let body = response.await;
+                    let body = ByteBuf::from(response.await);
                     rpc.served.lock().insert((from, id), Some(body.clone()));
                     rpc.send(from, Message::Response { id, body });
                     sleep(patience.min(MAX_OUTAGE) + REQUEST_TIMEOUT).await;
