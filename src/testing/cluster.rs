@@ -1,6 +1,5 @@
 //! Several test servers as the nodes of one cluster, and the faults that a cluster meets.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -51,7 +50,7 @@ use crate::server::node::{Node, TestNode};
 /// A method that takes a server panics if another cluster started it.
 // The hidden methods are for this crate's own tests, and may change in any release.
 pub struct TestCluster {
-    redis: Arc<Mutex<MemoryRedis>>,
+    pub(super) redis: Arc<Mutex<MemoryRedis>>,
     /// Shared, so that every node accepts the same tokens.
     issuer: Issuer,
     latency: Duration,
@@ -133,75 +132,6 @@ impl TestCluster {
     pub async fn kill(&self, server: &TestServer) {
         self.cut_link(server);
         server.kill().await;
-    }
-
-    /// Restarts Redis with no data, which breaks every node's link.
-    #[doc(hidden)]
-    pub fn restart_redis(&self) {
-        self.redis.lock().restart();
-    }
-
-    /// Deletes Redis's data and keeps the links, as `FLUSHALL` does.
-    #[doc(hidden)]
-    pub fn flush_redis(&self) {
-        self.redis.lock().flush();
-    }
-
-    /// Takes the snapshot for [`rewind_redis`](Self::rewind_redis).
-    #[doc(hidden)]
-    pub fn save_redis(&self) {
-        self.redis.lock().save();
-    }
-
-    /// Takes Redis back to the last snapshot and keeps the links, as a stale replica's data would.
-    #[doc(hidden)]
-    pub fn rewind_redis(&self) {
-        self.redis.lock().rewind();
-    }
-
-    /// The shard that holds a key, or a channel.
-    #[doc(hidden)]
-    pub fn shard_of(&self, key: &str) -> usize {
-        self.redis.lock().shard_of(key.as_bytes())
-    }
-
-    /// Breaks a shard's connections and refuses new ones. It keeps its data.
-    #[doc(hidden)]
-    pub fn stop_shard(&self, shard: usize) {
-        self.redis.lock().stop(shard);
-    }
-
-    /// Lets the nodes reach a shard again.
-    #[doc(hidden)]
-    pub fn start_shard(&self, shard: usize) {
-        self.redis.lock().start(shard);
-    }
-
-    /// Has a replica take a shard's place, at another address. A stale one has only the data of the
-    /// last [`save_redis`](Self::save_redis).
-    #[doc(hidden)]
-    pub fn fail_over_shard(&self, shard: usize, is_stale: bool) {
-        self.redis.lock().fail_over(shard, is_stale);
-    }
-
-    /// Moves the keys of these slots to a shard, and after `pause` the slots themselves.
-    #[doc(hidden)]
-    pub async fn move_slots(&self, slots: Range<u16>, to: usize, pause: Duration) {
-        self.redis.lock().move_keys(slots.clone(), to);
-        tokio::time::sleep(pause).await;
-        self.redis.lock().move_slots(slots, to);
-    }
-
-    /// Sets whether Redis has reached its `maxmemory`.
-    #[doc(hidden)]
-    pub fn set_redis_full(&self, is_full: bool) {
-        self.redis.lock().set_full(is_full);
-    }
-
-    /// The keys in Redis that do not expire.
-    #[doc(hidden)]
-    pub fn lasting_keys(&self) -> Vec<String> {
-        Vec::from_iter(self.redis.lock().lasting_keys().map(str::to_owned))
     }
 
     /// Waits until Redis holds no user's connection and no pin.

@@ -1,18 +1,18 @@
 //! An in-memory stand-in for Redis or a Redis Cluster, which runs on tokio's clock.
 //!
-//! This file has the shards and their faults. `cable.rs` is the network, `store.rs` has the data
-//! and the commands, and `scripts.rs` the logic of our Lua scripts.
+//! This file has the shards, and `faults.rs` what befalls them. `cable.rs` is the network,
+//! `store.rs` has the data and the commands, and `scripts.rs` the logic of our Lua scripts.
 
 mod cable;
 #[cfg(test)]
 mod conformance;
+mod faults;
 mod scripts;
 #[cfg(test)]
 mod stalled_node;
 mod store;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use redis::{Pipeline, PushInfo, PushKind, RedisResult, Value, parse_redis_value};
@@ -60,7 +60,6 @@ enum Output {
     Answer(oneshot::Sender<Answers>, Answers),
 }
 
-/// What a test does to it.
 impl MemoryRedis {
     pub fn new(shards: usize) -> Self {
         let shard_of = |slot| slot * shards / usize::from(SLOTS);
@@ -77,94 +76,15 @@ impl MemoryRedis {
         }
     }
 
-    /// The keys that do not expire.
-    pub fn lasting_keys(&self) -> impl Iterator<Item = &str> {
-        let keys = self.store.keys.keys();
-        keys.filter(|key| !self.store.expiries.contains_key(*key))
-            .map(|key| store::text(key))
-    }
-
-    /// Deletes every key and keeps the connections, as `FLUSHALL` does.
-    pub fn flush(&mut self) {
-        self.store.keys.clear();
-    }
-
-    pub fn save(&mut self) {
-        self.snapshot = self.store.keys.clone();
-        self.snapshot
-            .retain(|key, _| !self.store.expiries.contains_key(key));
-    }
-
-    pub fn rewind(&mut self) {
-        (self.store.keys, self.store.expiries) = (self.snapshot.clone(), BTreeMap::new());
-    }
-
-    pub fn set_full(&mut self, is_full: bool) {
-        self.store.is_full = is_full;
-    }
-
-    /// Breaks every connection, and starts again with no data.
-    pub fn restart(&mut self) {
-        (0..self.primaries.len()).for_each(|shard| self.fail_over(shard, false));
-        self.flush();
-    }
-
-    pub fn stop(&mut self, shard: usize) {
-        self.primaries[shard].is_stopped = true;
-        self.disconnect(|_, client| client.shard == shard);
-    }
-
-    pub fn start(&mut self, shard: usize) {
-        self.primaries[shard].is_stopped = false;
-    }
-
-    pub fn fail_over(&mut self, shard: usize, is_stale: bool) {
-        self.stop(shard);
-        self.start(shard);
-        self.primaries[shard].run += 1;
-        if is_stale {
-            let is_here = |key: &[u8]| self.slots[usize::from(slot_of(key))].1 == shard;
-            self.store.keys.retain(|key, _| !is_here(key));
-            self.store.expiries.retain(|key, _| !is_here(key));
-            self.store.keys.extend(
-                self.snapshot
-                    .clone()
-                    .into_iter()
-                    .filter(|it| is_here(&it.0)),
-            );
-        }
-    }
-
-    pub fn move_keys(&mut self, slots: Range<u16>, to: usize) {
-        slots.for_each(|slot| self.slots[usize::from(slot)].1 = to);
-    }
-
-    /// The shards that lose a slot end the subscriptions to its channels.
-    pub fn move_slots(&mut self, slots: Range<u16>, to: usize) {
-        let moves = |it: &[u8]| slots.contains(&slot_of(it)) && self.shard_of(it) != to;
-        let moved = Vec::from_iter(
-            self.store
-                .subscribers
-                .keys()
-                .filter(|it| moves(it))
-                .cloned(),
-        );
-        for channel in moved {
-            for client in self.store.subscribers.remove(&channel).unwrap_or_default() {
-                let (kind, data) = (PushKind::SUnsubscribe, vec![bulk(&*channel)]);
-                self.send(client, Output::Message(PushInfo { kind, data }));
-            }
-        }
-        slots.for_each(|slot| self.slots[usize::from(slot)] = (to, to));
-    }
-
-    pub fn shard_of(&self, name: &[u8]) -> usize {
+    fn shard_of(&self, name: &[u8]) -> usize {
         self.slots[usize::from(slot_of(name))].0
     }
-}
 
-/// What the nodes do to it.
-impl MemoryRedis {
+    /// While its slot moves, a key may be ahead of it.
+    fn has_key(&self, shard: usize, key: &[u8]) -> bool {
+        self.slots[usize::from(slot_of(key))].1 == shard
+    }
+
     fn address(&self, shard: usize) -> String {
         format!("shard{shard}:{}", self.primaries[shard].run)
     }
@@ -225,10 +145,8 @@ impl MemoryRedis {
     }
 
     fn execute(&mut self, client: ClientId, words: &[&[u8]], is_asking: bool) -> Reply {
-        let (shard, now) = (
-            self.clients[&client].shard,
-            START_TIME + self.started.elapsed(),
-        );
+        let shard = self.clients[&client].shard;
+        let now = START_TIME + self.started.elapsed();
         let name = match *words {
             [b"ASKING"] => return Ok(Value::Okay),
             [b"INFO", ..] => {
@@ -238,12 +156,8 @@ impl MemoryRedis {
                 )));
             }
             [b"SCAN", _, b"MATCH", [prefix @ .., b'*'], ..] => {
-                let is_here = |key: &[u8]| self.slots[usize::from(slot_of(key))].1 == shard;
-                let keys = self
-                    .store
-                    .keys
-                    .keys()
-                    .filter(|it| it.starts_with(prefix) && is_here(it));
+                let is_found = |key: &&Vec<u8>| key.starts_with(prefix) && self.has_key(shard, key);
+                let keys = self.store.keys.keys().filter(is_found);
                 return Ok(only_page(Value::Array(keys.cloned().map(bulk).collect())));
             }
             [b"SCRIPT", ..] => None,

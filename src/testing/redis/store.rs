@@ -143,6 +143,13 @@ impl Store {
         count(clients.len())
     }
 
+    /// The keys that do not expire.
+    pub fn lasting(&self) -> Keys {
+        let mut keys = self.keys.clone();
+        keys.retain(|key, _| !self.expiries.contains_key(key));
+        keys
+    }
+
     pub fn get(&self, key: &[u8], field: &[u8]) -> Option<&[u8]> {
         Some(self.keys.get(key)?.get(field)?)
     }
