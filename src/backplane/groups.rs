@@ -17,22 +17,39 @@ pub(crate) trait GroupRouting {
     fn groups(&self) -> &Groups;
 
     /// Resolves once the connection has been sent the groups' pins and gets their events.
-    fn join<'a>(&'a self, groups: Vec<GroupKey>, peer: &'a Arc<Peer>) -> LocalBoxFuture<'a, ()>;
+    fn join<'a>(&'a self, groups: Vec<GroupKey>, peer: &'a Arc<Peer>) -> LocalBoxFuture<'a, ()> {
+        for group in groups {
+            self.groups().join(group, peer);
+        }
+        async {}.boxed_local()
+    }
 
-    fn leave(&self, group: GroupKey, member: &Arc<Peer>);
+    fn leave(&self, group: GroupKey, member: &Arc<Peer>) {
+        self.groups().leave(group, member);
+    }
 
     /// `except` is a connection of this node that is left out.
-    fn send(&self, group: GroupKey, event: &Push, except: Option<ConnectionId>);
+    fn send(&self, group: GroupKey, event: &Push, except: Option<ConnectionId>) {
+        self.groups().send(&group, event, except);
+    }
 
     /// Resolves once the events sent so far are on their way to every other node.
-    fn events_published(&self) -> LocalBoxFuture<'_, Result<(), Unavailable>>;
+    fn events_published(&self) -> LocalBoxFuture<'_, Result<(), Unavailable>> {
+        async { Ok(()) }.boxed_local()
+    }
 
-    fn pin(&self, group: GroupKey, owner: ConnectionId, pin: Pin);
+    fn pin(&self, group: GroupKey, owner: ConnectionId, pin: Pin) {
+        self.groups().pin(group, owner, pin);
+    }
 
-    fn unpin(&self, group: GroupKey, owner: ConnectionId, last: Option<Push>);
+    fn unpin(&self, group: GroupKey, owner: ConnectionId, last: Option<Push>) {
+        self.groups().unpin(group, owner, last);
+    }
 
     /// Puts a question to one of the group's members on another node.
-    fn ask_elsewhere(&self, group: GroupKey, question: Question) -> LocalBoxFuture<'_, Answer>;
+    fn ask_elsewhere(&self, _: GroupKey, _: Question) -> LocalBoxFuture<'_, Answer> {
+        async { Err(InvokeError::Offline) }.boxed_local()
+    }
 }
 
 impl dyn Backplane {
@@ -48,36 +65,5 @@ impl dyn Backplane {
 impl GroupRouting for SingleNode {
     fn groups(&self) -> &Groups {
         &self.groups
-    }
-
-    fn join<'a>(&'a self, groups: Vec<GroupKey>, peer: &'a Arc<Peer>) -> LocalBoxFuture<'a, ()> {
-        for group in groups {
-            self.groups.join(group, peer);
-        }
-        async {}.boxed_local()
-    }
-
-    fn leave(&self, group: GroupKey, member: &Arc<Peer>) {
-        self.groups.leave(group, member);
-    }
-
-    fn send(&self, group: GroupKey, event: &Push, except: Option<ConnectionId>) {
-        self.groups.send(&group, event, except);
-    }
-
-    fn events_published(&self) -> LocalBoxFuture<'_, Result<(), Unavailable>> {
-        async { Ok(()) }.boxed_local()
-    }
-
-    fn pin(&self, group: GroupKey, owner: ConnectionId, pin: Pin) {
-        self.groups.pin(group, owner, pin);
-    }
-
-    fn unpin(&self, group: GroupKey, owner: ConnectionId, last: Option<Push>) {
-        self.groups.unpin(group, owner, last);
-    }
-
-    fn ask_elsewhere(&self, _: GroupKey, _: Question) -> LocalBoxFuture<'_, Answer> {
-        async { Err(InvokeError::Offline) }.boxed_local()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The layers above hold a [`Backplane`] and never ask which kind it is. Each of its four parts
 //! has a file, with the trait and [`SingleNode`]'s implementation. `cluster` has the other one.
+//! A method's default is what a single server does.
 
 mod entities;
 mod groups;

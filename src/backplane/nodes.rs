@@ -28,7 +28,9 @@ pub(crate) trait Nodes {
 
     /// Whether this node may run calls and take logins. It is false while the node cannot be sure
     /// that its users are still its own.
-    fn is_serving(&self) -> bool;
+    fn is_serving(&self) -> bool {
+        true
+    }
 
     /// Whether the present outage has outlasted this node's lease, so that the others may have
     /// given its users away.
@@ -37,8 +39,8 @@ pub(crate) trait Nodes {
     }
 
     /// All the time for which this node has not been serving, with the present outage.
-    fn lost_time(&self) -> std::time::Duration {
-        std::time::Duration::ZERO
+    fn lost_time(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Why a balancer should send this node no logins, if it should not.
@@ -55,7 +57,9 @@ pub(crate) trait Nodes {
         true
     }
 
-    fn other_nodes(&self) -> Vec<NodeId>;
+    fn other_nodes(&self) -> Vec<NodeId> {
+        Vec::new()
+    }
 
     /// Whether the user has work on another node. A node that does not reply may have some.
     fn works_elsewhere<'a>(&'a self, _: &'a UserId) -> LocalBoxFuture<'a, bool> {
@@ -63,7 +67,9 @@ pub(crate) trait Nodes {
     }
 
     /// Each other node's reply in MessagePack, or `None` for one that gave none.
-    fn broadcast(&self, request: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>>;
+    fn broadcast(&self, _: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>> {
+        ready(Vec::new()).boxed_local()
+    }
 
     /// Keeps a ban or a revocation for the nodes that start later. `None` lifts it. Gives
     /// the time of the change.
@@ -151,18 +157,6 @@ impl dyn Backplane {
 impl Nodes for SingleNode {
     fn node_id(&self) -> NodeId {
         self.id
-    }
-
-    fn is_serving(&self) -> bool {
-        true
-    }
-
-    fn other_nodes(&self) -> Vec<NodeId> {
-        Vec::new()
-    }
-
-    fn broadcast(&self, _: Request) -> LocalBoxFuture<'_, Vec<(NodeId, Option<Vec<u8>>)>> {
-        ready(Vec::new()).boxed_local()
     }
 
     fn change_denial<'a>(

@@ -38,10 +38,14 @@ pub(crate) trait OwnershipStore {
     ) -> LocalBoxFuture<'a, Result<StoredOwnership, Unavailable>>;
 
     /// The user's record as other nodes have left it. It is empty if it cannot be read.
-    fn shared_ownership<'a>(&'a self, user: &'a UserId) -> LocalBoxFuture<'a, Ownership>;
+    fn shared_ownership<'a>(&'a self, _: &'a UserId) -> LocalBoxFuture<'a, Ownership> {
+        ready(Ownership::default()).boxed_local()
+    }
 
     /// Resolves once another node has retired and cleaned up a connection, or has died.
-    fn replace_remote(&self, user: UserId, old: Retiring) -> LocalBoxFuture<'_, ()>;
+    fn replace_remote(&self, _: UserId, _: Retiring) -> LocalBoxFuture<'_, ()> {
+        ready(()).boxed_local()
+    }
 }
 
 /// The actor's copy is the only one, but for its memory of displaced instances.
@@ -65,14 +69,6 @@ impl OwnershipStore for SingleNode {
             let bytes = self.save_memory(user, &record, &known.bytes).into();
             Ok(StoredOwnership { record, bytes })
         })
-    }
-
-    fn shared_ownership<'a>(&'a self, _: &'a UserId) -> LocalBoxFuture<'a, Ownership> {
-        ready(Ownership::default()).boxed_local()
-    }
-
-    fn replace_remote(&self, _: UserId, _: Retiring) -> LocalBoxFuture<'_, ()> {
-        ready(()).boxed_local()
     }
 }
 
