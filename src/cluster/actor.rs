@@ -120,7 +120,7 @@ impl ClusterActor {
             Message::Response { id, body } => rpc.resolve(id, body),
             // This node's connections may have been displaced, so they get no events yet.
             // Resynchronising makes up for what they miss.
-            _ if !nodes.may_deliver() => {}
+            _ if !nodes.lease.may_deliver() => {}
             Message::Group(group, mail) => self.following.receive(group, mail),
             Message::Resynchronized => self.handle(Resynchronized(Some(from)), ctx),
         }

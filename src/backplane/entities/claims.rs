@@ -149,11 +149,12 @@ impl Claim {
         let claims = &self.entities.directory().claims;
         // So that nothing writes it back meanwhile.
         claims.insert(self.id, Record::default());
-        let removed = self
-            .entities
-            .clone()
-            .remove(self.id, self.node, self.version.epoch);
-        removed.await;
+        self.begin_removal().await;
+    }
+
+    fn begin_removal(&self) -> Task<()> {
+        let entities = self.entities.clone();
+        entities.remove(self.id, self.node, self.version.epoch)
     }
 
     fn store(
@@ -187,11 +188,7 @@ impl Drop for Claim {
         let claims = &self.entities.directory().claims;
         let is_bare = |it: &Record| it.snapshot.is_empty() && it.version == self.version;
         if self.has_record && claims.get(&self.id).is_some_and(|it| is_bare(&it)) {
-            drop(
-                self.entities
-                    .clone()
-                    .remove(self.id, self.node, self.version.epoch),
-            );
+            drop(self.begin_removal());
         }
         claims.remove(&self.id);
     }

@@ -104,7 +104,7 @@ impl ClusterEntities {
             EntityMail::Load(rooms) => self.homes.note(from, rooms),
             // This node's connections may have been displaced. Calls are repeated, and members
             // catch up, once it has resynchronised.
-            _ if !self.nodes.may_deliver() => {}
+            _ if !self.nodes.lease.may_deliver() => {}
             EntityMail::Call(id, number, call) => self.serve(from, id, number, call),
             EntityMail::Offer(id, number, seen) => self.consider_offer(from, id, number, seen),
             EntityMail::Answer(id, number, answer) => self.calls.resolve(id, number, answer),

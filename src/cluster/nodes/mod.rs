@@ -68,10 +68,6 @@ impl Membership {
         self.lease.is_serving()
     }
 
-    pub fn may_deliver(&self) -> bool {
-        self.lease.may_deliver()
-    }
-
     pub fn others(&self) -> Vec<NodeId> {
         let mut nodes = self.table.read().live.clone();
         nodes.retain(|node| *node != self.me());

@@ -9,7 +9,7 @@ use crate::error::server::{ServerError, ServerErrorKind};
 
 pub(in crate::cluster) const AWAY: &str = "Redis is away";
 pub(in crate::cluster) const FULL: &str = "Redis is full";
-const EVICTS: &str =
+pub(super) const EVICTS: &str =
     "Redis evicts keys, so a user could get two owners; set its maxmemory-policy to noeviction";
 
 #[derive(Clone)]
@@ -59,20 +59,10 @@ impl Fault {
         })
     }
 
-    pub fn full() -> Self {
-        let summary = FULL;
-        Self {
-            summary,
-            .."it has refused a write".into()
-        }
-    }
-
-    pub fn evicting() -> Self {
-        let summary = EVICTS;
-        Self {
-            summary,
-            .."a key has vanished".into()
-        }
+    /// A fault that the node has found by itself, and that may pass.
+    pub fn found(summary: &'static str, detail: &str) -> Self {
+        let fault = Self::from(detail);
+        Self { summary, ..fault }
     }
 
     pub fn is_redirection(&self) -> bool {

@@ -12,15 +12,13 @@ use redis::{FromRedisValue, InfoDict, RedisResult, Value, make_extension_error};
 use tokio::time::Instant;
 
 use super::FULL;
-use crate::rules::ids::NodeId;
 
 /// Redis counts as full for this long after a refusal, since its use of memory wavers around the
 /// limit.
 const FULL_FOR: Duration = Duration::from_secs(3);
 
+#[derive(Default)]
 pub(in crate::cluster) struct Health {
-    /// Names this node's counts, whatever id it has by now.
-    pub(super) process: NodeId,
     /// The last count that Redis has confirmed, by its key.
     counts: Mutex<BTreeMap<String, u64>>,
     /// Until a new epoch has begun for it.
@@ -29,15 +27,6 @@ pub(in crate::cluster) struct Health {
 }
 
 impl Health {
-    pub(super) fn new(process: NodeId) -> Self {
-        Self {
-            process,
-            counts: Mutex::default(),
-            has_lost_data: AtomicBool::new(false),
-            full_until: Mutex::default(),
-        }
-    }
-
     pub(super) fn counters(&self) -> Vec<String> {
         self.counts.lock().keys().cloned().collect()
     }

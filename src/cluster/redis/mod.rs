@@ -53,6 +53,8 @@ pub(super) const SLICE: usize = 500;
 pub(super) struct Redis {
     pub names: Names,
     pub connector: Arc<dyn Connector>,
+    /// Names this node's counts of writes, whatever id it has by now.
+    process: NodeId,
     pub health: Health,
     queues: Mutex<Queues>,
     was_cut: Notify,
@@ -69,7 +71,8 @@ impl Redis {
         Self {
             names: Names::new(prefix, connector.database()),
             connector,
-            health: Health::new(process),
+            process,
+            health: Health::default(),
             queues: Mutex::default(),
             was_cut: Notify::new(),
         }

@@ -101,7 +101,7 @@ impl Redis {
         let is_here = |key: &String| slots.shard_of(key.as_bytes()) == index;
         let tags = (0..u32::from(SLOTS) * 16).filter(|_| !shard.slots.is_empty());
         let choices = tags
-            .map(|tag| (tag, self.names.writes(tag, self.health.process)))
+            .map(|tag| (tag, self.names.writes(tag, self.process)))
             .filter(|(_, key)| is_here(key))
             .map(|(tag, key)| Counter {
                 key,
@@ -172,12 +172,7 @@ impl Redis {
 
     /// Accepts commands from now on. The future writes them, and ends with the cause of the cut.
     pub fn open(&self, opened: Opened) -> impl Future<Output = Fault> {
-        let Opened {
-            away,
-            shards,
-            writers,
-            ..
-        } = opened;
+        let (away, shards, writers) = (opened.away, opened.shards, opened.writers);
         let queues = &mut *self.queues.lock();
         (queues.slots, queues.fault) = (SlotMap::new(&shards), None);
         let queue = |(index, shard): (usize, &Shard)| ShardQueue {

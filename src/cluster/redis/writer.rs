@@ -4,13 +4,14 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, Value};
+use redis::{Cmd, FromRedisValue, Pipeline, RedisError, Value};
 use tokio::time::{Instant, timeout_at};
 
+use super::fault::{EVICTS, FULL};
 use super::health::Info;
 use super::queues::Queued;
 use super::slots::{verb, words};
-use super::{Fault, Lua, Redis, RedisConnection, command, one};
+use super::{Answers, Fault, Lua, Redis, RedisConnection, command, one};
 use crate::telemetry::STRAY_ERRORS;
 
 /// A shard is checked this often, however little there is to write.
@@ -124,7 +125,7 @@ impl Writer {
             let answer = answer.ok_or("an answer is missing")?;
             // Later commands have overtaken this one, so only resynchronising can repeat it.
             if redis.health.is_out_of_memory(&answer) && must_pass(command) {
-                return Err(Fault::full());
+                return Err(Fault::found(FULL, "it has refused a write"));
             }
             match answer {
                 Ok(answer) => queued.answer(answer),
@@ -151,7 +152,7 @@ impl Writer {
         redis: &Redis,
         mut pipeline: Pipeline,
         is_counted: bool,
-    ) -> Result<Vec<RedisResult<Value>>, Fault> {
+    ) -> Result<Answers, Fault> {
         let counter = self.counter.as_ref().filter(|_| is_counted);
         if let Some(Counter { key, canaries }) = counter {
             if !canaries.is_empty() {
@@ -185,7 +186,7 @@ impl Writer {
             }
             if !canaries.is_empty() && number()? != Value::Int(canaries.len() as i64) {
                 redis.health.has_lost_data.store(true, SeqCst);
-                return Err(Fault::evicting());
+                return Err(Fault::found(EVICTS, "a key has vanished"));
             }
         }
         Ok(answers)
