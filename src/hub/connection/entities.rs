@@ -1,12 +1,22 @@
 //! A connection's commands to entities, and its memberships.
 
+use std::time::Duration;
+
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::timeout;
 
 use super::Connection;
 use crate::backplane::Command;
 use crate::hub::entity::{Asker, inputs_sent, tell};
 use crate::hub::{Entity, Hub, HubError};
 use crate::rules::ids::EntityId;
+
+/// How long a returning member waits for one seat before asking for the next. With no limit, a seat
+/// could run out while another's entity is slow. With no wait, all their views would come in one
+/// burst, as if the client were slow to read.
+const HEAD_START: Duration = Duration::from_millis(10);
 
 /// Entities. One of another hub is asked in the same way, and admits this connection through
 /// [`Members::on`](crate::Members::on). A retired connection can ask nothing, so all of these fail
@@ -83,12 +93,18 @@ impl<H: Hub> Connection<H> {
             .pop()
     }
 
-    /// Takes all seats at once, so that none runs out while another's entity is slow. If an entity
-    /// cannot be reached, the connection's first command to it takes the seat back.
+    /// If an entity cannot be reached, the connection's first command to it takes the seat back.
     pub(in crate::hub) async fn return_to_held_seats(&self) {
         let seats = self.peer.workload.held_seats.lock().clone();
-        let (asker, here) = (self.asker(), seats.iter().filter(|it| *it.0 == *H::NAME));
-        join_all(here.map(|(_, id)| asker.send(*id, Command::default()))).await;
+        if seats.is_empty() {
+            return;
+        }
+        let (asker, mut returns) = (self.asker(), FuturesUnordered::new());
+        for (_, id) in seats.iter().filter(|(hub, _)| **hub == *H::NAME) {
+            returns.push(asker.send(*id, Command::default()));
+            let _ = timeout(HEAD_START, returns.next()).await;
+        }
+        returns.count().await;
         // `member_of` gives the latest seat, and not the one whose entity answered last.
         self.peer
             .sort_memberships(|entity| seats.iter().position(|(_, id)| *id == entity));
