@@ -76,7 +76,8 @@ enum Phase {
     Running,
     /// In these it takes no more steps, and waits for the last to be saved.
     Ending,
-    Moving,
+    /// Since this time.
+    Moving(Instant),
 }
 
 /// Each of these runs the entity's code at most once, so a commit can hold whatever follows it.
@@ -128,7 +129,7 @@ impl EntityActor {
         if self.saving.as_ref().is_none_or(|it| it.is_settled()) {
             match self.phase {
                 Phase::Ending => self.end(Ending::Empty),
-                Phase::Moving => self.move_out(ctx),
+                Phase::Moving(_) => self.move_out(ctx),
                 Phase::New(_) | Phase::Running => {}
             }
         }

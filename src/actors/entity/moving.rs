@@ -66,7 +66,7 @@ impl EntityActor {
         } else if !self.members.io.is_writing()
             && let Some(saving) = &mut self.saving
         {
-            (self.phase, saving.not_before) = (Phase::Moving, Instant::now());
+            (self.phase, saving.not_before) = (Phase::Moving(Instant::now()), Instant::now());
         }
     }
 
@@ -118,6 +118,7 @@ impl EntityActor {
     }
 
     fn stay(&mut self, claim: Claim, refused_by: Option<NodeId>) {
+        self.make_up_lost_time();
         (self.claim, self.phase) = (Some(claim), Phase::Running);
         if let (Some(drain), Some(saving)) = (&mut self.drain, &mut self.saving) {
             let refusal = refused_by.map(|node| (node, Instant::now()));

@@ -25,8 +25,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// A crash gives back the time since the last save, so an idle entity that waits for a deadline is
 /// saved this often.
 const IDLE_INTERVAL: Duration = Duration::from_secs(30);
-/// When a save holds steps back for this long, the entity and its clock stand still.
-const STALL: Duration = Duration::from_millis(250);
+/// When a save or a move holds steps back for this long, the entity and its clock stand still.
+pub(super) const STALL: Duration = Duration::from_millis(250);
 
 pub(super) struct Saving {
     pub kind: SavedKind,
@@ -315,7 +315,7 @@ impl EntityActor {
         (self.entity, self.members.io.commits) = (Some(entity), 0);
         self.members.io.drop_reads();
         self.views = Views::default();
-        if let Phase::Ending | Phase::Moving = self.phase {
+        if let Phase::Ending | Phase::Moving(_) = self.phase {
             self.phase = Phase::Running;
         }
         let users = self.members.table().users().chain(self.reservations.keys());

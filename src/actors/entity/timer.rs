@@ -6,6 +6,7 @@ use std::time::Duration;
 use actix::{AsyncContext, Context, SpawnHandle};
 use tokio::time::Instant;
 
+use super::saving::STALL;
 use super::{EntityActor, Phase, Step};
 use crate::hub::Hook;
 
@@ -89,7 +90,10 @@ impl Timer {
 impl EntityActor {
     pub(super) fn make_up_lost_time(&mut self) {
         let lost_time = self.backplane().lost_time();
-        let stalled = self.saving.as_ref().and_then(|it| it.stalled_since());
+        let stalled = match self.phase {
+            Phase::Moving(since) => Some(since + STALL),
+            _ => self.saving.as_ref().and_then(|it| it.stalled_since()),
+        };
         let stalled = stalled.map(|since| since.max(self.timer.counted).elapsed());
         // The two overlap, since no save ends while the node does not serve.
         let lost = lost_time.saturating_sub(self.timer.lost_time);

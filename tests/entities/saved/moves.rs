@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use oneseat::testing::TestCluster;
 use oneseat::{CloseReason, EntityId};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::game::*;
-use super::{cluster_of, rooms_on, seated, three_nodes};
+use super::{cluster_of, rooms_on, seated, start_on, three_nodes};
 use crate::room::{Log, ROOM, Relay, heard};
 
 #[tokio::test(flavor = "local", start_paused = true)]
@@ -291,6 +292,32 @@ async fn a_move_keeps_the_time_that_an_outage_gave_back_to_a_turn() {
     assert_eq!(nodes.log().await, ["moved", "1 away"]);
     pass(4).await;
     assert_eq!(nodes.log().await, ["timeout"]);
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_move_that_waits_for_its_shard_and_then_fails_costs_no_call_and_no_turn() {
+    for release in [release::<FIRST>, release::<FAST>] {
+        let nodes = start_on(TestCluster::new().with_shards(8), &[release; 2]).await;
+        let (_, mut player) = seated(nodes.home(), "1").await;
+        ask(&mut player, Command::StartClock).await;
+        pass(TURN.as_secs() - 6).await;
+        let cluster = nodes.cluster();
+        let shard = cluster.shard_of(&format!("oneseat:v2:entity:{ROOM}"));
+        cluster.stop_shard(shard);
+        pass(2).await;
+
+        nodes.home().drain().await;
+        let (played, ()) = tokio::join!(play(&mut player, "a"), async {
+            pass(10).await;
+            nodes.other().drain().await;
+            pass(1).await;
+            cluster.start_shard(shard);
+        });
+        assert_eq!(played, "a");
+        assert_eq!(heard(&mut player).await, ["a"]);
+        pass(5).await;
+        assert_eq!(heard(&mut player).await, ["timeout"]);
+    }
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
