@@ -100,16 +100,18 @@ impl Table {
         }
     }
 
-    /// Gives the room its timer at each deadline on the way, and at the end.
+    /// Gives the room its timer at each deadline on the way. One more at the end must do nothing.
     pub fn wait(&mut self, time: Duration) -> String {
         let end = self.now + time;
-        while let Some(due) = self.room.next_deadline().filter(|due| *due < end) {
+        while let Some(due) = self.room.next_deadline().filter(|due| *due <= end) {
             self.now = due;
             self.input(Input::Timer);
         }
         self.now = end;
+        let story = self.story();
         self.input(Input::Timer);
-        self.story()
+        assert_eq!(self.story(), "", "the room named no deadline for this");
+        story
     }
 
     /// The room as it describes itself to a member.
