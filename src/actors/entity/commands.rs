@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::output::Reply;
-use super::{EntityActor, Step};
+use super::{EntityActor, Phase, Step};
 use crate::backplane::{Answer, Ask, Caller, Intent, Update};
 use crate::delivery::membership::MemberUpdate;
 use crate::hub::{COMMIT_DEADLINE, EntityMembers, Hook, HubError};
@@ -122,8 +122,10 @@ impl EntityActor {
             caller.peer.as_ref().is_some_and(|peer| !peer.may_command())
                 || matches!(self.standing(caller), Some((_, Standing::Outdated)))
         };
+        // One that was placed from another node does not exist until it has had its first command.
+        let is_new = matches!(self.phase, Phase::New(_));
         let error = match command.intent {
-            Intent::Ask | Intent::Inputs if !is_this_kind => return Some(Ok(None)),
+            Intent::Ask | Intent::Inputs if !is_this_kind || is_new => return Some(Ok(None)),
             Intent::Create if !is_this_kind => HubError::internal(format_args!(
                 "a {} of {} cannot have id {entity}, because a {kind} of {hub} has it",
                 command.kind.1, command.kind.0

@@ -45,7 +45,8 @@ impl Asker<'_> {
         loop {
             let id = entities.fresh_id();
             if let Some(claim) = entities.claim(id, kind.is_some()).await? {
-                return self.start(id, claim, make(id), command).await;
+                let started = self.start(id, claim, make(id), command).await?;
+                return started.map_err(|_| ended_early());
             }
         }
     }
@@ -68,13 +69,18 @@ impl Asker<'_> {
     ) -> Result<E::Reply, HubError> {
         let command = command_for::<E>(encode(&command)?, Intent::Create);
         let (entities, kind) = (self.context.backplane.entities(), self.saved_kind::<E>());
-        let deadline = Instant::now() + CLAIM_TIMEOUT;
+        let (deadline, mut make, mut unused) = (Instant::now() + CLAIM_TIMEOUT, Some(make), None);
         loop {
             if let Some(reply) = self.send(id, command.clone()).await? {
                 return decode::<E>(reply);
             }
-            if let Some(claim) = entities.claim(id, kind.is_some()).await? {
-                return self.start(id, claim, make(), command).await;
+            if let Some(claim) = entities.claim(id, kind.is_some()).await?
+                && let Some(entity) = make.take().map(|make| make()).or(unused.take())
+            {
+                match self.start(id, claim, entity, command.clone()).await? {
+                    Ok(reply) => return Ok(reply),
+                    Err(entity) => unused = Some(entity),
+                }
             }
             if Instant::now() >= deadline {
                 return Err(HubError::unanswered());
@@ -112,13 +118,15 @@ impl Asker<'_> {
         }
     }
 
+    /// Gives the entity back if its copy on another node has ended before the command came, as when
+    /// another caller's came first.
     async fn start<E: Entity>(
         &self,
         id: EntityId,
         mut claim: Claim,
         mut entity: E,
         command: Command,
-    ) -> Result<E::Reply, HubError> {
+    ) -> Result<Result<E::Reply, E>, HubError> {
         let (kind, tenure) = (self.saved_kind::<E>(), tenure_of(&entity));
         let mut asked = Vec::new();
         while let Some(kind) = kind
@@ -135,7 +143,10 @@ impl Asker<'_> {
             let placed = actix::spawn(claim.hand_over(first, Some(home)));
             claim = match placed.await.map_err(HubError::internal)? {
                 Some(kept) => kept,
-                None => return first_reply::<E>(self.send(id, command).await?),
+                None => {
+                    let reply = self.send(id, command).await?;
+                    return Ok(reply.map(decode::<E>).transpose()?.ok_or(entity));
+                }
             };
         }
         let (answer, answered) = oneshot::channel();
@@ -154,7 +165,8 @@ impl Asker<'_> {
             first: (Ask::new(self.peer(), command), answer),
         });
         let answered = async { answered.await.unwrap_or(Ok(None)) };
-        first_reply::<E>(self.await_reply(id, answered).await?)
+        let reply = self.await_reply(id, answered).await?;
+        decode::<E>(reply.ok_or_else(ended_early)?).map(Ok)
     }
 
     /// The other node on which a saved entity should start, if there is one. Only a draining node,
@@ -204,9 +216,8 @@ pub(super) fn command_for<E: Entity>(body: ByteBuf, intent: Intent) -> Command {
     Command { kind, body, intent }
 }
 
-fn first_reply<E: Entity>(reply: Option<ByteBuf>) -> Result<E::Reply, HubError> {
-    let ended = || HubError::unavailable("The room ended before it had started. Try again.");
-    decode::<E>(reply.ok_or_else(ended)?)
+fn ended_early() -> HubError {
+    HubError::unavailable("The room ended before it had started. Try again.")
 }
 
 fn decode<E: Entity>(reply: ByteBuf) -> Result<E::Reply, HubError> {

@@ -216,6 +216,32 @@ async fn a_room_does_not_wait_for_a_node_that_exits_while_it_is_offered() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
+async fn a_room_that_is_being_placed_gets_its_makers_command_whoever_asks_first() {
+    for (delay, would_create) in (8..32).step_by(3).flat_map(|it| [(it, false), (it, true)]) {
+        let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
+        let (maker, other) = (nodes.home().handle(), nodes.other().handle());
+        let game = || Game::<FIRST>::new(&nodes.log);
+        // A connection's rooms stay on its node, which makes the other node the emptier one.
+        let mut player = nodes.home().login("1").join("game").await;
+        for id in 1..4 {
+            player.call_ok("Sit", (EntityId(id),)).await;
+        }
+
+        let (made, ()) = tokio::join!(maker.ask_or_create(ROOM, game, Command::Open), async {
+            sleep(Duration::from_millis(delay)).await;
+            match would_create {
+                true => drop(other.ask_or_create(ROOM, game, Command::Moves).await),
+                false => drop(other.ask::<Game<FIRST>>(ROOM, Command::Moves).await),
+            }
+        });
+        assert_eq!(made.as_deref(), Ok(""), "{delay}");
+        pass(1).await;
+        assert_eq!(rooms_on(nodes.other()), 1, "{delay}");
+        assert!(would_create || nodes.log().await.is_empty(), "{delay}");
+    }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_room_that_is_being_placed_as_its_node_exits_is_not_left_behind() {
     for delay in (0..24).step_by(4) {
         let nodes = three_nodes().await;
