@@ -66,7 +66,8 @@ describe("osu!'s rooms in a fault", TOGETHER, () => {
     const { web, nodes, players } = await startLadder(t);
     await players[1].stop();
     [players[1]] = await logins(web, nodes[0], 8);
-    // The queue is on the players' node, so the match starts on the other.
+    // The match starts on the emptier node. Claims to tasks count too, so the queue alone would not decide it.
+    for (const host of await logins(web, nodes[0], 9, 10, 11)) await gather(host);
     const room = await queueUp(players);
     assert.equal(await nodes[1].metric("oneseat_rooms"), 1);
     await skipToFirstCard(players);
