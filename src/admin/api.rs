@@ -10,15 +10,13 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::error::ApiError;
+use super::error::{Answer, ApiError};
 use super::operator::{Operator, Restriction, Status, UserReport};
 use super::{console, input, lists, publish, rooms};
 use crate::telemetry::HistoryReport;
 
 /// An exit that falls between two waiting requests for the status stays this long for the second.
 const NEXT_REQUEST_GRACE: Duration = Duration::from_secs(1);
-
-pub(super) type Answer<T> = Result<Json<T>, ApiError>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Kicked {

@@ -1,10 +1,13 @@
 //! Why an operator's request fails, as a status and a JSON body.
 
 use actix_web::http::{StatusCode, header};
+use actix_web::web::Json;
 use actix_web::{HttpResponse, ResponseError};
 use serde::{Deserialize, Serialize};
 
 use crate::admin::operator::OperatorError;
+
+pub(super) type Answer<T> = Result<Json<T>, ApiError>;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ApiError {

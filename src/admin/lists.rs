@@ -5,7 +5,7 @@ use actix_web::web::{Data, Json};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::api::Answer;
+use super::error::Answer;
 use super::input;
 use super::operator::{Operator, Restriction};
 use crate::actors::supervisor::{NodeReport, UserSummary};

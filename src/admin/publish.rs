@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue as RawJson;
 use tokio::sync::Semaphore;
 
-use super::api::Answer;
-use super::error::ApiError;
+use super::error::{Answer, ApiError};
 use super::input;
 use super::operator::{Operator, OperatorError};
 use crate::auth::MAX_ID_BYTES;

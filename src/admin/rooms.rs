@@ -4,8 +4,7 @@ use actix_web::HttpRequest;
 use actix_web::web::{Data, Json};
 use serde::{Deserialize, Serialize};
 
-use super::api::Answer;
-use super::error::ApiError;
+use super::error::{Answer, ApiError};
 use super::input;
 use super::lists::Listing;
 use super::operator::{Operator, OperatorError};

@@ -6,6 +6,7 @@ use std::thread::{self, ThreadId};
 use actix::Addr;
 use actix_http::RequestHead;
 use actix_http::header::{HOST, ORIGIN};
+use actix_web::HttpResponse;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -40,6 +41,8 @@ pub(crate) struct Gate {
     /// For the sessions of each thread. Another thread's starts with its first session.
     wake_queues: DashMap<ThreadId, WakeQueue>,
 }
+
+pub(super) type Answer = Result<HttpResponse, Refusal>;
 
 /// One request at the gate. Its checks only give a refusal, which [`Gate::visit`] then reports.
 pub(super) struct Visit<'a> {

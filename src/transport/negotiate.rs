@@ -16,7 +16,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 
-use super::gate::{Gate, Visit};
+use super::gate::{Answer, Gate, Visit};
 use super::route_tokens::dev_token;
 use super::sticky::StickyId;
 use super::{polling, refresh, request};
@@ -33,8 +33,6 @@ const OFFERS: [(Transport, &str); 3] = [
     (Transport::LongPolling, r#"{"transport":"LongPolling","transferFormats":["Text","Binary"]}"#),
 ];
 const PREFLIGHT_LIFE_SECONDS: usize = 600;
-
-pub(super) type Answer = Result<HttpResponse, Refusal>;
 
 /// The routes that come before an author's, so that a catch-all of theirs cannot hide a hub.
 pub(crate) fn routes(gate: &Gate, app: &mut ServiceConfig) {

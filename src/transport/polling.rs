@@ -14,8 +14,7 @@ use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use futures_util::{StreamExt, stream};
 use tokio::time::timeout;
 
-use super::gate::{Gate, Visit};
-use super::negotiate::Answer;
+use super::gate::{Answer, Gate, Visit};
 use super::pending::PendingPlace;
 use super::request;
 use super::sticky::{ENDED, Handle, StickyId};

@@ -11,8 +11,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use aws_lc_rs::digest;
 use serde_json::json;
 
-use super::gate::Gate;
-use super::negotiate::Answer;
+use super::gate::{Answer, Gate};
 use super::request;
 use crate::auth::Claims;
 use crate::auth::refusal::Refusal;
