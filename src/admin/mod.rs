@@ -10,6 +10,7 @@ mod logout;
 pub(crate) mod operator;
 mod publish;
 mod rooms;
+pub(crate) mod stored_bans;
 #[cfg(test)]
 mod tests;
 

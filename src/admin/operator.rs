@@ -10,6 +10,7 @@ use actix_web::web::ServiceConfig;
 use futures_util::future::join;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::RwLock;
 use tokio::time::timeout;
 
 use super::logout::{self, Logout};
@@ -21,7 +22,7 @@ use crate::clock::rfc3339;
 use crate::environment::Environment;
 use crate::hub::Endpoint;
 use crate::rules::close::CloseReason;
-use crate::rules::ids::{HubName, InstanceId, NodeId, UserId};
+use crate::rules::ids::{HubName, InstanceId, NodeId, Stamp, UserId};
 use crate::telemetry::{DepartedNode, HistoryReport};
 
 /// This node's own actors can be stuck too, as behind a Redis that hangs.
@@ -35,6 +36,9 @@ pub(crate) struct Operator {
     pub backplane: Arc<dyn Backplane>,
     pub supervisor: Supervisor,
     pub denylist: Arc<Denylist>,
+    /// Shared by the changes that are stored and not yet in `denylist`. The poll of the store takes
+    /// it alone, or it would take one of them for another process's, or undo it with an older one.
+    pub changing_denials: RwLock<()>,
     pub hubs: Vec<Arc<Endpoint>>,
     pub routes: Vec<Routes>,
 }
@@ -236,7 +240,7 @@ impl Operator {
         let clock = &self.env.clock;
         let until = duration.map(|duration| clock.after(duration));
         self.denylist.check_room(&subject, clock.now())?;
-        let at = self.backplane.change_denial(&subject, Some(until)).await?;
+        let at = self.change_denial(&subject, Some(until)).await?;
         let restriction = Restriction::from(until);
         let end = restriction.end();
         match &subject {
@@ -247,10 +251,7 @@ impl Operator {
                 log::info!(jti = jti.as_str(); "an operator revoked this token until {end}");
             }
         }
-        // The entry comes first, so a login that races it is either refused or evicted.
-        if self.backplane.note_denial(&subject, at) {
-            self.denylist.insert(subject.clone(), until, clock.now());
-        }
+        // The entry came first, so a login that races it is either refused or evicted.
         let (supervisor, denied) = (self.supervisor.clone(), subject.clone());
         let here = async move { supervisor.evict_denied(denied).await };
         let count = self
@@ -261,10 +262,7 @@ impl Operator {
 
     pub async fn allow(&self, subject: Subject) -> Result<(), OperatorError> {
         self.check_reachable()?;
-        let at = self.backplane.change_denial(&subject, None).await?;
-        if self.backplane.note_denial(&subject, at) {
-            self.denylist.remove(&subject);
-        }
+        let at = self.change_denial(&subject, None).await?;
         match &subject {
             Subject::User(user) => {
                 log::info!(user = user.as_str(); "an operator lifted any ban of this user");
@@ -275,6 +273,20 @@ impl Operator {
         }
         let (_, unanswered) = self.ask_all(async {}, Request::Allow(subject, at)).await;
         check_answered(&unanswered)
+    }
+
+    /// Stores a ban or a revocation, or with `None` its lift, and puts that in force on this node.
+    async fn change_denial(
+        &self,
+        subject: &Subject,
+        denied: Option<Until>,
+    ) -> Result<Stamp, NotStored> {
+        let _changing = self.changing_denials.read().await;
+        let at = self.backplane.change_denial(subject, denied).await?;
+        if self.backplane.note_denial(subject, at) {
+            self.denylist.set(subject, denied, self.env.clock.now());
+        }
+        Ok(at)
     }
 
     /// An order that could reach only this node is refused whole.

@@ -104,25 +104,20 @@ impl Denylist {
         has_room.then_some(()).ok_or(DenylistFull)
     }
 
-    pub fn insert(&self, subject: Subject, until: Until, now: Stamp) {
+    /// Adds or changes an entry, or with `None`, lifts it.
+    pub fn set(&self, subject: &Subject, denied: Option<Until>, now: Stamp) {
         let mut entries = self.entries.write();
-        if entries.len() == entries.capacity() {
-            entries.retain(|_, until| in_force(*until, now));
-        }
-        self.note_edit(&subject);
-        entries.insert(subject, until);
-    }
-
-    pub fn remove(&self, subject: &Subject) {
-        let mut entries = self.entries.write();
-        self.note_edit(subject);
-        entries.remove(subject);
-    }
-
-    fn note_edit(&self, subject: &Subject) {
         if let Some(edited) = &mut *self.edited.lock() {
             edited.push(subject.clone());
         }
+        let Some(until) = denied else {
+            entries.remove(subject);
+            return;
+        };
+        if entries.len() == entries.capacity() {
+            entries.retain(|_, until| in_force(*until, now));
+        }
+        entries.insert(subject.clone(), until);
     }
 
     pub fn len(&self) -> usize {

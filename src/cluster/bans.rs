@@ -137,15 +137,11 @@ impl Bans {
                 .zip(scores.await?)
                 .filter(|it| is_news(&it.0))
             {
-                match (Subject::from_name(&name), score) {
-                    (Some(subject), Some(score)) => {
-                        self.list
-                            .insert(subject, until(score), self.env.clock.now())
-                    }
-                    (Some(subject), None) => self.list.remove(&subject),
-                    (None, _) => continue,
+                if let Some(subject) = Subject::from_name(&name) {
+                    let now = self.env.clock.now();
+                    self.list.set(&subject, score.map(until), now);
+                    self.remember(name.into(), Stamp(at as u64));
                 }
-                self.remember(name.into(), Stamp(at as u64));
             }
             Ok(())
         };

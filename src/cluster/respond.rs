@@ -15,7 +15,10 @@ pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture
     match &request {
         Request::ResumePublishing(group) => cluster.groups.suppressions.handle_follower(group),
         Request::Allow(subject, at) if cluster.bans.note_change(subject, *at) => {
-            cluster.bans.list.remove(subject);
+            cluster
+                .bans
+                .list
+                .set(subject, None, cluster.env.clock.now());
         }
         _ => {}
     }
@@ -50,7 +53,7 @@ async fn reply(cluster: &Cluster, request: Request) -> Vec<u8> {
         }
         Request::Deny(subject, until, at) if cluster.bans.note_change(&subject, at) => {
             let now = env.clock.now();
-            cluster.bans.list.insert(subject.clone(), until, now);
+            cluster.bans.list.set(&subject, Some(until), now);
             encode(&supervisor.evict_denied(subject).await)
         }
         Request::Deny(..) => encode(&0_usize),

@@ -3,7 +3,6 @@
 pub(crate) mod http;
 pub(crate) mod node;
 mod signals;
-mod stored_bans;
 mod tasks;
 
 use std::any::{Any, TypeId};

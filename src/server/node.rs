@@ -7,10 +7,10 @@ use actix::{Addr, Context};
 use actix_web::web::Data;
 
 use super::Server;
-use super::stored_bans::StoredBans;
 use crate::actors::entity;
 use crate::actors::supervisor::{Supervisor, SupervisorActor};
 use crate::admin::operator::{Operator, Routes};
+use crate::admin::stored_bans::StoredBans;
 use crate::auth::Authenticator;
 use crate::backplane::store::Store;
 use crate::backplane::{Backplane, SingleNode};
@@ -106,6 +106,7 @@ impl Node {
             backplane: backplane.clone(),
             supervisor: supervisor.clone(),
             denylist,
+            changing_denials: Default::default(),
             hubs: hubs.clone(),
             routes: server.admin_routes,
         });

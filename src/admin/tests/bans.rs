@@ -1,10 +1,15 @@
 //! How long bans last, and what is said of them.
 
+use std::pin::pin;
+use std::sync::mpsc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::json;
+use tokio::time::{pause, timeout};
 
 use super::{ask, game, ok, start};
+use crate::admin::stored_bans::StoredBans;
 use crate::auth::denylist::Subject;
 use crate::backplane::store::Store;
 use crate::testing::{TestCluster, TestServer};
@@ -66,7 +71,7 @@ async fn a_ban_beyond_the_limit_is_stored_nowhere() {
         let now = operator.env.clock.now();
         for user in 0..crate::auth::denylist::MAX_ENTRIES {
             let user = Subject::User(user.to_string().as_str().into());
-            operator.denylist.insert(user, None, now);
+            operator.denylist.set(&user, Some(None), now);
         }
         let refused = ask(server, "PUT /users/extra/ban").await;
         refused.expect_error(503, "lift some first");
@@ -87,4 +92,28 @@ async fn a_change_says_what_was_there_before() {
     let shorter = ok(&server, "PUT /users/13/ban?duration=1d").await;
     assert_eq!(shorter["replaced"], json!({ "until": null }));
     assert_eq!(ok(&server, lift).await["lifted"], true);
+}
+
+#[tokio::test(flavor = "local")]
+async fn a_ban_counts_its_connections_though_a_poll_falls_between_its_steps() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::in_folder(folder.path()).unwrap();
+    let server = start_on(&store).await;
+    let operator = &server.node.operator;
+    let bans = StoredBans::load(store.clone(), operator.clone()).await;
+    let (mut bans, _client) = (bans.unwrap(), server.login("13").join("a").await);
+
+    let (release, held) = mpsc::channel::<()>();
+    drop(store.write(move |_| Ok(held.recv())));
+    let mut ban = pin!(operator.deny(Subject::User("13".into()), None));
+    let mut poll = Box::pin(bans.enforce_next_page());
+    assert!((&mut ban).now_or_never().is_none());
+    assert!((&mut poll).now_or_never().is_none());
+    drop(release);
+    store.read(|_| Ok(())).await.unwrap();
+
+    // The ban is stored, and the poll goes as far as it can before the operator's next step.
+    pause();
+    drop(timeout(Duration::from_secs(1), poll).await);
+    assert_eq!(ban.await.unwrap().1, 1);
 }

@@ -36,6 +36,7 @@ fn stuck_operator(server: &TestServer) -> (Operator, AddressReceiver<SupervisorA
         env: real.env.clone(),
         backplane: real.backplane.clone(),
         denylist: real.denylist.clone(),
+        changing_denials: Default::default(),
         hubs: Vec::new(),
         routes: Vec::new(),
     };

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::admin::operator::Operator;
+use super::operator::Operator;
 use crate::auth::denylist::Subject;
 use crate::backplane::store::{Store, StoreError};
 
 /// How soon a ban made in one process of a rollout is in force in the other.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) struct StoredBans {
+pub(crate) struct StoredBans {
     store: Store,
     operator: Arc<Operator>,
     /// The number of the latest change that was applied.
@@ -33,14 +33,9 @@ impl StoredBans {
     pub async fn follow(mut self) {
         let env = self.operator.env.clone();
         while !env.shutdown.finished.is_cancelled() {
-            match self.apply_next_page().await {
-                Ok(Some(denied)) => {
-                    for subject in denied {
-                        self.operator.supervisor.evict_denied(subject).await;
-                    }
-                    continue;
-                }
-                Ok(None) => {}
+            match self.enforce_next_page().await {
+                Ok(true) => continue,
+                Ok(false) => {}
                 Err(error) => {
                     let complaint = format_args!("another process's bans may be missed: {error}");
                     env.journal.complain(log::Level::Warn, None, complaint);
@@ -50,8 +45,20 @@ impl StoredBans {
         }
     }
 
+    /// Also logs out whom the changes cover. Gives whether there were any.
+    pub(super) async fn enforce_next_page(&mut self) -> Result<bool, StoreError> {
+        let Some(denied) = self.apply_next_page().await? else {
+            return Ok(false);
+        };
+        for subject in denied {
+            self.operator.supervisor.evict_denied(subject).await;
+        }
+        Ok(true)
+    }
+
     /// Gives those who were not denied before and are now, or `None` if nothing has changed.
     async fn apply_next_page(&mut self) -> Result<Option<Vec<Subject>>, StoreError> {
+        let _alone = self.operator.changing_denials.write().await;
         let changes = self.store.denial_changes(self.seen).await?;
         let Some(last) = changes.last() else {
             return Ok(None);
@@ -61,10 +68,7 @@ impl StoredBans {
         let mut denied = Vec::new();
         for change in changes {
             let was_denied = denylist.get(&change.subject, now).is_some();
-            match change.denied {
-                Some(until) => denylist.insert(change.subject.clone(), until, now),
-                None => denylist.remove(&change.subject),
-            }
+            denylist.set(&change.subject, change.denied, now);
             if !was_denied && denylist.get(&change.subject, now).is_some() {
                 denied.push(change.subject);
             }
