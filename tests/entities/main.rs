@@ -1,5 +1,6 @@
 //! Entities that the server owns, and held seats. `tests/core/entities.rs` has the basics.
 
+mod cancelled;
 mod cluster;
 mod held_seats;
 mod io;

@@ -119,6 +119,7 @@ impl<const FOLLOWS: bool> Hub for Game<FOLLOWS> {
     fn methods(methods: &mut Methods<Self>) {
         methods
             .add("Ask", Self::ask)
+            .add("Open", Self::open)
             .add("Tell", Self::tell)
             .add("Seat", Self::seat);
     }
@@ -132,6 +133,15 @@ impl<const FOLLOWS: bool> Game<FOLLOWS> {
     async fn ask(&mut self, me: &Connection<Self>, command: Command) -> Result<Vec<u32>, HubError> {
         me.ask_or_create(ROOM, Arena::<FOLLOWS>::default, command)
             .await
+    }
+
+    /// Sits down in a new arena with this many notes.
+    async fn open(&mut self, me: &Connection<Self>, notes: u32) -> Result<Vec<u32>, HubError> {
+        let arena = |_| Arena::<FOLLOWS> {
+            notes: Vec::from_iter(0..notes),
+            ..Arena::default()
+        };
+        me.create(arena, Command::Sit).await
     }
 
     async fn tell(&mut self, me: &Connection<Self>, input: Command) -> Result<(), HubError> {
@@ -326,6 +336,23 @@ async fn a_slow_reader_skips_to_the_present() {
         assert!(view["hand"].as_str().unwrap().starts_with("149x"));
         assert_eq!(view["notes"], json!([1]));
     }
+}
+
+#[tokio::test(flavor = "local", start_paused = true)]
+async fn a_player_who_returns_to_many_seats_is_not_taken_for_a_slow_reader() {
+    let nodes = start::<false>(1, SecondLogin::Displace).await;
+    let device = nodes.home().login("1");
+    let mut client = device.join("game").await;
+    for _ in 0..20 {
+        client.call_ok("Open", (5000,)).await;
+    }
+    drop(client);
+    sleep(seconds(1)).await;
+
+    let mut client = device.join("game").await;
+    client.call_ok("Seat", ()).await;
+    let events = client.take_events().await;
+    assert_eq!(events.iter().filter(|it| it.target() == "View").count(), 20);
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]

@@ -46,7 +46,6 @@ impl EntityActor {
         let refused_by = &self.drain.as_ref()?.refused_by;
         let homes = self.backplane().entities().other_homes();
         let mut nodes = homes.into_iter().map(|(node, _)| node);
-        let is_long_ago = |at: &Instant| at.elapsed() >= REFUSAL_TIME;
         nodes.find(|node| refused_by.get(node).is_none_or(is_long_ago))
     }
 
@@ -122,9 +121,14 @@ impl EntityActor {
         (self.claim, self.phase) = (Some(claim), Phase::Running);
         if let (Some(drain), Some(saving)) = (&mut self.drain, &mut self.saving) {
             let refusal = refused_by.map(|node| (node, Instant::now()));
+            drain.refused_by.retain(|_, at| !is_long_ago(at));
             drain.refused_by.extend(refusal);
             // The store says that the entity has parted.
             (drain.not_before, saving.has_changed) = (Instant::now() + PAUSE, true);
         }
     }
+}
+
+fn is_long_ago(refused: &Instant) -> bool {
+    refused.elapsed() >= REFUSAL_TIME
 }

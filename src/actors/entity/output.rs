@@ -65,6 +65,8 @@ impl EntityActor {
             }
             if reply.has_run && matches!(self.phase, Phase::New(_)) {
                 (self.phase, was_refused) = (Phase::Running, reply.answer.is_err());
+                // The store may still say that it waits for this command.
+                self.saving.iter_mut().for_each(|it| it.save_now());
             }
         }
         // In a drain a saved entity lives on in the store.

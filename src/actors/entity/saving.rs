@@ -32,7 +32,7 @@ pub(super) struct Saving {
     pub kind: SavedKind,
     /// The entity after its latest step, or with a checkpoint, as it was last saved.
     latest: Point,
-    /// `None` until the first save.
+    /// `None` until the first command is saved.
     stored: Option<Point>,
     pub has_changed: bool,
     /// The output of the steps that are not stored yet.
@@ -68,6 +68,10 @@ impl Saving {
             saved_at: None,
             moved_at: None,
         }
+    }
+
+    pub fn save_now(&mut self) {
+        (self.has_changed, self.not_before) = (true, Instant::now());
     }
 
     pub fn has_room(&self) -> bool {

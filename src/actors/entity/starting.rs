@@ -47,13 +47,14 @@ pub(crate) fn restorer(context: HubContext, supervisor: Addr<SupervisorActor>) -
         let launch: Launch = Box::new(move |claim| {
             // Its deadlines count from now, since taking it over may have waited for the store.
             let (entity, origin) = read(&snapshot, &kind).unwrap_or(checked);
+            let (image, has_run) = (snapshot.image.clone(), snapshot.stage != Stage::New);
             let parts = Parts {
                 id,
                 claim,
                 entity,
                 hubs: snapshot.image.members.to_vec(),
                 origin,
-                saving: Some(Saving::new(kind, snapshot.image.clone(), true, origin)),
+                saving: Some(Saving::new(kind, image, has_run, origin)),
             };
             let (mut actor, mailbox) = EntityActor::new(parts, context, supervisor);
             actor.resume(snapshot);

@@ -106,6 +106,9 @@ impl EntityActor {
                 .iter_mut()
                 .for_each(|(_, next)| *next += lost);
             self.members.origin += lost;
+            if let Phase::New(by) = &mut self.phase {
+                *by += lost;
+            }
             for step in &mut self.queue {
                 if let Step::Ask(.., arrived) = step {
                     *arrived = self.timer.counted.min(*arrived + lost);

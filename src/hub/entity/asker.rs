@@ -19,9 +19,10 @@ use crate::rules::ids::{EntityId, NodeId};
 use crate::rules::members::{MemberTable, Tenure};
 use crate::signalr::msgpack;
 
-/// How long a chosen id may be taken by an entity that does not answer. That entity is starting or
-/// ending, or belongs to the other process of a single server's rollout.
-const CLAIM_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often a chosen id is tried while it is taken by an entity that does not answer. That entity is
+/// starting or ending, or belongs to the other process of a single server's rollout. A time limit
+/// would be used up by an outage.
+const CLAIM_TRIES: usize = 100;
 const CLAIM_RETRY: Duration = Duration::from_millis(100);
 
 pub(in crate::hub) struct Asker<'a> {
@@ -69,8 +70,8 @@ impl Asker<'_> {
     ) -> Result<E::Reply, HubError> {
         let command = command_for::<E>(encode(&command)?, Intent::Create);
         let (entities, kind) = (self.context.backplane.entities(), self.saved_kind::<E>());
-        let (deadline, mut make, mut unused) = (Instant::now() + CLAIM_TIMEOUT, Some(make), None);
-        loop {
+        let (mut make, mut unused) = (Some(make), None);
+        for _ in 0..CLAIM_TRIES {
             if let Some(reply) = self.send(id, command.clone()).await? {
                 return decode::<E>(reply);
             }
@@ -82,11 +83,9 @@ impl Asker<'_> {
                     Err(entity) => unused = Some(entity),
                 }
             }
-            if Instant::now() >= deadline {
-                return Err(HubError::unanswered());
-            }
             sleep(CLAIM_RETRY).await;
         }
+        Err(HubError::unanswered())
     }
 
     /// Gives the encoded reply, or `None` if there is no such entity.
@@ -222,70 +221,4 @@ fn ended_early() -> HubError {
 
 fn decode<E: Entity>(reply: ByteBuf) -> Result<E::Reply, HubError> {
     msgpack::from_slice(&reply).map_err(HubError::internal)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::testing::TestServer;
-    use crate::{Config, Connection, Members, Methods, Server, UserId};
-
-    struct Lobby;
-
-    impl Hub for Lobby {
-        const NAME: &str = "LobbyHub";
-        const PATH: &str = "/lobby";
-        type Shared = ();
-        type Event = ();
-
-        fn methods(_: &mut Methods<Self>) {}
-
-        async fn connected(connection: &Connection<Self>) -> Result<Self, HubError> {
-            let ask = |joins| connection.ask_or_create(EntityId(1), || Room, joins);
-            ask(false).await?;
-            connection.cancel_on_disconnect();
-            tokio::try_join!(biased; ask(false), ask(true)).map(|_| Self)
-        }
-    }
-
-    struct Room;
-
-    impl Entity for Room {
-        const KIND: &str = "room";
-        type Hub = Lobby;
-        type Command = bool;
-        type Reply = ();
-
-        fn handle(
-            &mut self,
-            _: &UserId,
-            joins: bool,
-            members: &mut Members<'_, Lobby>,
-        ) -> Result<(), HubError> {
-            if joins {
-                members.admit_caller(());
-                members.commit(
-                    std::future::pending::<Result<(), _>>(),
-                    |_: &mut Self, _, _| Ok(None),
-                );
-            }
-            Ok(())
-        }
-
-        fn outlives_members(&self) -> bool {
-            true
-        }
-    }
-
-    #[tokio::test(flavor = "local", start_paused = true)]
-    async fn an_answer_to_one_command_does_not_hide_another_from_the_cleanup() {
-        let server = TestServer::start(Server::new(Config::default()).hub::<Lobby>(())).await;
-        let client = server.login("1").join("lobby").await;
-        server.advance(Duration::from_secs(1)).await;
-        client.close().await;
-
-        // An empty room ends in a drain, but one with a member who has gone would not.
-        server.drain().await;
-        server.expect_nothing_left().await;
-    }
 }

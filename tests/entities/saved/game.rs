@@ -58,6 +58,13 @@ impl<const RELEASE: u32> Game<RELEASE> {
         Self::restore(State::default(), log)
     }
 
+    /// One that outlives its members from the start.
+    pub fn open(log: &Log) -> Self {
+        let mut game = Self::new(log);
+        game.state.is_open = true;
+        game
+    }
+
     pub fn ticking(log: &Log) -> Self {
         let mut game = Self::new(log);
         game.state.ticks = true;

@@ -5,6 +5,7 @@ mod crashes;
 mod game;
 mod inputs;
 mod moves;
+mod placing;
 
 use std::time::Duration;
 

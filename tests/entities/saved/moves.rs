@@ -1,4 +1,4 @@
-//! Saved rooms in a rollout, and where they start.
+//! Saved rooms in a rollout.
 
 use std::time::Duration;
 
@@ -113,44 +113,6 @@ async fn a_room_stays_until_a_node_comes_that_can_read_it() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn the_servers_rooms_spread_and_a_draining_node_gets_them_made() {
-    let nodes = three_nodes().await;
-    let (server, _hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
-    let open_thirty = async || {
-        for _ in 0..30 {
-            let make = |_| Game::<FIRST>::new(&nodes.log);
-            server.create(make, Command::Open).await.unwrap();
-        }
-        pass(2).await;
-        Vec::from_iter(nodes.servers.iter().map(rooms_on))
-    };
-    let spread = open_thirty().await;
-    assert!(
-        spread.iter().all(|rooms| (9..=11).contains(rooms)),
-        "{spread:?}"
-    );
-
-    nodes.home().drain().await;
-    let spread = open_thirty().await;
-    assert!(
-        spread[0] == 0 && spread[1] + spread[2] == 60 && spread[1].abs_diff(30) < 5,
-        "{spread:?}"
-    );
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn a_draining_node_gets_a_room_made_though_its_first_choice_has_just_died() {
-    let nodes = three_nodes().await;
-    let (server, _hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
-    nodes.cluster().kill(nodes.other()).await;
-    nodes.home().drain().await;
-
-    let make = |_| Game::<FIRST>::new(&nodes.log);
-    server.create(make, Command::Open).await.unwrap();
-    assert_eq!(rooms_on(nodes.third()), 1);
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_node_with_a_thousand_matches_exits_within_twenty_seconds() {
     let nodes = three_nodes().await;
     let sit = async |number: u64| {
@@ -184,19 +146,6 @@ async fn a_move_keeps_the_time_until_the_next_tick() {
 }
 
 #[tokio::test(flavor = "local", start_paused = true)]
-async fn a_room_whose_first_command_never_comes_takes_no_step() {
-    let nodes = three_nodes().await;
-    let (server, hold) = (nodes.home().handle(), nodes.home().handle().hold_drain());
-    nodes.home().drain().await;
-    let create = server.create(|_| Game::<FIRST>::ticking(&nodes.log), Command::Open);
-    assert!(timeout(Duration::from_millis(15), create).await.is_err());
-    pass(1).await;
-    drop(hold);
-    pass(20).await;
-    assert_eq!(nodes.log().await, ["ended: Empty"]);
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
 async fn a_room_does_not_wait_for_a_node_that_exits_while_it_is_offered() {
     for (millis, exits, stays) in (0..16).flat_map(|it| [(it, 1, 2), (it, 2, 1)]) {
         let nodes = three_nodes().await;
@@ -212,55 +161,6 @@ async fn a_room_does_not_wait_for_a_node_that_exits_while_it_is_offered() {
             began.elapsed() < Duration::from_millis(500),
             "at {millis} ms"
         );
-    }
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn a_room_that_is_being_placed_gets_its_makers_command_whoever_asks_first() {
-    for (delay, would_create) in (8..32).step_by(3).flat_map(|it| [(it, false), (it, true)]) {
-        let nodes = cluster_of(&[release::<FIRST> as _; 2]).await;
-        let (maker, other) = (nodes.home().handle(), nodes.other().handle());
-        let game = || Game::<FIRST>::new(&nodes.log);
-        // A connection's rooms stay on its node, which makes the other node the emptier one.
-        let mut player = nodes.home().login("1").join("game").await;
-        for id in 1..4 {
-            player.call_ok("Sit", (EntityId(id),)).await;
-        }
-
-        let (made, ()) = tokio::join!(maker.ask_or_create(ROOM, game, Command::Open), async {
-            sleep(Duration::from_millis(delay)).await;
-            match would_create {
-                true => drop(other.ask_or_create(ROOM, game, Command::Moves).await),
-                false => drop(other.ask::<Game<FIRST>>(ROOM, Command::Moves).await),
-            }
-        });
-        assert_eq!(made.as_deref(), Ok(""), "{delay}");
-        pass(1).await;
-        assert_eq!(rooms_on(nodes.other()), 1, "{delay}");
-        assert!(would_create || nodes.log().await.is_empty(), "{delay}");
-    }
-}
-
-#[tokio::test(flavor = "local", start_paused = true)]
-async fn a_room_that_is_being_placed_as_its_node_exits_is_not_left_behind() {
-    for delay in (0..24).step_by(4) {
-        let nodes = three_nodes().await;
-        let last_user = nodes.home().login("1").join("game").await;
-        nodes.home().drain().await;
-        let game = || Game::<FIRST>::new(&nodes.log);
-        let creating = async {
-            sleep(Duration::from_millis(delay)).await;
-            let server = nodes.home().handle();
-            server.ask_or_create(ROOM, game, Command::Moves).await
-        };
-        let _ = tokio::join!(creating, async {
-            sleep(Duration::from_millis(20)).await;
-            last_user.close().await;
-        });
-        pass(20).await;
-
-        let keys = nodes.cluster().lasting_keys();
-        assert!(keys.iter().all(|it| !it.contains(":entit")), "{keys:?}");
     }
 }
 
