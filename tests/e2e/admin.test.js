@@ -126,8 +126,11 @@ test("large bodies of any shape are refused within a cap on memory", async (t) =
   const zeros = `[${"0,".repeat(2_000_000)}0]`;
   const keys = `{${Array.from({ length: 400_000 }, (_, n) => `"${n.toString(36)}":0`)}}`;
   const entry = (fields) => `{"hub":"metadata","target":"T",${fields}}`;
-  const bodies = [zeros, `[${zeros}]`, `[${keys}]`].map((list) => entry(`"all":true,"arguments":${list}`));
-  bodies.push(zeros, entry(`"user":${zeros}`));
+  const call = (list) => entry(`"all":true,"arguments":${list}`);
   const publish = async (body) => (await server.admin("/publish", { method: "POST", headers, body })).status;
-  assert.deepEqual(await Promise.all(bodies.map(publish)), [400, 413, 413, 413, 400]);
+  // The server reads two at a time. In a debug build, a longer queue could outwait the listener.
+  assert.deepEqual(await Promise.all([call(`[${zeros}]`), call(`[${keys}]`)].map(publish)), [413, 413]);
+  assert.equal(await publish(call(zeros)), 400);
+  assert.equal(await publish(zeros), 413);
+  assert.equal(await publish(entry(`"user":${zeros}`)), 400);
 });

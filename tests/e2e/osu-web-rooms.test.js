@@ -14,7 +14,12 @@ const pick = (row, ...names) => names.map((name) => row[name]);
 async function setUp(t, users, flags) {
   const web = await startOsuWeb(t);
   const server = await web.serve(flags);
-  return { web, server, devices: await Promise.all(users.map((user) => web.login(server, user, json))) };
+  const devices = [];
+  // With hundreds of sockets at once, this process could leave one silent until the server gives up.
+  for (let next = 0; next < users.length; next += 10) {
+    devices.push(...(await Promise.all(users.slice(next, next + 10).map((user) => web.login(server, user, json)))));
+  }
+  return { web, server, devices };
 }
 
 test("a room is requested from osu-web, and built from the rows that it wrote", async (t) => {
