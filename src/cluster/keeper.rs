@@ -136,6 +136,7 @@ impl Keeper<'_> {
             let away = opened.away.join(" and ");
             log::warn!("going on without the shards at {away}");
         }
+        let may_evict = opened.may_evict();
         let writing = cluster.redis.open(opened);
         let watching = async {
             loop {
@@ -152,7 +153,7 @@ impl Keeper<'_> {
                 biased;
                 fault = writing => Err(fault),
                 fault = watching => Err(fault.into()),
-                fault = self.serve() => fault,
+                fault = self.serve(may_evict) => fault,
             }
         });
         // After a lapse nothing more is written, because this node's users may have moved on.
@@ -163,7 +164,7 @@ impl Keeper<'_> {
         .await
     }
 
-    async fn serve(&mut self) -> Result<Infallible, Fault> {
+    async fn serve(&mut self, may_evict: bool) -> Result<Infallible, Fault> {
         let cluster = self.cluster;
         let (bans, groups) = (&cluster.bans, &cluster.groups);
         cluster.rpc.listen().await?;
@@ -189,6 +190,7 @@ impl Keeper<'_> {
             biased;
             cut = groups.keep_following_moves() => Ok(cut?),
             cut = cluster.keep_sweeping() => Ok(cut?),
+            cut = cluster.keep_reclaiming(), if may_evict => Ok(cut?),
             cut = cluster.upgrade.keep_checking(cluster) => Ok(cut?),
         }
     }

@@ -35,6 +35,11 @@ async function assertStops(t, url, ...words) {
   await server.logged(...words);
 }
 
+async function urlWith(redis, rules) {
+  await redis.call("ACL", "SETUSER", "oneseat", "on", ">secret", ...rules);
+  return `redis://oneseat:secret@127.0.0.1:${redis.port}`;
+}
+
 async function startReplica(t, primary) {
   await primary.call("CONFIG", "SET", "repl-diskless-sync-delay", 0);
   const replica = await startRedis(t, ["--replicaof", "127.0.0.1", primary.port]);
@@ -103,10 +108,9 @@ describe("a Redis that refuses", TOGETHER, () => {
     assert.match(await whyNotReady(nodes[0]), /noeviction/);
   });
 
-  test("where the policy cannot be read, evictions are noticed and give no user two owners", async (t) => {
+  test("where the policy cannot be read, evictions are noticed and leave the newer login", async (t) => {
     const redis = await startRedis(t, ["--maxmemory", "4mb", "--maxmemory-policy", "allkeys-lru"]);
-    await redis.call("ACL", "SETUSER", "oneseat", "on", ">secret", "~*", "&*", "+@all", "-info");
-    const url = `redis://oneseat:secret@127.0.0.1:${redis.port}`;
+    const url = await urlWith(redis, ["~*", "&*", "+@all", "-info"]);
     const nodes = [await startNode(t, url), await startNode(t, url)];
     const desktop = await login(t, nodes[0], 13);
 
@@ -115,14 +119,22 @@ describe("a Redis that refuses", TOGETHER, () => {
     await eventually("a second login", () => login(t, nodes[1], 13).catch(() => {}));
     await desktop.everyHubGets("DisconnectRequested");
   });
+
+  test("where the policy cannot be read, a record that vanishes alone leaves the newer login", async (t) => {
+    const redis = await startRedis(t);
+    const url = await urlWith(redis, ["~*", "&*", "+@all", "-info"]);
+    const nodes = [await startNode(t, url), await startNode(t, url)];
+    const desktop = await login(t, nodes[0], 13);
+
+    assert.equal(await redis.call("DEL", RECORD), 1);
+
+    const laptop = await login(t, nodes[1], 13);
+    await desktop.everyHubGets("DisconnectRequested");
+    await laptop.assertSeated();
+  });
 });
 
 describe("an ACL", TOGETHER, () => {
-  const urlWith = async (redis, rules) => {
-    await redis.call("ACL", "SETUSER", "oneseat", "on", ">secret", ...rules);
-    return `redis://oneseat:secret@127.0.0.1:${redis.port}`;
-  };
-
   test("the one in the manual is enough, even to recover from a loss of data", async (t) => {
     const redis = await startRedis(t);
     const url = await urlWith(redis, LEAST_ACL);

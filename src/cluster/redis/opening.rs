@@ -32,6 +32,14 @@ pub(in crate::cluster) struct Opened {
     writers: Vec<Writer>,
 }
 
+impl Opened {
+    /// Whether a shard's eviction policy cannot be read.
+    pub fn may_evict(&self) -> bool {
+        let mut counters = self.writers.iter().flat_map(|writer| &writer.counter);
+        counters.any(|counter| !counter.canaries.is_empty())
+    }
+}
+
 impl Redis {
     /// Fails if the home shard is away, or if any shard is set up wrongly.
     pub async fn connect(&self, on_push: OnPush) -> Result<Opened, Fault> {
