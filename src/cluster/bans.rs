@@ -72,6 +72,15 @@ impl Bans {
         is_latest
     }
 
+    /// Puts another node's change in force here. False if a later one already is.
+    pub fn apply(&self, subject: &Subject, ban: Option<Until>, at: Stamp) -> bool {
+        let is_latest = self.note_change(subject, at);
+        if is_latest {
+            self.list.set(subject, ban, self.env.clock.now());
+        }
+        is_latest
+    }
+
     fn remember(&self, name: SmolStr, at: Stamp) {
         let mut changes = self.changes.lock();
         changes.insert(name, at);

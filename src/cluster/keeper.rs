@@ -31,6 +31,9 @@ use crate::rules::ids::NodeId;
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
 /// How long calls wait for all bans and pins to be read again. The rest is read while they run.
 const MAX_CATCH_UP_PAUSE: Duration = Duration::from_secs(1);
+/// The pause between two repairs of the records doubles, since most evictions follow another.
+const FIRST_REPAIR: Duration = Duration::from_secs(1);
+const SLOWEST_REPAIR: Duration = Duration::from_secs(60);
 const BROKEN: &str = "this node's cluster work has failed; restart it";
 /// Goes before the id of a node that has left no record and no pin behind.
 const TIDY: &str = "tidy ";
@@ -229,6 +232,16 @@ impl Cluster {
         self.directory().tell_all(NodeNews::CutOff);
         let evict = Evict::all(CloseReason::ClusterLost);
         self.supervisor.evict(None, evict).await;
+    }
+
+    /// Redis picks what it evicts from a sample, so a record can go while every canary stays.
+    async fn keep_reclaiming(&self) -> Result<Infallible, Unavailable> {
+        let mut pause = FIRST_REPAIR;
+        loop {
+            sleep(pause).await;
+            self.reclaim_users(false, false).await?;
+            pause = SLOWEST_REPAIR.min(pause * 2);
+        }
     }
 
     /// Removes what dead nodes and earlier epochs have left in Redis.

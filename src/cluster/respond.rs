@@ -14,12 +14,7 @@ pub(super) fn respond(cluster: Arc<Cluster>, request: Request) -> LocalBoxFuture
     // These take effect before the next message from Redis is handled.
     match &request {
         Request::ResumePublishing(group) => cluster.groups.suppressions.handle_follower(group),
-        Request::Allow(subject, at) if cluster.bans.note_change(subject, *at) => {
-            cluster
-                .bans
-                .list
-                .set(subject, None, cluster.env.clock.now());
-        }
+        Request::Allow(subject, at) => _ = cluster.bans.apply(subject, None, *at),
         _ => {}
     }
     Box::pin(async move { reply(&cluster, request).await })
@@ -51,9 +46,7 @@ async fn reply(cluster: &Cluster, request: Request) -> Vec<u8> {
             supervisor.begin_drain().await;
             encode(&())
         }
-        Request::Deny(subject, until, at) if cluster.bans.note_change(&subject, at) => {
-            let now = env.clock.now();
-            cluster.bans.list.set(&subject, Some(until), now);
+        Request::Deny(subject, until, at) if cluster.bans.apply(&subject, Some(until), at) => {
             encode(&supervisor.evict_denied(subject).await)
         }
         Request::Deny(..) => encode(&0_usize),

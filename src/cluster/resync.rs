@@ -1,12 +1,11 @@
 //! Makes Redis and this node agree again after a cut. Calls stay suspended meanwhile.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use actix::Addr;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::bans::Change;
 use super::format::Message;
@@ -27,9 +26,6 @@ use crate::rules::ids::{NodeId, UserId};
 const WAIT_FOR_SHARDS: Duration = Duration::from_secs(20);
 /// In seconds: how long a node that is frozen or cut off can learn that it was declared dead.
 const DEATH_LIFETIME: u32 = 24 * 60 * 60;
-/// The pause between two repairs of the records doubles, since most evictions follow another.
-const FIRST_REPAIR: Duration = Duration::from_secs(1);
-const SLOWEST_REPAIR: Duration = Duration::from_secs(60);
 
 /// What this node has yet to write back in an epoch. After another fault it goes on from here.
 #[derive(Default)]
@@ -150,16 +146,6 @@ impl Cluster {
         let key = self.redis.names.dead(dead);
         self.redis
             .write(command("SET", (key, "", "EX", DEATH_LIFETIME)));
-    }
-
-    /// Redis picks what it evicts from a sample, so a record can go while every canary stays.
-    pub(super) async fn keep_reclaiming(&self) -> Result<Infallible, Unavailable> {
-        let mut pause = FIRST_REPAIR;
-        loop {
-            sleep(pause).await;
-            self.reclaim_users(false, false).await?;
-            pause = SLOWEST_REPAIR.min(pause * 2);
-        }
     }
 
     /// Has every user's actor put its connections back in the record, or retire them.

@@ -70,17 +70,17 @@ impl Asker<'_> {
     ) -> Result<E::Reply, HubError> {
         let command = command_for::<E>(encode(&command)?, Intent::Create);
         let (entities, kind) = (self.context.backplane.entities(), self.saved_kind::<E>());
-        let (mut make, mut unused) = (Some(make), None);
+        // The entity, or until it is first needed, what makes it.
+        let mut made = Err(make);
         for _ in 0..CLAIM_TRIES {
             if let Some(reply) = self.send(id, command.clone()).await? {
                 return decode::<E>(reply);
             }
-            if let Some(claim) = entities.claim(id, kind.is_some()).await?
-                && let Some(entity) = make.take().map(|make| make()).or(unused.take())
-            {
+            if let Some(claim) = entities.claim(id, kind.is_some()).await? {
+                let entity = made.unwrap_or_else(|make| make());
                 match self.start(id, claim, entity, command.clone()).await? {
                     Ok(reply) => return Ok(reply),
-                    Err(entity) => unused = Some(entity),
+                    Err(unused) => made = Ok(unused),
                 }
             }
             sleep(CLAIM_RETRY).await;
